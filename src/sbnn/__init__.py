@@ -1,0 +1,1 @@
+"""Regression with error bars you can trust."""
