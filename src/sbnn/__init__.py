@@ -1,1 +1,57 @@
-"""Regression with error bars you can trust."""
+"""Regression with error bars you can trust, by stochastic Bayesian neural networks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sbnn.errors import DivergenceError, InputError, ModelFileError, SbnnError, SbnnWarning
+
+if TYPE_CHECKING:
+    from sbnn import kernels, plots, priors
+    from sbnn.decisions.suggestions import suggest
+    from sbnn.estimator import SBNNRegressor, load
+    from sbnn.evaluation.comparison import evaluate
+    from sbnn.evaluation.tuning import tune
+    from sbnn.forecasting.forecasts import forecast
+    from sbnn.predictive import Predictive
+
+__version__ = "0.1.0"
+__all__ = [
+    "DivergenceError",
+    "InputError",
+    "ModelFileError",
+    "Predictive",
+    "SBNNRegressor",
+    "SbnnError",
+    "SbnnWarning",
+    "evaluate",
+    "forecast",
+    "kernels",
+    "load",
+    "plots",
+    "priors",
+    "suggest",
+    "tune",
+]
+
+# Imported on first use, so that `sbnn --help` starts at once.
+_HOMES = {
+    "Predictive": "predictive",
+    "SBNNRegressor": "estimator",
+    "evaluate": "evaluation.comparison",
+    "forecast": "forecasting.forecasts",
+    "load": "estimator",
+    "suggest": "decisions.suggestions",
+    "tune": "evaluation.tuning",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"sbnn.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"sbnn.{name}")
+    raise AttributeError(f"module 'sbnn' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,5 +1,8 @@
 """The errors and the warning that sbnn raises on purpose."""
 
+import warnings
+from collections.abc import Iterable
+
 
 class SbnnError(Exception):
     """Base of every error whose message is meant for the user."""
@@ -7,6 +10,10 @@ class SbnnError(Exception):
 
 class InputError(SbnnError, ValueError):
     """Data or a setting that cannot be used as given."""
+
+
+class InputTypeError(InputError, TypeError):
+    """Data of a type that cannot be used."""
 
 
 class ModelFileError(SbnnError, ValueError):
@@ -19,3 +26,19 @@ class DivergenceError(SbnnError, RuntimeError):
 
 class SbnnWarning(UserWarning):
     """Something in the data that deserves a look, though the work went on."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, SbnnWarning, stacklevel=3)
+
+
+def listed(items: Iterable[object], most: int = 12) -> str:
+    """Names for a message: quoted, and cut short."""
+    names = [repr(item)[:60] for item in items]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def check_count(name: str, value: object, least: int = 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return value.__index__()

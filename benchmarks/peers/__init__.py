@@ -1,0 +1,1 @@
+"""The peers. Each file has `predict(X_train, y_train, X_test) -> Predictive`."""

@@ -1,0 +1,1 @@
+"""Judging a model: splits, benchmarks, tuning, plots and the report."""

@@ -1,0 +1,65 @@
+"""Ways to divide a table's rows into training and test rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from sbnn.errors import InputError
+
+SHIFTS = ("gap", "edge")
+_TRAIN_SHARE = 0.9
+_EDGE_SHARE = 0.15
+_FEWEST_DISTINCT = 5
+
+
+class Split(NamedTuple):
+    """Positions of the rows to fit and of the rows to score."""
+
+    train: Int[np.ndarray, " train"]
+    test: Int[np.ndarray, " test"]
+
+
+def standard_split(rows: int, index: int) -> Split:
+    """The `index`-th 90/10 split of Hernández-Lobato and Adams (2015)."""
+    # Only the legacy generator reproduces the published splits.
+    rng = np.random.RandomState(1)
+    for _ in range(index + 1):
+        order = rng.choice(rows, rows, replace=False)
+    cut = round(_TRAIN_SHARE * rows)
+    return Split(order[:cut], order[cut:])
+
+
+def leading_column(numbers: Float[np.ndarray, "rows columns"], y: Float[np.ndarray, " rows"]) -> int:
+    """The column most correlated with `y`, among those with enough distinct values to sort by."""
+    strength = {}
+    for position, column in enumerate(numbers.T):
+        seen = ~np.isnan(column)
+        if len(np.unique(column[seen])) >= _FEWEST_DISTINCT and np.ptp(y[seen]) > 0:
+            strength[position] = abs(np.corrcoef(column[seen], y[seen])[0, 1])
+    if not strength:
+        raise InputError(
+            f"A shifted split needs a target that varies and a number column with at least "
+            f"{_FEWEST_DISTINCT} distinct values."
+        )
+    return max(strength, key=strength.__getitem__)
+
+
+def shifted_split(column: Float[np.ndarray, " rows"], shift: str) -> Split:
+    """Test on the middle third ("gap") or the top 15% ("edge") of `column`; its gaps all train."""
+    order = np.argsort(column, kind="stable")
+    rows = int(np.count_nonzero(~np.isnan(column)))
+    start, stop = {
+        "gap": (rows // 3, 2 * rows // 3),
+        "edge": (rows - int(_EDGE_SHARE * rows), rows),
+    }[shift]
+    return Split(np.concatenate([order[:start], order[stop:]]), order[start:stop])
+
+
+def named_split(
+    numbers: Float[np.ndarray, "rows columns"], y: Float[np.ndarray, " rows"], name: str
+) -> Split:
+    """The split that `name` stands for: a shift, or the number of a standard split."""
+    if name in SHIFTS:
+        return shifted_split(numbers[:, leading_column(numbers, y)], name)
+    return standard_split(len(y), int(name))

@@ -1,0 +1,97 @@
+"""From the prior and the trained networks to one posterior, by their out-of-fold predictions."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import nnls
+
+from sbnn.fitting import target
+from sbnn.fitting.groundwork import Groundwork
+from sbnn.fitting.recipes import Recipe
+from sbnn.fitting.teams import held_out_rows
+from sbnn.likelihoods import gaussian
+from sbnn.likelihoods.calibration import Calibration
+from sbnn.likelihoods.cues import Cues
+from sbnn.likelihoods.fitting import Residuals, fit_calibration
+from sbnn.model.blend import Blend, combine, networks_alone
+from sbnn.model.posterior import Posterior, gap_factors, guess_unknown_cells
+from sbnn.networks.base import Ensemble, Functions
+from sbnn.numerics.linalg import squared_norms
+from sbnn.predictive import Predictive, Spread
+from sbnn.predictive.scores import Scores, score
+from sbnn.shapes import Positions, Vector
+from sbnn.fitting.prior import T
+
+_CALIBRATION_ROWS = 12_000
+# Out of fold a team is one member, which is worse than the whole team that will predict.
+_TEAM_BONUS = 1.3
+_LEAST_SHARE = 0.02
+
+
+def cross_fitted_posterior(
+    ground: Groundwork, ensembles: list[Ensemble], recipe: Recipe, likelihood: str
+) -> tuple[Posterior, Scores]:
+    members = min(recipe.members if ensembles else recipe.folds, ground.folds.count)
+    by_member = [own[: _CALIBRATION_ROWS // members] for own in held_out_rows(ground, members)]
+    rows = np.concatenate(by_member)
+    outputs = [_out_of_fold(ground, ensemble, by_member) for ensemble in ensembles]
+    y, side, known = ground.data.y[rows], ground.side[rows], ground.data.known_variance[rows]
+    prior_mean, prior_variance = ground.held_out.mean[rows], ground.held_out.variance[rows]
+
+    shares, sigma_shares = _shares(ground, rows, outputs)
+    blend = _blend(ground, ensembles, np.minimum(T("BONUS", _TEAM_BONUS), 1 / max(shares.sum(), 1e-9)) * shares, sigma_shares)
+    opinion = combine(prior_mean, prior_variance, outputs, shares, sigma_shares)
+    if recipe.networks_alone:
+        blend, opinion = replace(blend, conditioned=None), networks_alone(outputs)
+    gaps = gap_factors(guess_unknown_cells(ground.schema, blend, ground.cells[rows])[0])
+    if T("SHOW", 0):
+        print("oof", np.std(y - prior_mean).round(4), [np.std(y - q.mean[0]).round(4) for q in outputs], np.std(y - opinion.mean).round(4), "shares", shares.round(2), "optimism", round(ground.prior.optimism, 3), "anchors", len(ground.conditioned.anchors))
+
+    miss = (y - opinion.mean) * np.sqrt(ground.prior.optimism ** T("OPT", 1.0))
+    held = Residuals(miss, opinion.mean, opinion.log_sigma, opinion.doubt, squared_norms(gaps), known, side)
+    step = target.resolution(ground.y, ground.link)
+    calibration = fit_calibration(held, likelihood, ground.prior.noise_variance, step)
+    posterior = Posterior(ground.schema, blend, calibration)
+
+    belief = posterior.believe(ground.data.features[:0], opinion, gaps * np.sqrt(calibration.gap_trust))
+    weights, offsets, variances = (part.T for part in belief.noise)
+    variances = variances + (known - np.median(known))[:, None]
+    predictive = Predictive(belief.mean, belief.variance, weights, offsets, variances, ground.link, calibration.spread)
+    some = slice(None, None, 1 + len(rows) // 4000)
+    return posterior, score(predictive[some], ground.y[rows][some])
+
+
+def paper_posterior(ground: Groundwork, ensembles: list[Ensemble]) -> Posterior:
+    """The network as it is, with the noise that it learned."""
+    blend = replace(_blend(ground, ensembles, np.ones(1), np.ones(1)), conditioned=None)
+    opinion = blend(ground.data.features[:2])
+    cues = Cues.learn(opinion.mean, opinion.log_sigma, opinion.doubt)
+    sigma, known = float(np.exp(opinion.log_sigma[0])), float(np.median(ground.data.known_variance))
+    calibration = Calibration("gaussian", cues, 0 * gaussian.family(0).base, sigma, known, Spread())
+    return Posterior(ground.schema, blend, calibration)
+
+
+def _out_of_fold(ground: Groundwork, ensemble: Ensemble, by_member: list[Positions]) -> Functions:
+    parts = [ensemble.member(m)(ground.data.features[own]) for m, own in enumerate(by_member)]
+    return Functions(*(np.concatenate(values, axis=1) for values in zip(*parts, strict=True)))
+
+
+def _shares(ground: Groundwork, rows: Positions, outputs: list[Functions]) -> tuple[Vector, Vector]:
+    """Each team's share in the mean, by non-negative least squares, and its share in σ."""
+    if not outputs:
+        return np.zeros(0), np.zeros(0)
+    bounds = ground.link.to_latent(np.array([ground.link.lower, ground.link.upper])) if ground.side.any() else (None, None)
+    y, prior = ground.data.y[rows], np.clip(ground.held_out.mean[rows], *bounds)
+    weight = (ground.prior.noise_variance + ground.data.known_variance[rows]) ** -0.5
+    departures = np.column_stack([weight * (np.clip(q.mean[0], *bounds) - prior) for q in outputs])
+    shares = nnls(departures, weight * (y - prior))[0]
+    shares = shares * (shares > _LEAST_SHARE) / max(shares.sum(), 1.0)
+    errors = np.array([np.mean((q.mean[0] - y) ** 2) for q in outputs]) + 1e-300
+    merit = (errors.min() / errors) ** 4
+    return shares, merit / merit.sum()
+
+
+def _blend(ground: Groundwork, ensembles: list[Ensemble], shares: Vector, sigma_shares: Vector) -> Blend:
+    low, high = ground.region.box(0.0)
+    rate = ground.region.continuous * np.sqrt(ground.prior.relevance) / (T("FADE", 0.25) * np.maximum(high - low, 1e-3))
+    return Blend(ground.conditioned, tuple(ensembles), shares, sigma_shares, low, high, rate)

@@ -1,0 +1,122 @@
+"""Fitting the prior to the sample, and with it the scale of the target."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sbnn.fitting import target
+from sbnn.kernels import Linear, Matern
+from sbnn.kernels.base import Expression
+from sbnn.predictive import Link
+from sbnn.priors.base import Observations
+from sbnn.priors.conditioning import choose_anchors, condition
+from sbnn.priors.evidence import LEAST_NOISE, Hyperprior, best_start, maximise_evidence
+from sbnn.priors.gaussian_process import GaussianProcess
+from sbnn.priors.simulator import SimulatedProcess, Simulator
+from sbnn.shapes import Features, Vector
+from sbnn.tables.schema import Schema
+
+_PILOT_ROWS, _EVIDENCE_ROWS = 300, 800
+Process = GaussianProcess | SimulatedProcess
+import os
+T = lambda name, default: type(default)(os.environ.get(name, default))
+
+
+class Measured(NamedTuple):
+    """Rows in random order, with the target and its known error in the user's units."""
+
+    features: Features
+    y: Vector
+    y_std: Vector
+
+    def latent(self, link: Link, rows: int | None = None) -> Observations:
+        x, y, y_std = (part[:rows] for part in self)
+        return Observations(x, link.to_latent(y), (y_std / link.slope(y)) ** 2)
+
+
+def default_kernel() -> Expression:
+    if not T("LIN", 1): return Matern(nu=T("NU", 2.5))
+    return Matern(nu=T("NU", 2.5)) + Linear(amplitude=0.3)
+
+
+def fit_prior(
+    prior: Expression | Simulator, stated: bool, schema: Schema, rows: Measured, link: Link, seed: int
+) -> tuple[Process, Link]:
+    """A `stated` prior is about the target in the user's units, so its link stays linear."""
+    least_noise = max(LEAST_NOISE, target.resolution(rows.y, link) ** 2 / 12)
+    if isinstance(prior, Simulator):
+        process = SimulatedProcess(prior, schema, link, seed)
+        return process.fitted(rows.latent(link, _EVIDENCE_ROWS), least_noise), link
+
+    everything, unit = rows.latent(link), link.unit * link.scale if stated else 1.0
+    start = GaussianProcess.bind(prior, schema, everything.features, everything.y, unit, not stated)
+    belief, pilot = Hyperprior(start, least_noise), rows.latent(link, _PILOT_ROWS)
+    fitted, evidence = maximise_evidence(best_start(belief, pilot), belief, pilot, 50)
+    if not stated and T("LOG", 1) and (candidates := target.logarithmic_links(rows.y, link)):
+        fitted, link = _consider_logarithm(fitted, evidence, belief, rows, link, candidates)
+    data = rows.latent(link, T("EROWS", _EVIDENCE_ROWS))
+    belief = Hyperprior(start, max(LEAST_NOISE, target.resolution(rows.y, link) ** 2 / 12))
+    if len(rows.y) > _PILOT_ROWS:
+        # More rows can reveal a wave that the pilot took for noise.
+        if fitted.noise_variance > 0.7:
+            fitted = best_start(belief, data)
+        fitted, _ = maximise_evidence(fitted, belief, data, T("EVALS", 15))
+    if (side := target.censored_side(rows.y[: len(data.y)], link)).any():
+        for _ in range(2):
+            fitted, _ = maximise_evidence(fitted, belief, uncensored(fitted, data, side), 10)
+    return fitted, link
+
+
+def uncensored(prior: Process, data: Observations, side: Vector) -> Observations:
+    """`data`, with each target on a bound replaced by its Gaussian stand-in."""
+    cut, y, known = side != 0, data.y.copy(), data.known_variance.copy()
+    anchors = choose_anchors(prior, data.features[:1000], 300)
+    for _ in range(6):
+        _, held = condition(prior, Observations(data.features, y, known), anchors, np.zeros(0, int))
+        noise = prior.noise_variance + data.known_variance[cut]
+        values, variances = target.stand_ins(data.y[cut], side[cut], held.mean[cut], held.variance[cut] + noise)
+        # Half steps in precision, since all rows move at once.
+        old, new = 1 / (prior.noise_variance + known[cut]), 1 / (noise + variances)
+        y[cut] = (old * y[cut] + new * values) / (old + new)
+        known[cut] = np.maximum(2 / (old + new) - prior.noise_variance, 0)
+    return Observations(data.features, y, known)
+
+
+def _consider_logarithm(
+    fitted: GaussianProcess,
+    evidence: float,
+    belief: Hyperprior,
+    rows: Measured,
+    linear: Link,
+    candidates: list[Link],
+) -> tuple[GaussianProcess, Link]:
+    """The best logarithm, if it makes the targets clearly likelier and predicts them no worse."""
+    x, y = rows.features[:_PILOT_ROWS], rows.y[:_PILOT_ROWS]
+    spectrum = np.linalg.eigh(fitted.covariance(x, x))
+    trials = [_trial(spectrum, y, link) for link in candidates]
+    # The plain logarithm keeps predictions positive, so it wins close calls.
+    bonus = [3.0 * (link.origin < rows.y.min()) for link in candidates]
+    link = candidates[int(np.argmax([t[0] + b for t, b in zip(trials, bonus, strict=True)]))]
+    start = replace(fitted, noise_variance=max(fitted.noise_variance, 1e-3))
+    refitted, gained = maximise_evidence(start, replace(belief, least_noise=LEAST_NOISE), rows.latent(link, _PILOT_ROWS), 30)
+    gain = gained - evidence + np.sum(np.log(linear.slope(y) / link.slope(y)))
+    error = _trial(np.linalg.eigh(refitted.covariance(x, x)), y, link)[1]
+    if T("SHOW", 0): print("link", gain / len(y), error / _trial(spectrum, y, linear)[1], link.knee)
+    if gain > 3 + 0.05 * len(y) and error < T("LOGTOL", 1.1) * _trial(spectrum, y, linear)[1]:
+        return refitted, link
+    return fitted, linear
+
+
+def _trial(spectrum: tuple[Vector, Features], y: Vector, link: Link) -> tuple[float, float]:
+    """With amplitude and noise refitted: the evidence for `y`, and its leave-one-out RMSE."""
+    values, vectors = spectrum
+    z = link.to_latent(y)
+    totals = np.maximum(values, 0) + values.mean() * np.logspace(-9, 1, 41)[:, None]
+    sizes = np.mean((z @ vectors) ** 2 / totals, axis=1) + 1e-300
+    evidence = -0.5 * (len(y) * np.log(sizes) + np.log(totals).sum(axis=1))
+    best = evidence.argmax()
+    precision = vectors**2 @ (1 / totals[best])
+    held_out = z - vectors @ (z @ vectors / totals[best]) / precision
+    error = np.sqrt(np.mean((link.moments(held_out, sizes[best] / precision)[0] - y) ** 2))
+    return float(evidence[best] - np.log(link.slope(y)).sum()), float(error)

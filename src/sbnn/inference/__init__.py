@@ -1,0 +1,1 @@
+"""Training by the SELBO. Only this package imports JAX."""

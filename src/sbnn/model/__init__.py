@@ -1,0 +1,1 @@
+"""The fitted model: one posterior over functions, held and evaluated in NumPy."""

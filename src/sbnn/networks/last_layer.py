@@ -1,0 +1,55 @@
+"""The default network: a Gaussian last layer, which makes its functions Gaussian too."""
+
+from dataclasses import dataclass
+from types import ModuleType
+
+import numpy as np
+
+from sbnn.networks.base import Array, Functions, Inputs, Weights, positive_log
+from sbnn.shapes import Features
+
+
+@dataclass(frozen=True)
+class GaussianLastLayer:
+    """The last layer gives its weights' mean, `rank` factors of their covariance, and the noise."""
+
+    depth: int = 2
+    width: int = 64
+    rank: int = 4
+    smooth: bool = True
+
+    def initial(self, rng: np.random.Generator, inputs: Inputs, members: int) -> Weights:
+        # Only two hats of a variable are above zero at a time.
+        active = np.sum(inputs.scales**2) + 3 * inputs.hatted.size
+        weights = {
+            "first": rng.standard_normal((members, inputs.width, self.width)) / np.sqrt(active),
+            "first_bias": 0.3 * rng.standard_normal((members, 1, self.width)),
+            "last": rng.standard_normal((members, self.width, 2 + self.rank)) * 0.1 / self.width**0.5,
+            "last_bias": np.zeros((members, 1, 2 + self.rank)),
+        }
+        # Hats start small, so that a column is smooth until the data says otherwise.
+        weights["first"][:, inputs.scales.size :] *= 0.3
+        for layer in range(1, self.depth):
+            shape = (members, self.width, self.width)
+            weights[f"hidden{layer}"] = rng.standard_normal(shape) / np.sqrt(self.width)
+            weights[f"bias{layer}"] = np.zeros((members, 1, self.width))
+        return weights
+
+    def draw_noise(self, rng: np.random.Generator, inputs: Inputs, steps: int) -> Weights:
+        return {}
+
+    def functions(
+        self, weights: Weights, inputs: Inputs, x: Features, noise: Weights, xp: ModuleType
+    ) -> Functions:
+        hidden = self._activate(inputs(x, xp) @ weights["first"] + weights["first_bias"], xp)
+        for layer in range(1, self.depth):
+            hidden = self._activate(hidden @ weights[f"hidden{layer}"] + weights[f"bias{layer}"], xp)
+        out = hidden @ weights["last"] + weights["last_bias"]
+        return Functions(out[..., 0], out[..., 2:], positive_log(out[..., 1], inputs.least_sigma, xp))
+
+    def _activate(self, z: Array, xp: ModuleType) -> Array:
+        """SiLU, or else ReLU."""
+        if not self.smooth:
+            return xp.maximum(z, 0)
+        half = 0.5 * z
+        return half + half * xp.tanh(half)

@@ -1,0 +1,52 @@
+"""Cholesky factors that either work or say why not."""
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from sbnn.errors import DivergenceError
+from sbnn.shapes import Features, Gram, Positions
+
+_JITTERS = (0.0, 1e-12, 1e-10, 1e-8, 1e-6)
+
+
+def cholesky(matrix: Gram) -> Gram:
+    """The lower factor, after adding to the diagonal the least that rounding errors call for."""
+    for jitter in _JITTERS if np.isfinite(matrix.diagonal()).all() else ():
+        padded = matrix + jitter * np.diag(matrix.diagonal()) if jitter else matrix
+        factor, failed = lapack.dpotrf(padded.T, lower=True)
+        if not failed and np.isfinite(factor.diagonal()).all():
+            return factor
+    raise DivergenceError(
+        "A covariance matrix is not positive definite. If the prior has a kernel of your own, "
+        "check that it is a valid covariance and gives finite numbers."
+    )
+
+
+def inverse_factor(factor: Gram) -> Gram:
+    """The inverse of a lower factor: multiplying by it is faster than solving."""
+    return np.ascontiguousarray(lapack.dtrtri(factor, lower=True)[0])
+
+
+def whiten(inverse: Gram, rows: Features) -> Features:
+    """`rows @ inverse.T` for a lower triangular `inverse`, at half the cost."""
+    if not rows.size:
+        return rows
+    return blas.dtrmm(1.0, inverse.T, rows.T, lower=False, trans_a=True).T
+
+
+def pivoted_cholesky(matrix: Gram, tolerance: float, most: int) -> tuple[Positions, Gram]:
+    """Greedily, the rows that explain the rest to within `tolerance`, and their factor."""
+    factor, order, rank, _ = lapack.dpstrf(matrix.T, tol=tolerance, lower=True)
+    kept = min(max(rank, 1), most)
+    return order[:kept] - 1, np.tril(factor[:kept, :kept])
+
+
+def squared_norms(rows: Features) -> np.ndarray:
+    return np.einsum("...i,...i->...", rows, rows)
+
+
+def squared_distances(a: Features, b: Features) -> Gram:
+    distances = a @ (-2 * b.T)
+    distances += squared_norms(a)[:, None]
+    distances += squared_norms(b)
+    return np.maximum(distances, 0, out=distances)

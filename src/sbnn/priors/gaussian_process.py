@@ -1,0 +1,140 @@
+"""A Gaussian process whose kernel is a sum of products."""
+
+import copy
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+from jaxtyping import Float
+
+from sbnn.errors import InputError
+from sbnn.kernels.base import Expression, FeatureMap, Kernel, PerFeature
+from sbnn.priors.factor import Factor
+from sbnn.shapes import Features, Gram, Parameters, Values, Vector
+from sbnn.tables.schema import Schema
+
+_RANDOM_FEATURES = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianProcess:
+    """Each of `products` lists positions in `factors`, and has one of `amplitudes`."""
+
+    factors: tuple[Factor, ...]
+    products: tuple[tuple[int, ...], ...]
+    amplitudes: Float[np.ndarray, " products"]
+    width: int
+    noise_variance: float = 0.1
+    optimism: float = 1.0
+
+    @classmethod
+    def bind(
+        cls,
+        expression: Expression,
+        schema: Schema,
+        x: Features,
+        y: Vector,
+        target_unit: float = 1.0,
+        everything: bool = False,
+    ) -> "GaussianProcess":
+        """The process before fitting. A latent 1 is `target_unit` in the user's units."""
+        terms = expression._products()
+        kernels: list[Kernel] = list({id(k): k for term in terms for k in term}.values())
+        position = {id(kernel): at for at, kernel in enumerate(kernels)}
+        factors = tuple(Factor.bind(kernel, schema, x, y, everything) for kernel in kernels)
+        products = tuple(tuple(position[id(kernel)] for kernel in term) for term in terms)
+        amplitudes = [_amplitude(term, target_unit) or len(terms) ** -0.5 for term in terms]
+        return cls(factors, products, np.array(amplitudes), x.shape[1])
+
+    @property
+    def parameters(self) -> Parameters:
+        """Logarithms of the noise variance, the amplitudes and each factor's settings."""
+        own = np.log(np.r_[self.noise_variance, self.amplitudes])
+        return np.concatenate([own, *(factor.parameters for factor in self.factors)])
+
+    def with_parameters(self, parameters: Parameters) -> "GaussianProcess":
+        noise, amplitudes, *others = self.split(parameters)
+        factors = tuple(f.with_parameters(p) for f, p in zip(self.factors, others, strict=True))
+        return replace(
+            self, factors=factors, amplitudes=np.exp(amplitudes), noise_variance=float(np.exp(noise[0]))
+        )
+
+    def split(self, parameters: Parameters) -> list[Parameters]:
+        """Views of the noise's part, the amplitudes', and each factor's."""
+        sizes = [len(f.lengthscales) + len(f.kernel.fitted) for f in self.factors]
+        return np.split(parameters, np.cumsum([1, len(self.amplitudes), *sizes[:-1]]))
+
+    @property
+    def relevance(self) -> PerFeature:
+        pull = np.zeros(self.width)
+        for product, amplitude in zip(self.products, self.amplitudes, strict=True):
+            for factor in (self.factors[at] for at in product):
+                if factor.kernel._fits_lengthscale:
+                    own = min(amplitude, 1.0) / factor.lengthscales[factor.blocks]
+                    pull[factor.reads] = np.maximum(pull[factor.reads], own)
+        # A smooth function has long length scales throughout, so the strongest counts as 1.
+        return np.minimum(pull / min(pull.max(), 1.0), 1) if pull.any() else np.ones(self.width)
+
+    def mean(self, x: Features) -> Vector:
+        return np.zeros(len(x))
+
+    def covariance(self, a: Features, b: Features) -> Gram:
+        return self._combine([factor.covariance(a, b) for factor in self.factors])
+
+    def variance(self, x: Features) -> Vector:
+        return self._combine([factor.kernel._diagonal(factor.embed(x)) for factor in self.factors])
+
+    def with_pullback(self, x: Features) -> tuple[Gram, Callable[[Gram], Parameters]]:
+        """The Gram matrix, and the map from a gradient by it to one by the parameters."""
+        grams, pullbacks = zip(*(factor.with_pullback(x) for factor in self.factors), strict=True)
+
+        def pullback(gradient: Gram) -> Parameters:
+            result = np.zeros(len(self.parameters))
+            noise, amplitudes, *others = self.split(result)
+            noise[0] = self.noise_variance * np.trace(gradient)
+            for term, (product, scale) in enumerate(zip(self.products, self.amplitudes**2, strict=True)):
+                for place, at in enumerate(product):
+                    rest = (grams[other] for other in product[:place] + product[place + 1 :])
+                    by_factor = reduce(operator.mul, rest, gradient)
+                    others[at] += scale * pullbacks[at](by_factor)
+                amplitudes[term] = 2 * scale * np.vdot(by_factor, grams[at])
+            return result
+
+        return self._combine(grams), pullback
+
+    def random_features(self, rng: np.random.Generator, around: Features) -> FeatureMap:
+        count = _RANDOM_FEATURES // len(self.products)
+        terms = [[self.factors[at] for at in product] for product in self.products]
+        maps = [[(f, f.kernel._random_features(rng, count, f.embed(around))) for f in t] for t in terms]
+
+        def features(x: Features) -> Features:
+            parts = [reduce(operator.mul, (apply(f.embed(x)) for f, apply in term)) for term in maps]
+            return np.hstack(parts) * np.repeat(self.amplitudes / np.sqrt(count), count)
+
+        return features
+
+    def in_user_units(self, schema: Schema, target_unit: float) -> Expression:
+        """The fitted kernel as the user would write it, multiplied out."""
+        terms: list[Expression] = []
+        for product, amplitude in zip(self.products, self.amplitudes, strict=True):
+            kernels = [copy.copy(self.factors[at].in_user_units(schema)) for at in product]
+            for kernel in kernels:
+                kernel.amplitude = float(amplitude * target_unit) if kernel is kernels[0] else None
+            terms.append(reduce(operator.mul, kernels))
+        return reduce(operator.add, terms)
+
+    def _combine(self, values: Sequence[Values]) -> Values:
+        terms = (
+            reduce(operator.imul, (values[at] for at in rest), values[first] * amplitude**2)
+            for (first, *rest), amplitude in zip(self.products, self.amplitudes, strict=True)
+        )
+        return reduce(operator.iadd, terms)
+
+
+def _amplitude(term: list[Kernel], target_unit: float) -> float | None:
+    given = [kernel.amplitude for kernel in term if kernel.amplitude is not None]
+    if not all(isinstance(value, int | float | np.number) and value > 0 for value in given):
+        raise InputError(f"A kernel's amplitude must be a number above zero, not {given}.")
+    return float(np.prod(given)) / target_unit if given else None

@@ -1,0 +1,1 @@
+"""The model file: safetensors arrays, and JSON that says what they are."""

@@ -1,0 +1,76 @@
+"""Writing and reading the file, and telling a damaged, foreign or newer one from a good one."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from sbnn import limits
+from sbnn.errors import InputError, ModelFileError
+from sbnn.files import atomic_path
+from sbnn.model.model import Model
+from sbnn.storage.codec import Arrays, decode, encode
+
+FORMAT_VERSION = 1
+
+
+def write_model(path: str | os.PathLike[str], model: Model, settings: dict[str, Any]) -> None:
+    arrays: Arrays = {}
+    content = json.dumps([encode(model, "model", arrays), encode(settings, "settings", arrays)])
+    arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
+    metadata = {"format": "sbnn", "format_version": str(FORMAT_VERSION), "content": content}
+    data = save(arrays, metadata | {"sha256": _checksum(content, arrays)})
+    if len(data) > limits.MODEL_FILE_BYTES:
+        raise InputError(f"The model takes {len(data):,} bytes; the limit is {limits.MODEL_FILE_BYTES:,}.")
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(data)
+
+
+def read_model(path: str | os.PathLike[str], parts: Mapping[str, Any]) -> tuple[Model, dict[str, Any]]:
+    """The model, and the settings of the estimator that fitted it."""
+    if not Path(path).is_file():
+        raise ModelFileError(f"The model file {path} does not exist.")
+    if Path(path).stat().st_size > limits.MODEL_FILE_BYTES:
+        raise ModelFileError(f"{path} is past the limit of {limits.MODEL_FILE_BYTES:,} bytes for a model file.")
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            _check_format(path, metadata)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if metadata["sha256"] != _checksum(metadata["content"], arrays):
+            raise ValueError("its checksum does not match")
+        model, settings = decode(json.loads(metadata["content"]), arrays, parts)
+        if not isinstance(model, Model) or not isinstance(settings, dict):
+            raise TypeError("it holds no model")
+    except ModelFileError:
+        raise
+    except (SafetensorError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        raise ModelFileError(f"{path} is cut off, damaged, or not an sbnn model file ({error}).") from error
+    return model, settings
+
+
+def _check_format(path: str | os.PathLike[str], metadata: dict[str, str]) -> None:
+    if metadata.get("format") != "sbnn":
+        raise ModelFileError(f"{path} is a safetensors file, but not an sbnn model.")
+    version = int(metadata["format_version"])
+    if version > FORMAT_VERSION:
+        raise ModelFileError(
+            f"{path} has format version {version}, from a newer sbnn. This one reads up to "
+            f"version {FORMAT_VERSION}: upgrade sbnn to open it."
+        )
+    if version < 1:
+        raise ValueError(f"there is no format version {version}")
+
+
+def _checksum(content: str, arrays: Arrays) -> str:
+    digest = hashlib.sha256(content.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,131 @@
+"""Whatever table or vector the user passes, as pandas or NumPy."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_array, column_or_1d
+
+from sbnn import limits
+from sbnn.errors import InputError, InputTypeError, listed
+from sbnn.shapes import Vector
+from sbnn.tables.spelling import Spelling
+
+
+def form_of(X: Any) -> str:
+    """ "array", or the library that the data frame comes from."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    return frame.implementation.value if isinstance(frame, nw.DataFrame) else "array"
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """A pandas view with text for names. An array's columns are x0, x1 and so on."""
+    if isinstance(X, pd.DataFrame):
+        frame = X.set_axis([str(name) for name in X.columns], axis=1)
+    elif form_of(X) != "array":
+        columns = nw.from_native(X, eager_only=True).iter_columns()
+        frame = pd.DataFrame({column.name: _as_pandas(column) for column in columns})
+    else:
+        array = as_array(X)
+        frame = pd.DataFrame(array, columns=[f"x{i}" for i in range(array.shape[1])], copy=False)
+    check_names(list(frame.columns))
+    return frame
+
+
+def as_array(X: Any) -> np.ndarray:
+    try:
+        return check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
+    except TypeError as error:
+        raise InputTypeError(str(error)) from error
+    except ValueError as error:
+        raise InputError(str(error)) from error
+
+
+def in_form(frame: pd.DataFrame, form: str) -> Any:
+    """The reverse of `as_frame`."""
+    if form in ("array", "pandas"):
+        return frame.to_numpy() if form == "array" else frame
+    columns = {name: c.to_numpy() if c.dtype.kind == "f" else c.tolist() for name, c in frame.items()}
+    return nw.from_dict(columns, backend=nw.Implementation(form)).to_native()
+
+
+def as_vector(values: Any, name: str, rows: int) -> Vector:
+    """One number for each row, with NaN in gaps."""
+    if values is None:
+        raise InputError(f"This call requires {name} to be passed, but the target {name} is None.")
+    array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] > 1:
+        raise InputError(
+            f"{name} has {array.shape[1]} columns, and a model predicts one target. Fit one model "
+            "for each, or wrap it in sklearn.multioutput.MultiOutputRegressor."
+        )
+    if array.shape not in ((rows,), (rows, 1)):
+        raise InputError(f"X has {rows} rows, but {name} has shape {array.shape}.")
+    if array.dtype.kind in "cmM":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}.")
+    column = pd.Series(column_or_1d(array, warn=True) if array.ndim == 2 else array, name=name)
+    return Spelling("number").read(column).to_numpy(float)
+
+
+def finite_vector(values: Any, name: str, rows: int) -> Vector:
+    vector = as_vector(values, name, rows)
+    check_finite(vector, name)
+    return vector
+
+
+def check_finite(vector: Vector, name: str) -> None:
+    for fault, found in (("gaps (NaN)", np.isnan(vector)), ("infinite values", np.isinf(vector))):
+        if found.any():
+            raise InputError(
+                f"{name} has {fault} in {found.sum()} of {len(vector)} rows, first at position "
+                f"{found.argmax()}. Drop or correct those rows."
+            )
+
+
+def check_names(names: Sequence[str]) -> None:
+    if len(names) > limits.COLUMNS:
+        raise InputError(f"The table has {len(names):,} columns; the limit is {limits.COLUMNS:,}.")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"Several columns have the same name: {listed(repeated)}. Rename them.")
+
+
+def loose(name: str) -> str:
+    """A name without the case and spacing that differ from one export to the next."""
+    return " ".join(name.replace("_", " ").casefold().split())
+
+
+def find_columns(wanted: Iterable[str], present: Iterable[str]) -> list[str]:
+    """The name that each wanted column has among those present."""
+    wanted, present = list(wanted), dict.fromkeys(present)
+    alike: dict[str, list[str]] = {}
+    for name in present.keys() - set(wanted):
+        alike.setdefault(loose(name), []).append(name)
+    found = {name: [name] if name in present else alike.get(loose(name), []) for name in wanted}
+    if absent := [name for name in wanted if len(found[name]) != 1]:
+        raise InputError(f"Missing column {listed(absent)}. The table has {listed(present, 30)}.")
+    return [found[name][0] for name in wanted]
+
+
+def read_texts(frame: pd.DataFrame, spellings: Mapping[str, Spelling]) -> pd.DataFrame:
+    """`frame` with each column that has a spelling read by it."""
+    if not spellings:
+        return frame
+    columns = {n: spellings[n].read(c) if n in spellings else c for n, c in frame.items()}
+    return pd.DataFrame(columns, index=frame.index)
+
+
+def _as_pandas(column: nw.Series[Any]) -> pd.Series:
+    """Column by column, since converting a whole frame would need pyarrow."""
+    dtype = column.dtype
+    if dtype.is_numeric() and not (dtype.is_integer() and not column.null_count()):
+        return pd.Series(column.cast(nw.Float64).to_numpy())
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.Series(utc).dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
+    if dtype.is_integer() or dtype in (nw.Datetime, nw.Date, nw.Duration):
+        return pd.Series(column.to_numpy())
+    categorical = dtype in (nw.Categorical, nw.Enum)
+    return pd.Series(column.to_list(), dtype="category" if categorical else object)
