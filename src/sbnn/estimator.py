@@ -175,6 +175,8 @@ class SBNNRegressor(RegressorMixin, BaseEstimator):
     def _fit_source(self, source: Source, X_query: Any = None) -> Self:
         given = self.get_params(deep=False)
         verbose, seed = given.pop("verbose"), seed_from(given.pop("random_state"))
+        if self.checkpoint is not None and not isinstance(self.random_state, int | np.integer):
+            raise InputError("A fit can only resume from a checkpoint if random_state is a number.")
         settings = Settings(**given, seed=seed)
         with progress_bar(verbose) as report:
             # Imported here, so that loading a model and predicting never start JAX.

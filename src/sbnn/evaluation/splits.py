@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 from sbnn.errors import InputError
 
@@ -63,3 +64,24 @@ def named_split(
     if name in SHIFTS:
         return shifted_split(numbers[:, leading_column(numbers, y)], name)
     return standard_split(len(y), int(name))
+
+
+def cross_validation(rows: int, folds: int, groups: np.ndarray | None, seed: int) -> list[Split]:
+    """Shuffled folds, which keep each group whole."""
+    units = rows if groups is None else len(np.unique(groups))
+    if units < 3:
+        raise InputError(f"Cross-validation needs at least 3 rows or groups, and got {units}.")
+    kind = KFold if groups is None else GroupKFold
+    splitter = kind(min(folds, units), shuffle=True, random_state=seed % 2**32)
+    return [Split(*pair) for pair in splitter.split(np.arange(rows), groups=groups)]
+
+
+def forward_in_time(times: Float[np.ndarray, " rows"], folds: int) -> list[Split]:
+    """Each fold is predicted from earlier times alone. Rows at one time stay together."""
+    if np.isnan(times).any():
+        raise InputError(f"{np.isnan(times).sum()} rows have no time. Give every row one.")
+    distinct, rank = np.unique(times, return_inverse=True)
+    if len(distinct) < 2 * (folds + 1):
+        raise InputError(f"{folds} folds in time need at least {2 * (folds + 1)} distinct times.")
+    pairs = TimeSeriesSplit(folds).split(distinct)
+    return [Split(*(np.flatnonzero(np.isin(rank, part)) for part in pair)) for pair in pairs]

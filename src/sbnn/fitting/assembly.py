@@ -49,7 +49,7 @@ def cross_fitted_posterior(
 
     miss = (y - opinion.mean) * np.sqrt(ground.prior.optimism ** T("OPT", 1.0))
     held = Residuals(miss, opinion.mean, opinion.log_sigma, opinion.doubt, squared_norms(gaps), known, side)
-    step = target.resolution(ground.y, ground.link)
+    step = target.rounding_step(ground.y, ground.link, float(np.std(miss)))
     calibration = fit_calibration(held, likelihood, ground.prior.noise_variance, step)
     posterior = Posterior(ground.schema, blend, calibration)
 

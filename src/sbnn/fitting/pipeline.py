@@ -66,7 +66,10 @@ def _gather_sample(source: Source, settings: Settings) -> Sample:
             return sample
         raise InputError("There are no rows to fit (0 samples).")
 
-    sample = merge(devices.gather(own))
+    samples = devices.gather(own)
+    if len({tuple((n, d.kind in "iuf", d.kind == "M") for n, d in s.rows.table.dtypes.items()) for s in samples}) > 1:
+        raise InputError("The hosts' tables differ in their columns, or in which of those are numbers.")
+    sample = merge(samples)
     if sample.total < 2:
         raise InputError("A fit needs at least 2 rows to judge its error, and got 1 sample.")
     return sample
@@ -111,7 +114,7 @@ def _train(
         checkpoints = _checkpoints(sample, ground, settings, recipe)
         ensembles = train_teams(teams, time_left, checkpoints, lambda share: report("Training", share))
     for checkpoint in filter(None, checkpoints):
-        checkpoint.path.unlink(missing_ok=True)
+        checkpoint.discard()
     return ensembles
 
 
@@ -138,7 +141,7 @@ def _checkpoints(sample: Sample, ground: Groundwork, settings: Settings, recipe:
     for array in (ground.cells, ground.y, ground.fold, sample.rows.y_std, ground.region.query):
         digest.update(array.tobytes())
     folder = Path(settings.checkpoint)
-    return [Checkpoint(folder / f"team-{at}.safetensors", digest.hexdigest()) for at in range(len(recipe.kinds))]
+    return [Checkpoint(folder / f"{digest.hexdigest()[:16]}-{at}.safetensors") for at in range(len(recipe.kinds))]
 
 
 def _assemble(

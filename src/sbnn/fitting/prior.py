@@ -44,20 +44,22 @@ def fit_prior(
     prior: Expression | Simulator, stated: bool, schema: Schema, rows: Measured, link: Link, seed: int
 ) -> tuple[Process, Link]:
     """A `stated` prior is about the target in the user's units, so its link stays linear."""
-    least_noise = max(LEAST_NOISE, target.resolution(rows.y, link) ** 2 / 12)
     if isinstance(prior, Simulator):
         process = SimulatedProcess(prior, schema, link, seed)
-        return process.fitted(rows.latent(link, _EVIDENCE_ROWS), least_noise), link
+        return process.fitted(rows.latent(link, _EVIDENCE_ROWS)), link
 
     everything, unit = rows.latent(link), link.unit * link.scale if stated else 1.0
     start = GaussianProcess.bind(prior, schema, everything.features, everything.y, unit, not stated)
-    belief, pilot = Hyperprior(start, least_noise), rows.latent(link, _PILOT_ROWS)
+    belief, pilot = Hyperprior(start), rows.latent(link, _PILOT_ROWS)
     fitted, evidence = maximise_evidence(best_start(belief, pilot), belief, pilot, 50)
     if not stated and T("LOG", 1) and (candidates := target.logarithmic_links(rows.y, link)):
         fitted, link = _consider_logarithm(fitted, evidence, belief, rows, link, candidates)
     data = rows.latent(link, T("EROWS", _EVIDENCE_ROWS))
-    belief = Hyperprior(start, max(LEAST_NOISE, target.resolution(rows.y, link) ** 2 / 12))
-    if len(rows.y) > _PILOT_ROWS:
+    x, y = pilot.features, rows.y[:_PILOT_ROWS]
+    error = _trial(np.linalg.eigh(fitted.covariance(x, x)), y, link)[1] / link.slope(np.median(y))
+    # Rounding is noise. Without it as a floor, repeated rows would drive the noise to zero.
+    belief = Hyperprior(start, max(LEAST_NOISE, target.rounding_step(rows.y, link, error) ** 2 / 12))
+    if len(rows.y) > _PILOT_ROWS or fitted.noise_variance < belief.least_noise:
         # More rows can reveal a wave that the pilot took for noise.
         if fitted.noise_variance > 0.7:
             fitted = best_start(belief, data)
@@ -99,7 +101,7 @@ def _consider_logarithm(
     bonus = [3.0 * (link.origin < rows.y.min()) for link in candidates]
     link = candidates[int(np.argmax([t[0] + b for t, b in zip(trials, bonus, strict=True)]))]
     start = replace(fitted, noise_variance=max(fitted.noise_variance, 1e-3))
-    refitted, gained = maximise_evidence(start, replace(belief, least_noise=LEAST_NOISE), rows.latent(link, _PILOT_ROWS), 30)
+    refitted, gained = maximise_evidence(start, belief, rows.latent(link, _PILOT_ROWS), 30)
     gain = gained - evidence + np.sum(np.log(linear.slope(y) / link.slope(y)))
     error = _trial(np.linalg.eigh(refitted.covariance(x, x)), y, link)[1]
     if T("SHOW", 0): print("link", gain / len(y), error / _trial(spectrum, y, linear)[1], link.knee)

@@ -44,8 +44,8 @@ class Recipe:
 
 def default(rows: int) -> Recipe:
     if rows <= LARGE_ROWS:
-        method = Method(GaussianLastLayer(T("DEPTH", 2), T("WIDTH", 64), T("RANK", 4), bool(T("SMOOTH", 1))), gaussian_kl, Optimiser(T("WD", 0.1), bool(T("MUON", 0))))
-        steps = 50 * int(np.clip(rows // T("RPS", 10), 6, T("CALLS", 30))) * (rows >= _FEWEST_ROWS_FOR_NETWORKS)
+        method = Method(GaussianLastLayer(T("DEPTH", 2), T("WIDTH", 64), T("RANK", 4), bool(T("SMOOTH", 1))), gaussian_kl, Optimiser(T("WD", 0.1), bool(T("MUON", 1))))
+        steps = 50 * int(np.clip(rows // T("RPS", 10), 6, T("CALLS", 20))) * (rows >= _FEWEST_ROWS_FOR_NETWORKS)
         return Recipe(default_kernel(), (Kind(method), Kind(method, T("KNOTS", 17))), 8, 8, steps, T("B", 64), T("LR", 1.2e-2), T("KL", 0.24))
     optimiser = Optimiser(T("WD", 0.1), orthogonal=True)
     smooth = Method(GaussianLastLayer(T("PDEPTH", 3), T("WIDTH", 64)), gaussian_kl, optimiser)

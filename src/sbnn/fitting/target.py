@@ -60,12 +60,16 @@ def logarithmic_links(y: Vector, linear: Link) -> list[Link]:
     return [replace(link, lower=linear.lower, upper=linear.upper).standardising(y) for link in links]
 
 
-def resolution(y: Vector, link: Link) -> float:
-    """The latent step of a target that is rounded, or 0."""
+def rounding_step(y: Vector, link: Link, error: float) -> float:
+    """The latent step of a rounded target, or 0.
+
+    Values on a grid that are predicted with a latent `error` below that of rounding are exact.
+    """
     distinct = np.unique(y)
     if not 2 < len(distinct) < len(y) / 2:
         return 0.0
-    return float(np.diff(distinct).min() / link.slope(np.quantile(y, 0.75)))
+    step = float(np.diff(distinct).min() / link.slope(np.quantile(y, 0.75)))
+    return step if error**2 > step**2 / 16 else 0.0
 
 
 def censored_side(y: Vector, link: Link) -> Vector:

@@ -1,13 +1,14 @@
 """The state of a training run on disk, from which it goes on as if never stopped."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 import jax
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
 
 from sbnn.errors import InputError
 from sbnn.files import atomic_path
@@ -17,31 +18,32 @@ SECONDS_BETWEEN = 5.0
 
 
 class Checkpoint:
-    """One file. `fingerprint` stands for the data and settings that the run must share."""
+    """One file, whose name should stand for the data and settings of its run."""
 
-    def __init__(self, path: Path, fingerprint: str) -> None:
-        self.path, self.fingerprint, self.saved_at = path, fingerprint, time.monotonic()
+    def __init__(self, path: Path) -> None:
+        self.path, self.saved_at = path, time.monotonic()
 
     def restore(self, fresh: T) -> T:
         """What was saved, in the structure of `fresh`; `fresh` itself if nothing was."""
         if not self.path.exists():
             return fresh
-        leaves, structure = jax.tree.flatten(fresh)
+        structure = jax.tree.structure(fresh)
         try:
-            with safe_open(self.path, "numpy") as file:
-                if file.metadata() != {"fingerprint": self.fingerprint}:
-                    raise InputError(
-                        f"The checkpoint in {self.path.parent} is from a fit with other data or "
-                        "settings. Delete that folder to start afresh."
-                    )
-                return structure.unflatten([file.get_tensor(str(i)) for i in range(len(leaves))])
+            saved = load_file(self.path)
         except SafetensorError as error:
             raise InputError(f"{self.path} is damaged ({error}). Delete it to start afresh.") from error
+        return structure.unflatten([saved[str(at)] for at in range(len(saved))])
 
-    def save(self, state: object, now: bool = False) -> None:
-        if now or time.monotonic() - self.saved_at >= SECONDS_BETWEEN:
+    def save(self, state: object) -> None:
+        if time.monotonic() - self.saved_at >= SECONDS_BETWEEN:
             leaves = {str(i): np.array(leaf, order="C") for i, leaf in enumerate(jax.tree.leaves(state))}
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_path(self.path) as scratch:
-                scratch.write_bytes(save(leaves, {"fingerprint": self.fingerprint}))
+                scratch.write_bytes(save(leaves))
             self.saved_at = time.monotonic()
+
+    def discard(self) -> None:
+        self.path.unlink(missing_ok=True)
+        # The folder stays if anything else is in it.
+        with suppress(OSError):
+            self.path.parent.rmdir()

@@ -47,7 +47,7 @@ class SimulatedProcess:
     noise_variance: float = 0.1
     optimism: float = 1.0
 
-    def fitted(self, data: Observations, least_noise: float) -> "SimulatedProcess":
+    def fitted(self, data: Observations) -> "SimulatedProcess":
         """With the noise that the evidence favours. Nothing else is free."""
         values = self.samples(data.features)
         if not np.array_equal(values[:, :5], self.samples(data.features, 5)):
@@ -61,7 +61,7 @@ class SimulatedProcess:
             noise = np.diag(np.exp(log_noise) + data.known_variance)
             return -gaussian_evidence(covariance + noise, residuals)[0] - 0.5 * log_noise
 
-        found = minimize_scalar(loss, bounds=(np.log(max(least_noise, 1e-6)), 5), method="bounded")
+        found = minimize_scalar(loss, bounds=(np.log(1e-6), 5), method="bounded")
         return replace(self, noise_variance=float(np.exp(found.x)))
 
     @property

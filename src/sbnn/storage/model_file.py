@@ -74,3 +74,9 @@ def _checksum(content: str, arrays: Arrays) -> str:
         digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
         digest.update(array.tobytes())
     return digest.hexdigest()
+
+
+def format_version(path: str | os.PathLike[str]) -> int:
+    """Of a file that `read_model` accepts."""
+    with safe_open(path, "numpy") as file:
+        return int(file.metadata()["format_version"])

@@ -38,6 +38,13 @@ class Source:
     form: str
     target: str
 
+    def whole(self) -> Chunk:
+        return join(list(self.chunks()))
+
+
+def single_source(rows: Chunk, target: str) -> Source:
+    return Source(lambda: iter([rows]), {}, "pandas", target)
+
 
 def memory_source(X: Any, y: Any, y_std: Any = None, groups: Any = None) -> Source:
     frame = as_frame(X)

@@ -1,0 +1,3 @@
+from sbnn.cli import main
+
+main()

@@ -1,0 +1,59 @@
+import time
+from dataclasses import dataclass
+from typing import Annotated
+
+from typer import Option
+
+from sbnn.cli.describing import describe, print_description
+from sbnn.cli.options import Columns, Files, Group, Json, Modelling, ModelOut, Reading, protect
+from sbnn.cli.output import print_json, tell
+from sbnn.errors import InputError
+
+_SECONDS_UNTIL_GIVEN_UP = 30
+
+
+@dataclass(frozen=True)
+class Cluster(Group):
+    coordinator: Annotated[str | None, Option(metavar="ADDRESS:PORT", help="Of host 0, to train on several hosts.")] = None
+    hosts: Annotated[int, Option(min=1, help="How many hosts take part.")] = 1
+    host_index: Annotated[int, Option(min=0, help="This host's number, from 0.")] = 0
+
+    def join(self) -> None:
+        if (self.coordinator is None) != (self.hosts == 1) or self.host_index >= self.hosts:
+            raise InputError("Several hosts need --coordinator, --hosts of 2 or more, and a --host-index below that.")
+        if self.coordinator:
+            import jax
+
+            # Left to itself, JAX would listen on every interface and ask cloud services for peers.
+            jax.distributed.initialize(
+                self.coordinator,
+                self.hosts,
+                self.host_index,
+                cluster_detection_method="deactivate",
+                coordinator_bind_address=self.coordinator,
+                heartbeat_timeout_seconds=_SECONDS_UNTIL_GIVEN_UP,
+            )
+
+
+def command(
+    data: Files, columns: Columns, output: ModelOut, modelling: Modelling, reading: Reading, cluster: Cluster, as_json: Json = False
+) -> None:
+    """Fit a model to a table, and print how each column was read and the held-out scores.
+
+    A long fit keeps checkpoints beside MODEL. If it is interrupted, the same command resumes it.
+    """
+    started = time.monotonic()
+    protect(output, *data)
+    from sbnn.tables.labelled import file_source
+
+    model = modelling.estimator().set_params(verbose=True, checkpoint=f"{output}.checkpoint")
+    with file_source(data, columns.roles(), reading.file_options()) as source:
+        cluster.join()
+        model._fit_source(source)
+    model.set_params(verbose=False).save(output)
+    seconds = time.monotonic() - started
+    if as_json:
+        print_json(describe(model) | {"seconds": seconds})
+    else:
+        print_description(describe(model))
+    tell(f"Saved {output} after {seconds:.1f} s.")

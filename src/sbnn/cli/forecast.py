@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from sbnn.cli.options import Coverage, Data, Json, Reading, TableOut, Target, protect
+from sbnn.cli.output import print_json, say, score_lines, tell
+from sbnn.errors import InputError
+
+
+def command(
+    data: Data,
+    time: Annotated[str, Option(metavar="COLUMN", help="Dates or numbers.")],
+    target: Target,
+    horizon: Annotated[int, Option(metavar="STEPS", help="How many steps to forecast.")],
+    *,
+    output: TableOut = None,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the history and the forecast.")] = None,
+    period: Annotated[list[float] | None, Option(help="A season: for dates in steps, else in the column's units. Repeatable. Default: found.")] = None,
+    timezone: Annotated[str | None, Option(metavar="ZONE", help="Such as Europe/Paris: a file holds offsets, but no zone.")] = None,
+    coverage: Coverage = 0.9,
+    reading: Reading,
+    as_json: Json = False,
+) -> None:
+    """Forecast a series. Trend and seasons are found from it, and checked by backtests."""
+    from sbnn import forecast, plots
+    from sbnn.forecasting.history import in_zone
+    from sbnn.tables.reading import open_table
+    from sbnn.tables.spelling import Spelling
+    from sbnn.tables.writing import check_output, inert, write_table
+
+    if as_json and not output:
+        raise InputError("--json takes standard output, so name a file for the forecast with -o.")
+    check_output(output)
+    for path in (output, plot):
+        protect(path, data)
+    if plot:
+        plots.check_picture(plot)
+    with open_table(data, [time, target], reading.file_options()) as table:
+        time, target = table.find([time, target])
+        history = table.whole(list(dict.fromkeys([time, target])), {target: Spelling("number")})
+        history = history.reindex(columns=table.names)
+    if timezone:
+        history[time] = in_zone(history[time], timezone)
+    future = forecast(history, time, target, horizon, period=period, coverage=coverage)
+    if plot:
+        plots.save_picture(plots.plot_forecast(future, history), plot)
+    write_table([future.rename(columns=inert)], output, {})
+    if as_json:
+        return print_json(future.attrs)
+    backtest = ["", *score_lines("backtest", future.attrs["backtest"])] if future.attrs["backtest"] else []
+    for line in (*future.attrs["description"], *backtest):
+        (say if output else tell)(line)
+    return None

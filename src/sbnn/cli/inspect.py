@@ -1,0 +1,18 @@
+from sbnn.cli.describing import describe, print_description
+from sbnn.cli.options import Json, ModelIn
+from sbnn.cli.output import print_json, say
+
+
+def command(model: ModelIn, as_json: Json = False) -> None:
+    """Show a model's columns, prior, scores and format version."""
+    from sbnn import load
+    from sbnn.storage.model_file import format_version
+
+    facts = describe(load(model)) | {"format_version": format_version(model)}
+    if as_json:
+        return print_json(facts)
+    print_description(facts)
+    say()
+    say(f"Prior: {facts['prior']}")
+    say(f"Intervals: {'split-conformal' if facts['conformal'] else 'from the predictive distribution'}")
+    return say(f"Format version: {facts['format_version']}")

@@ -1,0 +1,58 @@
+"""Printing. Users' text is never read as markup, and never reaches the terminal as control codes."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SCORES = {"rmse": "RMSE", "ll": "LL", "crps": "CRPS", "coverage": "90% coverage", "width": "width"}
+
+
+def say(text: str = "") -> None:
+    print(_plain(text))
+
+
+def tell(text: str) -> None:
+    """For what is not the command's result."""
+    print(_plain(text), file=sys.stderr)
+
+
+def complain(kind: str, message: str) -> None:
+    tell(f"{kind}: {' '.join(message.splitlines())}")
+
+
+def print_json(figures: Any) -> None:
+    # JSON has no NaN or infinity.
+    print(json.dumps(json.loads(json.dumps(figures), parse_constant=lambda _: None), indent=2))
+
+
+def table_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    """Aligned columns that are never cut or wrapped, so that they can be piped and searched."""
+    cells = [[_plain(_text(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    padded = ([cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)] for row in cells)
+    return ["  ".join(row).rstrip() for row in padded]
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print("\n".join(table_lines(header, rows)))
+
+
+def score_lines(title: str, scores: Mapping[str, Mapping[str, float]]) -> list[str]:
+    rows = ([name, *(f"{own[key]:.1%}" if key == "coverage" else own[key] for key in _SCORES)] for name, own in scores.items())
+    return table_lines([title, *_SCORES.values()], rows)
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float):
+        return "" if math.isnan(cell) else f"{cell:.0f}" if 1e4 <= abs(cell) < 1e12 else f"{cell:.4g}"
+    return "" if cell is None else str(cell)
+
+
+def _plain(text: str) -> str:
+    return _CONTROL.sub(lambda match: repr(match.group())[1:-1], text)

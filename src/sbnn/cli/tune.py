@@ -1,0 +1,40 @@
+from typing import Annotated
+
+from typer import Option
+
+from sbnn.cli.describing import describe, print_description
+from sbnn.cli.options import Columns, Files, Json, Modelling, ModelOut, Reading, protect
+from sbnn.cli.output import print_json, print_table, say, tell
+from sbnn.errors import InputError
+
+
+def command(
+    data: Files,
+    columns: Columns,
+    output: ModelOut,
+    *,
+    trials: Annotated[int, Option(min=1, help="How many values to try. Each costs a fit.")] = 12,
+    modelling: Modelling,
+    reading: Reading,
+    as_json: Json = False,
+) -> None:
+    """Choose the KL weight by Bayesian optimisation of the held-out log-likelihood, then fit."""
+    from sbnn.evaluation.tuning import tune_source
+    from sbnn.tables.labelled import file_source
+
+    protect(output, *data)
+    if modelling.kl_weight is not None:
+        raise InputError("tune chooses --kl-weight itself. To set it, use sbnn fit.")
+    model = modelling.estimator()
+    with file_source(data, columns.roles(), reading.file_options()) as source:
+        found = tune_source(source, model, trials, True, modelling.seed)
+    found.model.save(output)
+    facts, papers = describe(found.model), found.trials.iloc[0]
+    if as_json:
+        print_json(facts | {"kl_weight": found.kl_weight, "trials": found.trials.to_dict("records")})
+    else:
+        print_description(facts)
+        say()
+        print_table(["λ", "held-out LL"], found.trials.sort_values("kl_weight").to_numpy().tolist())
+        say(f"Best λ: {found.kl_weight:.3g}, with LL {found.trials['ll'].max():.3f}. The paper's {papers.kl_weight:g} has {papers.ll:.3f}.")
+    tell(f"Saved {output}.")

@@ -1,0 +1,117 @@
+"""Which candidates to try next."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sbnn.decisions import acquisition
+from sbnn.errors import InputError, check_count
+from sbnn.estimator import SBNNRegressor
+from sbnn.fitting.settings import seed_from
+from sbnn.model.model import Model
+from sbnn.numerics.chunks import by_chunks
+from sbnn.shapes import Cells, Mask, Positions, Vector
+from sbnn.tables.columns import UNSEEN
+from sbnn.tables.schema import Schema
+
+GOALS = ("max", "min", "learn")
+_SHORTLIST = 1000
+_MOST_IN_A_BATCH = 2000
+# Two values are one setting if they differ by less than this share of their column's range.
+_ROUNDING = 1e-3
+
+
+def suggest(
+    model: SBNNRegressor,
+    candidates: Any,
+    n: int = 1,
+    goal: str = "max",
+    pending: Any = None,
+    random_state: Any = 0,
+) -> Positions:
+    """Positions of the `n` distinct rows of `candidates` to try next, the best first.
+
+    `goal` is "max" or "min", for batch expected improvement, or "learn", for the rows that say
+    most about the candidates. `pending` rows are under way: they are allowed for, and not repeated.
+    """
+    if goal not in GOALS:
+        raise InputError(f"goal must be 'max', 'min' or 'learn', not {goal!r}.")
+    fitted, count = model._fitted, check_count("n", n)
+    rng = np.random.default_rng(seed_from(random_state))
+    if not len(candidates):
+        raise InputError(f"Asked for {count} suggestions, but there are 0 candidates.")
+    tables = [fitted.schema.select(rows) for rows in (candidates, pending) if rows is not None and len(rows)]
+    cells = np.vstack([fitted.schema.cells_of_typed(table) for table in tables])
+    offered = len(tables[0])
+    under_way = cells[offered:]
+    if count + len(under_way) > _MOST_IN_A_BATCH:
+        raise InputError(f"n and the pending rows come to {count + len(under_way):,}; the limit is {_MOST_IN_A_BATCH:,}.")
+    left = _open_candidates(_settings(fitted.schema, tables, cells), offered, fitted.schema)
+    if len(left) < count:
+        raise InputError(
+            f"Asked for {count} suggestions, but only {len(left)} of the {offered} candidates are "
+            "left once repeats and pending rows are set aside."
+        )
+
+    sign = {"max": 1, "min": -1, "learn": 0}[goal]
+    best = _best_so_far(fitted, sign)
+    shortlist = left[_shortlist(fitted, cells[left], max(_SHORTLIST, 2 * count), sign, best, rng)]
+    marginals, covariance = fitted.joint(np.vstack([under_way, cells[shortlist]]))
+    if goal == "learn":
+        picks = acquisition.most_informative(marginals, covariance, len(under_way), count)
+    else:
+        picks = acquisition.most_improving(marginals, covariance, len(under_way), count, sign, best, rng)
+    return shortlist[picks - len(under_way)]
+
+
+def chance_of_beating(model: SBNNRegressor, rows: Any, goal: str) -> Vector:
+    """The probability that an observation at each row beats the best one seen."""
+    summary, predictive = model._fitted.summary, model.predict_dist(rows)
+    if goal == "min":
+        return predictive.cdf(summary.least_seen) * (summary.least_seen > predictive.link.lower)
+    return 1 - predictive.cdf(summary.most_seen)
+
+
+def _best_so_far(model: Model, sign: int) -> float:
+    """The best latent mean at a row already tried. The best observation may owe much to luck."""
+    means = sign * model.predictive(model.novelty.reference).location
+    return float(means.max())
+
+
+def _shortlist(model: Model, cells: Cells, size: int, sign: int, best: float, rng: np.random.Generator) -> Positions:
+    """Half by each row's own merit, and half at random among the better rows, for variety."""
+    if len(cells) <= size:
+        return np.arange(len(cells))
+
+    def merit(rows: slice) -> Vector:
+        marginals = model.predictive(cells[rows])
+        return acquisition.log_improvement(marginals, sign, best) if sign else marginals.model_variance
+
+    order = np.argsort(-by_chunks(merit, len(cells), 16384), kind="stable")
+    others = order[size // 2 : max(size, len(order) // 10) if sign else None]
+    return np.r_[order[: size // 2], rng.choice(others, size - size // 2, replace=False)]
+
+
+def _settings(schema: Schema, tables: list[pd.DataFrame], cells: Cells) -> Cells:
+    """Cells in which levels that the model never saw are still told apart."""
+    settings = cells.astype(float)
+    for at, column in enumerate(schema.columns):
+        if column.kind == "category" and (unseen := cells[:, at] == UNSEEN).any():
+            texts = pd.concat([table[column.name].astype(str) for table in tables]).str.casefold()
+            settings[unseen, at] = -1 - pd.factorize(texts[unseen])[0]
+    return settings
+
+
+def _open_candidates(settings: Cells, offered: int, schema: Schema) -> Positions:
+    """The first of each distinct candidate, without any that is a pending row but for rounding."""
+    numeric = np.array([column.kind != "category" for column in schema.columns])
+    low, high = (np.nan_to_num(extreme.reduce(settings)) for extreme in (np.fmin, np.fmax))
+    scaled = np.where(numeric, (settings - low) / np.where(high > low, high - low, 1), settings)
+    scaled = np.nan_to_num(scaled, nan=-0.5)
+    open_rows: Mask = ~pd.DataFrame(scaled[:offered].round(7)).duplicated().to_numpy()
+    for row in scaled[offered:]:
+        gaps = abs(scaled[:offered] - row).max(axis=1)
+        # On a grid finer than the rounding, only the nearest setting is the pending one.
+        open_rows &= gaps > min(_ROUNDING, gaps.min() + 1e-6)
+    return np.flatnonzero(open_rows)

@@ -1,0 +1,33 @@
+"""What a sceptical colleague would try instead, each with Gaussian intervals of one width."""
+
+from collections.abc import Callable
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import cross_val_predict
+
+from sbnn.evaluation.splits import cross_validation
+from sbnn.predictive import Link, Predictive
+from sbnn.shapes import Features
+from sbnn.tables.source import Chunk
+
+BASELINES: dict[str, Callable[[int], RegressorMixin]] = {
+    "constant": lambda rows: DummyRegressor(),
+    "linear": lambda rows: RidgeCV(np.logspace(-4, 4, 17)),
+    "gradient boosting": lambda rows: HistGradientBoostingRegressor(
+        min_samples_leaf=int(np.clip(rows // 50, 2, 20)), random_state=0
+    ),
+}
+
+
+def predict_baseline(name: str, x: Features, train: Chunk, x_new: Features, bounds: Link) -> Predictive:
+    """The width comes from a cross-validation inside the training rows, so that it is fair."""
+    link = Link(float(train.y.min()), float(np.ptp(train.y)) or 1.0, lower=bounds.lower, upper=bounds.upper)
+    y, model = link.to_latent(train.y), BASELINES[name](len(train.y))
+    groups = train.groups if train.groups is not None and len(np.unique(train.groups)) > 2 else None
+    held_out = cross_val_predict(model, x, y, cv=cross_validation(len(y), 3, groups, 0))
+    variance, ones = max(np.mean((y - held_out) ** 2), 1e-18), np.ones((len(x_new), 1))
+    return Predictive(model.fit(x, y).predict(x_new), 0 * ones[:, 0], ones, 0 * ones, variance * ones, link)

@@ -1,0 +1,29 @@
+"""A data frame and the names of its columns' roles, as rows ready to fit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sbnn.errors import InputError, warn
+from sbnn.tables.frames import as_frame, as_vector, find_columns
+from sbnn.tables.source import Chunk, memory_source
+
+
+def labelled_rows(
+    data: Any, target: str, y_std: str | None, groups: str | None, ignore: Sequence[str]
+) -> tuple[Chunk, str]:
+    """The rows that have a target, and the target's name as the table spells it."""
+    frame = as_frame(data)
+    roles = [name for name in (target, y_std, groups) if name is not None]
+    if not all(isinstance(name, str) for name in roles):
+        raise InputError("target, y_std and groups are names of columns in the data frame.")
+    found = dict(zip(roles, find_columns(roles, frame.columns), strict=True))
+    y = as_vector(frame[found[target]], target, len(frame))
+    if dropped := int(np.isnan(y).sum()):
+        warn(f"Dropped {dropped:,} row{'s' * (dropped > 1)} without a value for {target!r}.")
+    frame = frame[~np.isnan(y)]
+    left_out = find_columns([ignore] if isinstance(ignore, str) else ignore, frame.columns)
+    errors, labels = (frame[found[name]] if name else None for name in (y_std, groups))
+    source = memory_source(frame.drop(columns=[*found.values(), *left_out]), y[~np.isnan(y)], errors, labels)
+    return source.whole(), found[target]

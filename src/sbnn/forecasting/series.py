@@ -1,0 +1,106 @@
+"""A series, and a prior of trend and seasons fitted to it."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from sbnn.forecasting.walks import Drift, Walk
+from sbnn.kernels import Constant, Linear, Matern, Periodic
+from sbnn.numerics.chunks import slices
+from sbnn.predictive import Link, Predictive
+from sbnn.priors.base import Observations
+from sbnn.priors.conditioning import choose_anchors, condition
+from sbnn.priors.evidence import Hyperprior, maximise_evidence
+from sbnn.priors.gaussian_process import GaussianProcess
+from sbnn.shapes import Positions, Vector
+from sbnn.tables.schema import Schema
+from sbnn.fitting.prior import T
+
+# Steps since the first row, as they passed and as the local clock showed them.
+Places = Float[np.ndarray, "rows 2"]
+AXES = ("elapsed", "clock")
+_EXACT_ROWS, _ANCHORS, _CONDITIONED_ROWS = 1500, 700, 30_000
+
+
+class Series(NamedTuple):
+    """In order of time."""
+
+    places: Places
+    y: Vector
+
+    @property
+    def time(self) -> Vector:
+        return self.places[:, 0]
+
+    def take(self, rows: Positions | slice) -> "Series":
+        return Series(self.places[rows], self.y[rows])
+
+    def thinned(self, count: int) -> "Series":
+        """The latest rows, which show short cycles, and ever fewer older ones, for long cycles."""
+        if len(self.y) <= count:
+            return self
+        age = np.arange(len(self.y))[::-1]
+        wait = np.random.default_rng(0).exponential(size=len(age)) * age * (age >= count // 2)
+        return self.take(np.sort(np.argsort(wait, kind="stable")[:count]))
+
+
+class Season(NamedTuple):
+    """`period` is in steps along one of `AXES`. Only a `known` period stays fixed in the fit."""
+
+    period: float
+    name: str = ""
+    axis: str = "elapsed"
+    known: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """`evidence` is for the values in the user's units, so that links can be compared."""
+
+    schema: Schema
+    link: Link
+    seasons: tuple[Season, ...]
+    process: GaussianProcess
+    belief: Hyperprior
+    evidence: float = -np.inf
+
+    @classmethod
+    def start(cls, series: Series, link: Link, seasons: tuple[Season, ...]) -> "Structure":
+        schema = Schema.learn(pd.DataFrame(series.places, columns=AXES), {}, "pandas", warp=False)
+        span = float(np.ptp(series.time))
+        line = Linear(columns=0)
+        kernel = Constant(amplitude=1.0) + Linear(amplitude=0.7, columns=0)
+        kernel += Walk(amplitude=0.2, columns=0) + Drift(amplitude=0.05, columns=0)
+        kernel += Matern(3.0, nu=T("FNU", 0.5), amplitude=0.2, columns=0)
+        if T("QUAD", 0): kernel += Linear(amplitude=0.05, columns=0) * line
+        for season in seasons:
+            cycle = Periodic(season.period, lengthscale=1.0, amplitude=0.5, columns=season.axis)
+            cycle.fitted = () if season.known else ("period",)
+            kernel += cycle * Matern(max(30 * season.period, 2 * span), nu=T("SNU", 0.5), columns=0)
+        process = GaussianProcess.bind(kernel, schema, schema.features(series.places), series.y)
+        process = replace(process, noise_variance=0.02)
+        return cls(schema, link, seasons, process, Hyperprior(process, least_noise=1e-7))
+
+    def fitted(self, series: Series, evaluations: int) -> "Structure":
+        process, evidence = maximise_evidence(self.process, self.belief, self._latent(series), evaluations)
+        periods = [f.kernel.period for f in process.factors if isinstance(f.kernel, Periodic)]
+        seasons = tuple(s._replace(period=p) for s, p in zip(self.seasons, periods, strict=True))
+        evidence -= float(np.log(self.link.slope(series.y)).sum())
+        return replace(self, seasons=seasons, process=process, evidence=evidence)
+
+    def predict(self, history: Series, places: Places) -> Predictive:
+        """Old rows inform trend and seasons through anchors; recent rows are anchors themselves."""
+        data = self._latent(history.thinned(_CONDITIONED_ROWS))
+        candidates = history.thinned(_ANCHORS) if len(history.y) > _EXACT_ROWS else history
+        anchors = choose_anchors(self.process, self.schema.features(candidates.places), _EXACT_ROWS)
+        conditioned, _ = condition(self.process, data, anchors, np.zeros(0, int))
+        x = self.schema.features(places)
+        mean, variance = np.hstack([conditioned.moments(x[rows]) for rows in slices(len(x))])
+        ones = np.ones((len(x), 1))
+        return Predictive(mean, variance, ones, 0 * ones, self.process.noise_variance * ones, self.link)
+
+    def _latent(self, series: Series) -> Observations:
+        return Observations(self.schema.features(series.places), self.link.to_latent(series.y), 0 * series.y)

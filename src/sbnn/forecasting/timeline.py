@@ -1,0 +1,145 @@
+"""The time axis of a series: its step, where each row lies on it, and the times to come."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from sbnn.errors import InputError
+from sbnn.shapes import Vector
+
+_DAY = pd.Timedelta(days=1)
+_YEAR_DAYS = 365.25
+_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """`place` counts steps from the first row, and `after(n)` gives the next `n` times.
+
+    `size` is a step in seconds, or in the column's units. `cycles` are the calendar's, in steps.
+    `clock` places times by the local clock, which differs across daylight saving.
+    """
+
+    step: str
+    size: float
+    place: Callable[[pd.Index], Vector]
+    after: Callable[[int], pd.Index]
+    cycles: dict[str, float] = field(default_factory=dict)
+    clock: Callable[[pd.Index], Vector] | None = None
+
+
+def find_timeline(times: pd.Index) -> Timeline:
+    """From sorted, distinct times."""
+    if not isinstance(times, pd.DatetimeIndex):
+        return _numbers(times)
+    local = times.tz_localize(None)
+    gap = _usual_gap(local.asi8) * pd.Timedelta(1, local.unit)
+    if gap >= 27 * _DAY and (monthly := _months(times, local, gap)):
+        return monthly
+    if gap >= _DAY and gap % _DAY == pd.Timedelta(0):
+        return _days(times, local, gap.days)
+    return _durations(times, local, _usual_gap(times.asi8) * pd.Timedelta(1, times.unit))
+
+
+def _usual_gap(values: np.ndarray) -> float:
+    """The smallest common gap of a grid with holes in it; of an irregular axis, the median."""
+    gaps = np.diff(values).astype(float)
+    least = np.quantile(gaps[gaps > 0], 0.1, method="lower")
+    on_grid = np.mean(abs(gaps / least - np.rint(gaps / least)) < 1e-3) > 0.9
+    return float(least if on_grid else np.quantile(gaps, 0.5, method="lower"))
+
+
+def _numbers(times: pd.Index) -> Timeline:
+    values = times.to_numpy(float)
+    size = float(f"{_usual_gap(values):.9g}")
+    whole = bool(np.all(values == np.rint(values)))
+
+    def after(count: int) -> pd.Index:
+        coming = values[-1] + size * np.arange(1, count + 1)
+        return pd.Index(coming.astype(np.int64) if whole else [float(f"{v:.15g}") for v in coming])
+
+    return Timeline(f"{size:.9g}", size, lambda t: (t.to_numpy(float) - values[0]) / size, after)
+
+
+def _months(times: pd.DatetimeIndex, local: pd.DatetimeIndex, gap: pd.Timedelta) -> Timeline | None:
+    count = round(gap / _DAY / (_YEAR_DAYS / 12))
+    days = local.normalize()
+    anchors = {
+        "start": pd.offsets.MonthBegin,
+        "end": pd.offsets.MonthEnd,
+        "first weekday": pd.offsets.BMonthBegin,
+        "last weekday": pd.offsets.BMonthEnd,
+    }
+    anchor = next((name for name, kind in anchors.items() if all(map(kind().is_on_offset, days))), "")
+    if not anchor and np.ptp(local.day) > 4:
+        return None
+
+    def after(steps: int) -> pd.Index:
+        day = {} if anchor else {"day": int(local.day.max() if local.day.min() >= 28 else local[-1].day)}
+        move = anchors[anchor] if anchor else lambda months: pd.DateOffset(months=months, **day)
+        return _in_zone(pd.DatetimeIndex([local[-1] + move(count * k) for k in range(1, steps + 1)]), times)
+
+    def place(t: pd.Index) -> Vector:
+        return np.asarray(12 * (t.year - local[0].year) + t.month - local[0].month, float) / count
+
+    name = {1: "month", 3: "quarter", 12: "year"}.get(count, f"{count} months")
+    size = count * _YEAR_DAYS / 12 * _DAY.total_seconds()
+    return Timeline(f"{name} {anchor}".strip(), size, place, after, {"yearly": 12 / count})
+
+
+def _days(times: pd.DatetimeIndex, local: pd.DatetimeIndex, count: int) -> Timeline:
+    open_days = _open_days(local) if count == 1 else np.ones(7, bool)
+    first, last = (np.datetime64(local[at], "D") for at in (0, -1))
+
+    def place(t: pd.Index) -> Vector:
+        days = t.tz_localize(None).to_numpy().astype("datetime64[D]")
+        return np.busday_count(first, days, weekmask=open_days) / count
+
+    def after(steps: int) -> pd.Index:
+        days = np.busday_offset(last, count * np.arange(1, steps + 1), weekmask=open_days)
+        return _in_zone(pd.DatetimeIndex(days) + (local[-1] - local[-1].normalize()), times)
+
+    week = open_days.sum() / count
+    name = {1: "day", 7: "week"}.get(count, f"{count} days")
+    name = "weekday" if open_days.tolist() == [True] * 5 + [False] * 2 else name + _skipping(open_days)
+    cycles = {"weekly": week, "yearly": week * _YEAR_DAYS / 7}
+    return Timeline(name, 7 * _DAY.total_seconds() / week, place, after, cycles)
+
+
+def _durations(times: pd.DatetimeIndex, local: pd.DatetimeIndex, gap: pd.Timedelta) -> Timeline:
+    open_days = _open_days(local) if gap < _DAY else np.ones(7, bool)
+
+    def after(steps: int) -> pd.Index:
+        spare = 0 if open_days.all() else 7 * steps + int(min(7 * _DAY / gap, 1e6))
+        coming = pd.date_range(times[-1] + gap, periods=steps + spare, freq=pd.tseries.frequencies.to_offset(gap))
+        return coming[open_days[coming.dayofweek]][:steps]
+
+    def clock(t: pd.Index) -> Vector:
+        return np.asarray((t.tz_localize(None) - local[0]) / gap)
+
+    seconds = gap.total_seconds()
+    unit, size = next(((u, s) for u, s in (("hour", 3600), ("minute", 60)) if seconds % s == 0), ("second", 1))
+    name = unit if seconds == size else f"{seconds / size:g} {unit}s"
+    cycles = {"daily": _DAY / gap, "weekly": 7 * _DAY / gap, "yearly": _YEAR_DAYS * _DAY / gap}
+    return Timeline(name + _skipping(open_days), seconds, lambda t: np.asarray((t - times[0]) / gap), after, cycles, clock)
+
+
+def _open_days(local: pd.DatetimeIndex) -> np.ndarray:
+    """A day of the week is closed if it never occurs, though the other days nearly always do."""
+    days = local.normalize().unique()
+    seen = np.isin(np.arange(7), days.dayofweek)
+    weeks = (days[-1] - days[0]).days / 7
+    return seen if weeks >= 1.5 and len(days) >= 0.7 * weeks * seen.sum() else np.ones(7, bool)
+
+
+def _skipping(open_days: np.ndarray) -> str:
+    closed = [name for name, is_open in zip(_WEEKDAYS, open_days, strict=True) if not is_open]
+    return f", skipping {' and '.join(closed)}" if closed else ""
+
+
+def _in_zone(local: pd.DatetimeIndex, like: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    if local.year.max() > 9999:
+        raise InputError("The horizon runs past the year 9999.")
+    return local.tz_localize(like.tz, ambiguous=np.ones(len(local), bool), nonexistent="shift_forward")

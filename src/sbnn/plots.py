@@ -1,0 +1,152 @@
+"""Pictures of a prior, a fitted model and a forecast. Each returns Matplotlib axes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sbnn.errors import InputError, check_count
+from sbnn.estimator import SBNNRegressor
+from sbnn.files import atomic_path, check_writable
+from sbnn.forecasting.history import read_history
+from sbnn.kernels.base import Expression
+from sbnn.predictive import Link
+from sbnn.priors.gaussian_process import GaussianProcess
+from sbnn.priors.simulator import SimulatedProcess, Simulator
+from sbnn.shapes import Cells, Vector
+from sbnn.tables.columns import CategoryColumn
+from sbnn.tables.schema import Schema
+from sbnn.tables.source import memory_source
+
+__all__ = ["plot_effect", "plot_forecast", "plot_prior"]
+
+INK, ACCENT, MUTED = "#1f5fa8", "#c8551b", "#555555"
+_MOST_LEVELS = 12
+
+
+def plot_prior(
+    prior: Expression | Simulator,
+    X: Any,
+    column: str | int = 0,
+    n_samples: int = 5,
+    random_state: int = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """Functions drawn from `prior` before any fit, across the range that `column` has in `X`."""
+    source, count = memory_source(X, np.zeros(len(X))), check_count("n_samples", n_samples)
+    schema = Schema.learn(source.whole().table, source.spellings, source.form, warp=False)
+    position = schema.position(column)
+    cells, along = _sweep(schema, position, margin=0.0, points=400)
+    x = schema.features(cells)
+    if isinstance(prior, Simulator):
+        draws = SimulatedProcess(prior, schema, Link(), random_state).samples(x, count)
+    else:
+        # With no data to find a period in, a wave of four cycles stands in.
+        wave = np.sin(np.linspace(0, 8 * np.pi, len(x)))
+        values, vectors = np.linalg.eigh(GaussianProcess.bind(prior, schema, x, wave).covariance(x, x))
+        normal = np.random.default_rng(random_state).standard_normal((len(x), count))
+        draws = vectors * np.sqrt(values.clip(0)) @ normal
+    ax = new_axes(ax)
+    ax.plot(along, draws, linewidth=1.3)
+    return label(ax, schema.columns[position].name, "draws from the prior")
+
+
+def plot_effect(
+    model: SBNNRegressor,
+    column: str | int = 0,
+    coverage: float = 0.9,
+    margin: float = 0.1,
+    ax: Axes | None = None,
+) -> Axes:
+    """The prediction and its band along `column`, with the other columns at typical values.
+
+    A number or a date is followed past the training rows by `margin` of their range.
+    """
+    fitted, ax = model._fitted, new_axes(ax)
+    position = fitted.schema.position(column)
+    cells, along = _sweep(fitted.schema, position, margin, points=200)
+    predictive = fitted.predictive(cells)
+    mean, (lower, upper) = predictive.mean(), fitted.interval(predictive, coverage).T
+    if fitted.schema.columns[position].kind == "category":
+        places = np.arange(len(cells))
+        ax.vlines(places, lower, upper, color=INK, alpha=0.35, linewidth=6)
+        ax.plot(places, mean, "o", color=INK)
+        ax.set_xticks(places, [text[:16] for text in along], rotation=40, ha="right", parse_math=False)
+    else:
+        band(ax, along, mean, lower, upper, coverage)
+        seen = fitted.schema.columns[position].values(fitted.novelty.reference[:300, position])
+        ax.plot(seen, np.zeros(len(seen)), "|", color=MUTED, alpha=0.4, transform=ax.get_xaxis_transform())
+    return label(ax, fitted.schema.columns[position].name, fitted.summary.target)
+
+
+def plot_forecast(forecast: pd.DataFrame, data: Any, ax: Axes | None = None) -> Axes:
+    """What `sbnn.forecast` returned, after the end of the history in `data`."""
+    time, target = forecast.columns[0], forecast.columns[1].removesuffix("_mean")
+    history, ax = read_history(data, time, target)[0], new_axes(ax, (9, 4))
+    shown = history.iloc[-max(5 * len(forecast), 400) :]
+    ax.plot(shown.index, shown, color=MUTED, linewidth=1, label="history")
+    mean, lower, upper = (forecast[f"{target}_{name}"].to_numpy() for name in ("mean", "lower", "upper"))
+    band(ax, forecast[time], mean, lower, upper, forecast.attrs["coverage"])
+    ax.legend(frameon=False)
+    return label(ax, time, target)
+
+
+def new_axes(ax: Axes | None = None, size: tuple[float, float] = (7, 4)) -> Axes:
+    """On a figure of its own, which needs no screen and leaves pyplot's state alone."""
+    ax = ax or Figure(size, layout="constrained").subplots()
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def check_picture(path: Path) -> None:
+    if check_writable(path).suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
+        raise InputError(f"Cannot draw to {path}: name a .png, .svg, .pdf or .jpg file.")
+
+
+def save_picture(ax: Axes, path: Path) -> None:
+    with atomic_path(path) as scratch:
+        ax.figure.savefig(scratch, dpi=130)  # type: ignore[union-attr]
+
+
+def band(ax: Axes, along: Any, mean: Vector, lower: Vector, upper: Vector, coverage: float) -> None:
+    ax.fill_between(along, lower, upper, color=INK, alpha=0.2, linewidth=0, label=f"{100 * coverage:g}% interval")
+    ax.plot(along, mean, color=INK, label="prediction")
+
+
+def label(ax: Axes, x: str, y: str) -> Axes:
+    """Users' names stay text: a dollar sign starts no formula."""
+    ax.set_xlabel(x[:60], parse_math=False)
+    ax.set_ylabel(y[:60], parse_math=False)
+    return ax
+
+
+def predicted_against_observed(ax: Axes, y: Vector, mean: Vector, lower: Vector, upper: Vector, target: str) -> Axes:
+    inside = (lower <= y) & (y <= upper)
+    for rows, colour, name in ((inside, INK, "inside"), (~inside, ACCENT, "outside")):
+        ax.vlines(y[rows], lower[rows], upper[rows], color=colour, alpha=0.2, linewidth=1)
+        ax.plot(y[rows], mean[rows], ".", color=colour, label=f"{name} its 90% interval")
+    ax.axline((y[0], y[0]), slope=1, color=MUTED, linewidth=1)
+    ax.legend(frameon=False)
+    return label(ax, f"observed {target}", f"predicted {target}")
+
+
+def _sweep(schema: Schema, position: int, margin: float, points: int) -> tuple[Cells, pd.Series]:
+    """Typical rows that differ in one column, and that column in the user's units."""
+    column = schema.columns[position]
+    if isinstance(column, CategoryColumn):
+        values = np.union1d(column.typical, np.arange(min(len(column.levels), _MOST_LEVELS - 4)))
+        values = np.arange(len(column.levels)) if len(column.levels) <= _MOST_LEVELS else values
+    elif column.low == column.high:
+        raise InputError(f"Column {column.name!r} has one value, so there is nothing to plot along.")
+    else:
+        reach = margin * (column.high - column.low)
+        values = np.linspace(column.low - reach, column.high + reach, points)
+    typical = [
+        pd.Series(c.typical).mode()[0] if c.kind == "category" else np.median(c.typical) for c in schema.columns
+    ]
+    cells = np.tile(np.array(typical, float), (len(values), 1))
+    cells[:, position] = values
+    return cells, column.values(cells[:, position])

@@ -1,0 +1,78 @@
+"""A table whose columns have roles: the target, its known error, groups, and the inputs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sbnn.errors import InputError, warn
+from sbnn.tables.columns import number_cells
+from sbnn.tables.reading import FileOptions, Table, explained, open_table
+from sbnn.tables.source import Chunk, Source, group_keys, known_errors
+from sbnn.tables.spelling import Spelling
+
+
+@dataclass(frozen=True)
+class Roles:
+    target: str
+    y_std: str | None = None
+    groups: str | None = None
+    ignore: tuple[str, ...] = ()
+
+
+@contextmanager
+def file_source(paths: Sequence[Path], roles: Roles, options: FileOptions) -> Iterator[Source]:
+    """The rows of files that share their columns. The first file decides each column's kind."""
+    with ExitStack() as stack:
+        tables = [stack.enter_context(open_table(path, [roles.target], options)) for path in paths]
+        target, y_std, groups = (name and tables[0].find([name])[0] for name in (roles.target, roles.y_std, roles.groups))
+        assert target is not None
+        special = [name for name in (target, y_std, groups) if name]
+        if len(set(special)) < len(special):
+            raise InputError("The target, --y-std and --groups must be different columns.")
+        left_out = {*special, *tables[0].find(_split_lists(roles.ignore, tables[0].names))}
+        inputs = [name for name in tables[0].names if name not in left_out]
+        kinds = {name: Spelling("label" if name == groups else "number") for name in special}
+        spellings = tables[0].spellings(inputs + special, kinds)
+
+        def chunks() -> Iterator[Chunk]:
+            for table in tables:
+                for frame in with_target(table, inputs + special, kinds | spellings, target):
+                    with explained(table.path):
+                        errors = known_errors(frame[y_std], y_std, len(frame)) if y_std else np.zeros(len(frame))
+                        keys = group_keys(frame[groups], len(frame)) if groups else None
+                        chunk = Chunk(frame[inputs], number_cells(frame[target]), errors, keys)
+                    yield chunk
+
+        yield Source(chunks, spellings, "pandas", target)
+
+
+def renamed_frames(table: Table, columns: Sequence[str], known: Mapping[str, Spelling]) -> Iterator[pd.DataFrame]:
+    """`columns`, under those very names, however the file spells them."""
+    found = table.find(columns)
+    expected = {there: known[name] for name, there in zip(columns, found, strict=True) if name in known}
+    for frame in table.frames(found, table.spellings(found, expected)):
+        yield frame.set_axis(columns, axis=1)
+
+
+def with_target(
+    table: Table, columns: Sequence[str], known: Mapping[str, Spelling], target: str
+) -> Iterator[pd.DataFrame]:
+    """The same, without the rows that have no target."""
+    dropped = kept = 0
+    for frame in renamed_frames(table, columns, known):
+        labelled = frame[frame[target].notna()]
+        dropped, kept = dropped + len(frame) - len(labelled), kept + len(labelled)
+        yield labelled
+    if not kept:
+        raise InputError(f"{table.path}: there are no rows with a value for {target!r}.")
+    if dropped:
+        warn(f"Dropped {dropped:,} row{'s' * (dropped > 1)} of {table.path} without a value for {target!r}.")
+
+
+def _split_lists(given: Sequence[str], names: Sequence[str]) -> list[str]:
+    """`a,b` means two columns, unless one has that very name."""
+    return [part.strip() for text in given for part in ([text] if text in names else text.split(","))]

@@ -1,0 +1,152 @@
+"""A user's file as typed columns, with whatever goes wrong said in the user's terms."""
+
+import tempfile
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+
+from sbnn.errors import InputError, warn
+from sbnn.tables import formats
+from sbnn.tables.frames import find_columns, read_texts
+from sbnn.tables.spelling import AmbiguousDatesError, Conventions, Spelling, infer_spellings, is_text
+
+_INSPECTED_CELLS = 200_000
+_SUMMARIES = r"(?i)\s*(?:grand |sub-?)?(?:totals?|sum|average|mean):?\s*"
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What a file cannot say of itself. `text` names columns to read as categories."""
+
+    sheet: str | None = None
+    encoding: str = "utf-8-sig"
+    decimal: str | None = None
+    dates: str | None = None
+    missing: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    raw: formats.RawTable
+    options: FileOptions
+
+    @property
+    def names(self) -> list[str]:
+        return self.raw.names
+
+    def find(self, wanted: Sequence[str]) -> list[str]:
+        with explained(self.path):
+            return find_columns(wanted, self.names)
+
+    def spellings(self, columns: Sequence[str], known: Mapping[str, Spelling]) -> dict[str, Spelling]:
+        """From the first rows; a column that those leave open is looked at in full."""
+        options = self.options
+        conventions = Conventions(options.decimal, options.dates, options.missing, strict=True)
+        labels = dict.fromkeys(self.find(options.text), Spelling("label"))
+        known = {**known, **labels}
+        with explained(self.path):
+            head = next(self._chunks(columns), None)
+            if head is None:
+                raise InputError("It has a header, but no rows.")
+            head = head.iloc[: 100 + _INSPECTED_CELLS // len(columns)]
+            open_columns = [n for n, c in head.items() if is_text(c) and not c.fillna("").str.strip().any()]
+            try:
+                found = infer_spellings(head, conventions, known)
+            except AmbiguousDatesError:
+                found, open_columns = {}, list(columns)
+            if open_columns:
+                found |= infer_spellings(self._distinct(open_columns), conventions, known)
+        return found | {name: labels[name] for name in labels if name in columns}
+
+    def frames(self, columns: Sequence[str], spellings: Mapping[str, Spelling]) -> Iterator[pd.DataFrame]:
+        with explained(self.path):
+            for chunk in self._chunks(columns):
+                yield read_texts(chunk, spellings)
+
+    def whole(self, columns: Sequence[str], known: Mapping[str, Spelling]) -> pd.DataFrame:
+        return pd.concat(self.frames(columns, self.spellings(columns, known)))
+
+    def verbatim(self) -> Iterator[pd.DataFrame]:
+        """Every column as the text that it is, in the same chunks as `frames`."""
+        with explained(self.path):
+            yield from self.raw.chunks(True)
+
+    def _chunks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        return (chunk[list(columns)] for chunk in self.raw.chunks(False))
+
+    def _distinct(self, columns: Sequence[str]) -> pd.DataFrame:
+        """A spread of each column's cells from the whole file, of bounded size."""
+        kept = pd.DataFrame()
+        for chunk in self._chunks(columns):
+            kept = pd.concat([kept, chunk]).drop_duplicates()
+            kept = kept.iloc[:: 1 + kept.size // _INSPECTED_CELLS]
+        return kept
+
+
+@contextmanager
+def open_table(path: Path, expected: Collection[str], options: FileOptions) -> Iterator[Table]:
+    """`expected` are names that the header should hold. `path` is a local file, as it is spelled."""
+    if not path.is_file():
+        raise InputError(f"{path} is a folder, not a file." if path.is_dir() else f"The file {path} does not exist.")
+    with tempfile.TemporaryDirectory(prefix="sbnn-") as folder:
+        with explained(path):
+            if path.suffix.lower() in formats.PARQUET:
+                raw = formats.open_parquet(path, Path(folder))
+            elif path.suffix.lower() in formats.SPREADSHEETS:
+                raw = _without_trimmings(formats.open_spreadsheet(path, expected, options.sheet))
+            else:
+                raw = _without_trimmings(formats.open_text(path, Path(folder), expected, options.encoding))
+        yield Table(path, raw, options)
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from error
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is not text in the expected encoding ({error}). Name its encoding, as in "
+            "--encoding cp1252 or --encoding utf-16."
+        ) from error
+    except duckdb.Error as error:
+        cause = " ".join(str(error).split("Possible")[0].split())[:400]
+        raise InputError(f"{path} cannot be read as a table. {cause}") from error
+
+
+def _without_trimmings(raw: formats.RawTable) -> formats.RawTable:
+    """Without a row of units under the header, or a row of totals at the end."""
+
+    def chunks(as_text: bool) -> Iterator[pd.DataFrame]:
+        source = raw.chunks(as_text)
+        if (held := next(source, None)) is None:
+            return
+        if _is_units_row(held):
+            warn(f"Row {held.index[0]} has words above every column of numbers, like units, and is left out.")
+            held = held.iloc[1:]
+        for chunk in source:
+            yield held
+            held = chunk
+        summaries = held.iloc[-20:, 0].str.fullmatch(_SUMMARIES)
+        if len(held) > 2 and summaries.iloc[-1] and summaries.sum() == 1:
+            warn(f"Row {held.index[-1]} starts with {held.iat[-1, 0]!r}, like a summary, and is left out.")
+            held = held.iloc[:-1]
+        yield held
+
+    return raw._replace(chunks=chunks)
+
+
+def _is_units_row(chunk: pd.DataFrame) -> bool:
+    """Judged by two or more columns of numbers, none of which starts with a number or a gap."""
+    top = chunk.iloc[:20].astype(object)
+    digits = top.map(lambda cell: cell.strip().lstrip("+-.,$€£(")[:1].isdigit())
+    numeric = digits.iloc[1:].mean() > 0.8
+    words = Spelling("text").read(top.iloc[0][numeric].rename("")).dropna()
+    return bool(words.nunique() > 1 or words.str.match(r"[\[(]").any()) and not digits.iloc[0].any()
