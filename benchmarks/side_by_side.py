@@ -8,17 +8,17 @@ Each fit is kept in `results/`, so a run resumes. `benchmarks.tables` prints the
 import importlib
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 import pandas as pd
 
 from benchmarks import real_tables
+from benchmarks.records import RESULTS
 from sbnn.evaluation import uci
 from sbnn.evaluation.runs import Method, run_split
 from sbnn.evaluation.splits import SHIFTS
 from sbnn.shapes import Vector
 
-RESULTS = Path("results")
+
 PEERS = ("cat_boost", "ng_boost", "deep_ensemble", "gaussian_process")
 SMALL_SPLITS = ("0", "1", "2", "3", "4")
 REAL_SPLITS = ("0", "1", "2")

@@ -26,6 +26,11 @@ _CALIBRATION_ROWS = 12_000
 # Out of fold a team is one member, which is worse than the whole team that will predict.
 _TEAM_BONUS = 1.3
 _LEAST_SHARE = 0.02
+# A prior that the user states is believed away from the data. The default's length scales are
+# untested there, so its doubt counts up to double, and the networks' dissent is heard further out.
+_CAUTION = 2.0
+# In ranges of a column.
+_STATED_FADE, _DEFAULT_FADE = 0.25, 1.0
 
 
 def cross_fitted_posterior(
@@ -45,18 +50,22 @@ def cross_fitted_posterior(
         blend, opinion = replace(blend, conditioned=None), networks_alone(outputs)
     gaps = gap_factors(guess_unknown_cells(ground.schema, blend, ground.cells[rows])[0])
     if T("SHOW", 0):
-        print("oof", np.std(y - prior_mean).round(4), [np.std(y - q.mean[0]).round(4) for q in outputs], np.std(y - opinion.mean).round(4), "shares", shares.round(2), "optimism", round(ground.prior.optimism, 3), "anchors", len(ground.conditioned.anchors))
+        print("oof", np.std(y - prior_mean).round(4), [np.std(y - q.mean[0]).round(4) for q in outputs], np.std(y - opinion.mean).round(4), "shares", shares.round(2), "optimism", round(ground.optimism, 3), "anchors", len(ground.conditioned.anchors))
 
-    miss = (y - opinion.mean) * np.sqrt(ground.prior.optimism ** T("OPT", 1.0))
-    held = Residuals(miss, opinion.mean, opinion.log_sigma, opinion.doubt, squared_norms(gaps), known, side)
+    miss = (y - opinion.mean) * np.sqrt(ground.optimism)
+    independent = _independent_rows(miss, ground.keys[rows])
+    # A variance judged from few residuals is itself uncertain, and that widens an interval.
+    judged = miss * np.sqrt(1 + 3 / independent)
+    held = Residuals(judged, opinion.mean, opinion.log_sigma, opinion.doubt, squared_norms(gaps), known, side)
     step = target.rounding_step(ground.y, ground.link, float(np.std(miss)))
-    calibration = fit_calibration(held, likelihood, ground.prior.noise_variance, step)
+    calibration = fit_calibration(held, likelihood, ground.prior.noise_variance, step, independent)
+    calibration = calibration if ground.stated else replace(calibration, caution=_CAUTION)
     posterior = Posterior(ground.schema, blend, calibration)
 
     belief = posterior.believe(ground.data.features[:0], opinion, gaps * np.sqrt(calibration.gap_trust))
     weights, offsets, variances = (part.T for part in belief.noise)
     variances = variances + (known - np.median(known))[:, None]
-    predictive = Predictive(belief.mean, belief.variance, weights, offsets, variances, ground.link, calibration.spread)
+    predictive = Predictive(y - miss, belief.variance, weights, offsets, variances, ground.link, calibration.spread)
     some = slice(None, None, 1 + len(rows) // 4000)
     return posterior, score(predictive[some], ground.y[rows][some])
 
@@ -67,8 +76,14 @@ def paper_posterior(ground: Groundwork, ensembles: list[Ensemble]) -> Posterior:
     opinion = blend(ground.data.features[:2])
     cues = Cues.learn(opinion.mean, opinion.log_sigma, opinion.doubt)
     sigma, known = float(np.exp(opinion.log_sigma[0])), float(np.median(ground.data.known_variance))
-    calibration = Calibration("gaussian", cues, 0 * gaussian.family(0).base, sigma, known, Spread())
+    calibration = Calibration("gaussian", cues, 0 * gaussian.forms(0)[0].base, sigma, known, Spread())
     return Posterior(ground.schema, blend, calibration)
+
+
+def _independent_rows(miss: Vector, keys: np.ndarray) -> float:
+    """What the rows are worth, given how alike the residuals within a group are."""
+    sums = np.bincount(np.unique(keys, return_inverse=True)[1], miss)
+    return len(miss) / max(float(sums @ sums / (miss @ miss + 1e-300)), 1.0)
 
 
 def _out_of_fold(ground: Groundwork, ensemble: Ensemble, by_member: list[Positions]) -> Functions:
@@ -93,5 +108,6 @@ def _shares(ground: Groundwork, rows: Positions, outputs: list[Functions]) -> tu
 
 def _blend(ground: Groundwork, ensembles: list[Ensemble], shares: Vector, sigma_shares: Vector) -> Blend:
     low, high = ground.region.box(0.0)
-    rate = ground.region.continuous * np.sqrt(ground.prior.relevance) / (T("FADE", 0.25) * np.maximum(high - low, 1e-3))
+    fade = _STATED_FADE if ground.stated else _DEFAULT_FADE
+    rate = ground.region.continuous * np.sqrt(ground.prior.relevance) / (fade * np.maximum(high - low, 1e-3))
     return Blend(ground.conditioned, tuple(ensembles), shares, sigma_shares, low, high, rate)

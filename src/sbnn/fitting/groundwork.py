@@ -47,10 +47,13 @@ class Groundwork:
     y: Vector
     data: Observations
     side: Vector
+    keys: np.ndarray
     fold: Positions
     fair: Mask
     region: Region
     prior: Process
+    stated: bool
+    optimism: float
     conditioned: Conditioned
     held_out: HeldOut
 
@@ -77,10 +80,10 @@ def lay_groundwork(
     if len(folds.keys) < 2:
         raise InputError("groups must name at least 2 groups, so that one can be held out.")
     cells = schema.cells_of_typed(rows.table)
-    measured = Measured(schema.features(cells), rows.y, rows.y_std)
+    measured = Measured(schema.features(cells), rows.y, rows.y_std, keys)
     link = target.linear_link(rows.y, *settings.bounds)
     stated = settings.prior is not None or not recipe.folds
-    prior, link = fit_prior(settings.prior or recipe.kernel, stated, schema, measured, link, settings.seed)
+    prior, link, optimism = fit_prior(settings.prior or recipe.kernel, stated, schema, measured, link, settings.seed)
 
     data, side, fold = measured.latent(link), target.censored_side(rows.y, link), folds(keys)
     region = Region(data.features, schema.features(query), schema.roles == "value")
@@ -96,5 +99,5 @@ def lay_groundwork(
         by_fold=rows.groups is not None,
     )
     return Groundwork(
-        schema, link, plausible, folds, cells, rows.y, data, side, fold, fair, region, prior, conditioned, held_out
+        schema, link, plausible, folds, cells, rows.y, data, side, keys, fold, fair, region, prior, stated, optimism, conditioned, held_out
     )

@@ -17,21 +17,25 @@ from sbnn.priors.simulator import SimulatedProcess, Simulator
 from sbnn.shapes import Features, Vector
 from sbnn.tables.schema import Schema
 
-_PILOT_ROWS, _EVIDENCE_ROWS = 300, 800
+_PILOT_ROWS, _EVIDENCE_ROWS, _MANY_ROWS = 300, 800, 10_000
 Process = GaussianProcess | SimulatedProcess
 import os
 T = lambda name, default: type(default)(os.environ.get(name, default))
 
 
 class Measured(NamedTuple):
-    """Rows in random order, with the target and its known error in the user's units."""
+    """Rows in random order, with the target and its known error in the user's units.
+
+    Rows with the same one of `keys` are held out together.
+    """
 
     features: Features
     y: Vector
     y_std: Vector
+    keys: np.ndarray
 
     def latent(self, link: Link, rows: int | None = None) -> Observations:
-        x, y, y_std = (part[:rows] for part in self)
+        x, y, y_std = (part[:rows] for part in self[:3])
         return Observations(x, link.to_latent(y), (y_std / link.slope(y)) ** 2)
 
 
@@ -40,26 +44,36 @@ def default_kernel() -> Expression:
     return Matern(nu=T("NU", 2.5)) + Linear(amplitude=0.3)
 
 
+class FittedPrior(NamedTuple):
+    """`optimism` is the factor by which fitting it to all rows has shrunk held-out squared errors."""
+
+    process: Process
+    link: Link
+    optimism: float = 1.0
+
+
 def fit_prior(
     prior: Expression | Simulator, stated: bool, schema: Schema, rows: Measured, link: Link, seed: int
-) -> tuple[Process, Link]:
+) -> FittedPrior:
     """A `stated` prior is about the target in the user's units, so its link stays linear."""
     if isinstance(prior, Simulator):
         process = SimulatedProcess(prior, schema, link, seed)
-        return process.fitted(rows.latent(link, _EVIDENCE_ROWS)), link
+        return FittedPrior(process.fitted(rows.latent(link, _EVIDENCE_ROWS)), link)
 
-    everything, unit = rows.latent(link), link.unit * link.scale if stated else 1.0
-    start = GaussianProcess.bind(prior, schema, everything.features, everything.y, unit, not stated)
-    belief, pilot = Hyperprior(start), rows.latent(link, _PILOT_ROWS)
+    unit = link.unit * link.scale if stated else 1.0
+    start = GaussianProcess.bind(prior, schema, rows.features, link.to_latent(rows.y), unit, not stated)
+    # A handful of rows can be explained exactly in many ways, none of them to be believed.
+    belief, pilot = Hyperprior(start, firmness=1 + 150 / len(rows.y) ** 2), rows.latent(link, _PILOT_ROWS)
     fitted, evidence = maximise_evidence(best_start(belief, pilot), belief, pilot, 50)
     if not stated and T("LOG", 1) and (candidates := target.logarithmic_links(rows.y, link)):
         fitted, link = _consider_logarithm(fitted, evidence, belief, rows, link, candidates)
-    data = rows.latent(link, T("EROWS", _EVIDENCE_ROWS))
-    x, y = pilot.features, rows.y[:_PILOT_ROWS]
-    error = _trial(np.linalg.eigh(fitted.covariance(x, x)), y, link)[1] / link.slope(np.median(y))
+
+    data, y = rows.latent(link, T("EROWS", _EVIDENCE_ROWS)), rows.y[:_PILOT_ROWS]
+    error = _trial(_spectrum(fitted, pilot.features), y, link)[1] / link.slope(np.median(y))
     # Rounding is noise. Without it as a floor, repeated rows would drive the noise to zero.
-    belief = Hyperprior(start, max(LEAST_NOISE, target.rounding_step(rows.y, link, error) ** 2 / 12))
-    if len(rows.y) > _PILOT_ROWS or fitted.noise_variance < belief.least_noise:
+    least_noise = max(T("LEAST", LEAST_NOISE), target.rounding_step(rows.y, link, error) ** 2 / 12)
+    belief = replace(belief, least_noise=least_noise)
+    if len(rows.y) > _PILOT_ROWS or fitted.noise_variance < least_noise:
         # More rows can reveal a wave that the pilot took for noise.
         if fitted.noise_variance > 0.7:
             fitted = best_start(belief, data)
@@ -67,7 +81,24 @@ def fit_prior(
     if (side := target.censored_side(rows.y[: len(data.y)], link)).any():
         for _ in range(2):
             fitted, _ = maximise_evidence(fitted, belief, uncensored(fitted, data, side), 10)
-    return fitted, link
+    return FittedPrior(fitted, link, _optimism(fitted, belief, data, rows.keys[: len(data.y)]))
+
+
+def _optimism(fitted: GaussianProcess, belief: Hyperprior, data: Observations, keys: np.ndarray) -> float:
+    """Estimated from the number of parameters; where they are many, measured by fitting anew."""
+    distinct, unit = np.unique(keys, return_inverse=True)
+    estimate = float(np.exp(2 * min(belief.freedom(fitted.parameters) / len(distinct), 0.5)))
+    if len(fitted.parameters) < len(distinct) / 6 or not 10 <= len(keys) <= 1.5 * _PILOT_ROWS:
+        return estimate
+    errors = np.zeros(2)
+    for fold in range(min(5, len(distinct))):
+        train, test = (data.take(np.flatnonzero((unit % 5 == fold) == held)) for held in (False, True))
+        blind, _ = maximise_evidence(best_start(belief, train), belief, train, 40)
+        for at, process in enumerate((blind, fitted)):
+            anchors = choose_anchors(process, train.features, len(train.y))
+            conditioned, _ = condition(process, train, anchors, np.zeros(0, int))
+            errors[at] += np.sum((conditioned.moments(test.features)[0] - test.y) ** 2)
+    return float(np.clip(errors[0] / (errors[1] + 1e-300), 1, 25))
 
 
 def uncensored(prior: Process, data: Observations, side: Vector) -> Observations:
@@ -95,7 +126,7 @@ def _consider_logarithm(
 ) -> tuple[GaussianProcess, Link]:
     """The best logarithm, if it makes the targets clearly likelier and predicts them no worse."""
     x, y = rows.features[:_PILOT_ROWS], rows.y[:_PILOT_ROWS]
-    spectrum = np.linalg.eigh(fitted.covariance(x, x))
+    spectrum = _spectrum(fitted, x)
     trials = [_trial(spectrum, y, link) for link in candidates]
     # The plain logarithm keeps predictions positive, so it wins close calls.
     bonus = [3.0 * (link.origin < rows.y.min()) for link in candidates]
@@ -103,11 +134,17 @@ def _consider_logarithm(
     start = replace(fitted, noise_variance=max(fitted.noise_variance, 1e-3))
     refitted, gained = maximise_evidence(start, belief, rows.latent(link, _PILOT_ROWS), 30)
     gain = gained - evidence + np.sum(np.log(linear.slope(y) / link.slope(y)))
-    error = _trial(np.linalg.eigh(refitted.covariance(x, x)), y, link)[1]
+    error = _trial(_spectrum(refitted, x), y, link)[1]
     if T("SHOW", 0): print("link", gain / len(y), error / _trial(spectrum, y, linear)[1], link.knee)
-    if gain > 3 + 0.05 * len(y) and error < T("LOGTOL", 1.1) * _trial(spectrum, y, linear)[1]:
+    # With many rows a mixture learns a mild skew itself, and the mean is best fitted directly.
+    needed = 3 + len(y) * (0.05 if len(rows.y) < _MANY_ROWS else 0.3)
+    if gain > needed and error < T("LOGTOL", 1.1) * _trial(spectrum, y, linear)[1]:
         return refitted, link
     return fitted, linear
+
+
+def _spectrum(process: GaussianProcess, x: Features) -> tuple[Vector, Features]:
+    return np.linalg.eigh(process.covariance(x, x))
 
 
 def _trial(spectrum: tuple[Vector, Features], y: Vector, link: Link) -> tuple[float, float]:

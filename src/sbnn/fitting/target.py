@@ -56,7 +56,7 @@ def logarithmic_links(y: Vector, linear: Link) -> list[Link]:
     low, span = float(y.min()), float(np.ptp(y))
     starts = [(low / 8, low / 8)] if 0 < low < span else []
     starts += [(low, share * span) for share in _BENDS]
-    links = (Link.logarithmic(origin, unit, low + 4 * span) for origin, unit in starts)
+    links = (Link.logarithmic(origin, unit, low + span) for origin, unit in starts)
     return [replace(link, lower=linear.lower, upper=linear.upper).standardising(y) for link in links]
 
 

@@ -12,13 +12,17 @@ from sbnn.predictive.scores import Scores, score
 from sbnn.shapes import Vector
 
 _ORIGINS = 6
-_FIT_ROWS = 400
+_FIT_ROWS, _PAST_ROWS = 400, 1000
+_RECENCY = 1.6
 # The prior's own variances count as this many backtests.
-_PRIOR_WEIGHT = 2.0
+_PRIOR_WEIGHT = 1.5
 
 
 class Backtest(NamedTuple):
-    """`scores` are of intervals as the prior gave them; `widening` is what their variance lacked."""
+    """`scores` are of parameters fitted before the first origin.
+
+    `widening` is the factor that the variance of the final parameters needs at the same origins.
+    """
 
     scores: dict[str, Scores]
     leads: Vector
@@ -27,7 +31,7 @@ class Backtest(NamedTuple):
 
 
 def backtest(series: Series, structure: Structure, lead: float) -> Backtest:
-    """From origins in the later half, up to `lead` steps ahead, with parameters from before all."""
+    """From origins in the later half, up to `lead` steps ahead."""
     times = np.unique(series.time)
     period = max((season.period for season in structure.seasons), default=1.0)
     lead = min(lead, np.ptp(times) / 4)
@@ -39,33 +43,40 @@ def backtest(series: Series, structure: Structure, lead: float) -> Backtest:
 
     early = series.take(series.time <= origins[0]).thinned(_FIT_ROWS)
     blind = Structure.start(series, structure.link, structure.seasons).fitted(early, 30)
-    ours, naive, observed, leads = [], [], [], []
-    for origin in origins:
-        past, reach = series.take(series.time <= origin), max(origin + lead, times[times > origin][0])
-        future = series.take((series.time > origin) & (series.time <= reach)).thinned(2000)
-        ours.append(blind.predict(past, future.places))
-        naive.append(_seasonal_naive(past, future.time, period if period < np.ptp(past.time) else 1.0))
-        observed.append(future.y)
-        leads.append(future.time - origin)
-    predictive, y = concatenate(ours), np.concatenate(observed)
-    miss = structure.link.to_latent(y) - predictive.location
-    excess = np.mean(np.minimum(miss**2 / (predictive.model_variance + predictive.variances[:, 0]), 25))
+    pasts = [series.take(series.time <= origin).thinned(_PAST_ROWS) for origin in origins]
+    futures = [_following(series, origin, lead) for origin in origins]
+    cases = list(zip(pasts, futures, strict=True))
+    y = np.concatenate([future.y for future in futures])
+    ours, final = (concatenate(s.predict(past, future.places) for past, future in cases) for s in (blind, structure))
+    naive = concatenate(_seasonal_naive(past, future.time, period) for past, future in cases)
+    scores = {"sbnn": score(ours, y), "seasonal naive" if structure.seasons else "naive": score(naive, y)}
+
+    miss = structure.link.to_latent(y) - final.location
+    squares = np.minimum(miss**2 / (final.model_variance + final.variances[:, 0]), 25)
+    # Later origins say more about the time to come.
+    recency = np.repeat(_RECENCY ** np.arange(len(origins)), [len(future.y) for future in futures])
+    excess = np.average(squares, weights=recency)
     # Windows that overlap are worth fewer independent tests.
     tests = min(len(origins), 1 + np.ptp(origins) / lead)
-    widening = max(1.0, (tests * excess + _PRIOR_WEIGHT) / (tests + _PRIOR_WEIGHT))
-    baseline = "seasonal naive" if structure.seasons else "naive"
-    scores = {"sbnn": score(predictive, y), baseline: score(concatenate(naive), y)}
-    return Backtest(scores, np.concatenate(leads), float(widening), len(origins))
+    widening = (tests * excess + _PRIOR_WEIGHT) / (tests + _PRIOR_WEIGHT)
+    leads = np.concatenate([future.time - past.time[-1] for past, future in cases])
+    return Backtest(scores, leads, float(widening), len(origins))
+
+
+def _following(series: Series, origin: float, lead: float) -> Series:
+    later = series.take(series.time > origin)
+    return later.take(later.time <= max(origin + lead, later.time[0])).thinned(_PAST_ROWS)
 
 
 def widened(predictive: Predictive, factor: float) -> Predictive:
-    """The total variance times `factor`. What is added is the model's doubt, not noise."""
-    variance = factor * predictive.model_variance + (factor - 1) * predictive.variances[:, 0]
+    """The variance times `factor`. The noise stays as it is: what changes is the model's doubt."""
+    variance = factor * predictive.model_variance + max(factor - 1, 0) * predictive.variances[:, 0]
     return replace(predictive, model_variance=variance)
 
 
 def _seasonal_naive(past: Series, times: Vector, period: float) -> Predictive:
     """The value one period earlier, as a random walk from period to period."""
+    period = period if period < np.ptp(past.time) else 1.0
     periods_ahead = np.ceil((times - past.time[-1]) / period - 1e-9)
     later = past.time >= past.time[0] + period
     changes = past.y[later] - np.interp(past.time[later] - period, past.time, past.y)

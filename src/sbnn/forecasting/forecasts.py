@@ -134,6 +134,6 @@ def _describe(series: Series, timeline: Timeline, structure: Structure, tested: 
         sentences.append(f"The {'season grows' if seasons else 'changes grow'} with the level.")
     if tested.origins:
         sentences.append(f"Backtested from {tested.origins} origins, up to {tested.leads.max():.0f} steps ahead.")
-    if tested.widening > 1.02:
-        sentences.append(f"The backtest widened the intervals by {tested.widening**0.5 - 1:.0%}.")
+    if abs(tested.widening - 1) > 0.1:
+        sentences.append(f"The backtest scaled the model's uncertainty by {tested.widening**0.5:.2f}.")
     return sentences

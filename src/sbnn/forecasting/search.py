@@ -38,7 +38,8 @@ def find_structure(series: Series, cycles: Mapping[str, float], given: tuple[Sea
         candidates = [s for s in candidates if s.period != winner.period and (s.name or gains[s] > 0)]
     if series.y.min() > 0 and series.y.max() > 1.5 * series.y.min():
         floor = series.y.min() / 100
-        growing = attempt(Link.logarithmic(floor, floor, 30 * series.y.max()).standardising(series.y), best.seasons)
+        logarithm = Link.logarithmic(floor, floor, 30 * series.y.max()).standardising(series.y)
+        growing = attempt(logarithm, best.seasons)
         best = growing if growing.evidence > best.evidence + _LOGARITHM_GAIN else best
     return best.fitted(series.thinned(_FINAL_ROWS), 40)
 

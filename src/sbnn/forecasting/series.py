@@ -17,7 +17,6 @@ from sbnn.priors.evidence import Hyperprior, maximise_evidence
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.shapes import Positions, Vector
 from sbnn.tables.schema import Schema
-from sbnn.fitting.prior import T
 
 # Steps since the first row, as they passed and as the local clock showed them.
 Places = Float[np.ndarray, "rows 2"]
@@ -71,15 +70,13 @@ class Structure:
     def start(cls, series: Series, link: Link, seasons: tuple[Season, ...]) -> "Structure":
         schema = Schema.learn(pd.DataFrame(series.places, columns=AXES), {}, "pandas", warp=False)
         span = float(np.ptp(series.time))
-        line = Linear(columns=0)
         kernel = Constant(amplitude=1.0) + Linear(amplitude=0.7, columns=0)
         kernel += Walk(amplitude=0.2, columns=0) + Drift(amplitude=0.05, columns=0)
-        kernel += Matern(3.0, nu=T("FNU", 0.5), amplitude=0.2, columns=0)
-        if T("QUAD", 0): kernel += Linear(amplitude=0.05, columns=0) * line
+        kernel += Matern(3.0, nu=0.5, amplitude=0.2, columns=0)
         for season in seasons:
             cycle = Periodic(season.period, lengthscale=1.0, amplitude=0.5, columns=season.axis)
             cycle.fitted = () if season.known else ("period",)
-            kernel += cycle * Matern(max(30 * season.period, 2 * span), nu=T("SNU", 0.5), columns=0)
+            kernel += cycle * Matern(max(30 * season.period, 2 * span), nu=0.5, columns=0)
         process = GaussianProcess.bind(kernel, schema, schema.features(series.places), series.y)
         process = replace(process, noise_variance=0.02)
         return cls(schema, link, seasons, process, Hyperprior(process, least_noise=1e-7))

@@ -15,7 +15,7 @@ class Calibration:
     """Noise is `components` times `scale`, plus a variance of `floor`.
 
     Held-out rows have tested doubt up to `usual`, and found `trust` of it real. The rest counts in
-    full. Likewise `gap_trust` is the real share of the variance that familiar gaps seem to add.
+    full, or up to `caution` times where it dwarfs the usual. Likewise `gap_trust` is the real share of the variance that familiar gaps seem to add.
     """
 
     name: str
@@ -27,10 +27,12 @@ class Calibration:
     usual: float = 0.0
     trust: float = 1.0
     gap_trust: float = 1.0
+    caution: float = 1.0
 
     def model_variance(self, doubt: Vector) -> Vector:
         tested = np.minimum(doubt, self.usual)
-        return self.trust * tested + max(self.trust, 1.0) * (doubt - tested)
+        wariness = np.clip((doubt / self.usual) ** 0.25, 1, self.caution) if self.usual else 1.0
+        return self.trust * tested + wariness * max(self.trust, 1.0) * (doubt - tested)
 
     def noise(self, mean: Vector, log_sigma: Vector, doubt: Vector) -> Components:
         weights, offsets, variances = components(self.coefficients, self.cues(mean, log_sigma, doubt))

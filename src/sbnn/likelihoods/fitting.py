@@ -17,6 +17,7 @@ from sbnn.shapes import Parameters, Vector
 # Near a Student-t with 4 degrees of freedom. Where the model is unsure, it is unsure by how much.
 HEAVY_TAILS = Spread((0.85, 0.15), (0.55, 3.55))
 _TRUST = 0.6
+_HURDLE = 2.0
 
 
 class Residuals(NamedTuple):
@@ -32,12 +33,15 @@ class Residuals(NamedTuple):
 
 
 def fit_calibration(
-    held: Residuals, likelihood: str, noise_variance: float, resolution: float
+    held: Residuals, likelihood: str, noise_variance: float, resolution: float, independent: float
 ) -> Calibration:
-    """`likelihood`, or for "auto" the family that Akaike's criterion expects to predict best."""
-    rows = len(held.miss)
-    families = {name: f(rows) for name, f in FAMILIES.items() if likelihood in ("auto", name)}
-    spread = HEAVY_TAILS if any(family.heavy_tails for family in families.values()) else Spread()
+    """`likelihood`, or for "auto" the family that Akaike's criterion expects to predict best.
+
+    The rows count as `independent` many. `resolution` is the step of a rounded target.
+    """
+    rows, names = len(held.miss), [name for name in FAMILIES if likelihood in ("auto", name)]
+    families = [(name, family) for name in names for family in FAMILIES[name](independent)]
+    spread = HEAVY_TAILS if any(family.heavy_tails for _, family in families) else Spread()
     cues = Cues.learn(held.mean, held.log_sigma, held.doubt)
     squares = np.minimum(held.miss**2, np.quantile(held.miss**2, 0.98))
     # The prior's noise counts as one more row, so that a perfect fit leaves some.
@@ -47,13 +51,14 @@ def fit_calibration(
     known = float(np.median(held.known_variance))
 
     fits = []
-    for name, family in families.items():
+    for name, family in families:
         floor = family.grain * resolution**2 + 1e-6 * scale**2
-        objective = _Objective(held, row_cues, family, spread, scale, floor, usual)
+        objective = _Objective(held, row_cues, family, spread, scale, floor, usual, independent / rows)
         theta, cost = objective.minimise()
         trusts = objective.trusts(theta)
         coefficients = objective.coefficients(theta)
-        fits.append((cost, Calibration(name, cues, coefficients, scale, floor + known, spread, usual, *trusts)))
+        # A simpler family keeps its place unless a richer one is clearly better.
+        fits.append((cost + _HURDLE * max(names.index(name) - 1, 0), Calibration(name, cues, coefficients, scale, floor + known, spread, usual, *trusts)))
     return min(fits, key=lambda fit: fit[0])[1]
 
 
@@ -69,7 +74,9 @@ class _Objective:
         scale: float,
         floor: float,
         usual: float,
+        row_weight: float,
     ) -> None:
+        self.row_weight = row_weight
         self.cues, self.base, self.directions = cues, family.base, np.array(family.directions)
         self.miss, self.side = held.miss / scale, held.side
         self.fixed = (held.known_variance + floor) / scale**2
@@ -106,13 +113,13 @@ class _Objective:
     def penalised(self, theta: Parameters) -> tuple[float, Parameters]:
         total, by_part, by_trust = self._evaluate(theta)
         gradient = np.r_[np.tensordot(self.directions, by_part @ self.cues, 3), by_trust.sum(axis=1)]
-        return theta @ theta / 2 - total, theta - gradient
+        return theta @ theta / 2 - self.row_weight * total, theta - self.row_weight * gradient
 
     def _information(self, theta: Parameters) -> np.ndarray:
         _, by_part, by_trust = self._evaluate(theta)
         by_coefficient = (by_part[:, :, None] * self.cues.T).reshape(-1, len(self.cues))
         scores = np.vstack([self.directions.reshape(len(self.directions), -1) @ by_coefficient, by_trust])
-        return scores @ scores.T
+        return self.row_weight * scores @ scores.T
 
     def _evaluate(self, theta: Parameters) -> tuple[float, np.ndarray, np.ndarray]:
         """The log-likelihood, and each row's gradient by the components' parts and the trusts."""

@@ -4,5 +4,5 @@ from sbnn.likelihoods import cues
 from sbnn.likelihoods.family import LOG_VARIANCE, Family, constant, direction
 
 
-def family(rows: int) -> Family:
-    return Family(constant([0], [0], [-0.5]), [direction(LOG_VARIANCE, cues.ONE, [2.0])])
+def forms(rows: float) -> list[Family]:
+    return [Family(constant([0], [0], [-0.5]), [direction(LOG_VARIANCE, cues.ONE, [2.0])])]

@@ -7,7 +7,7 @@ from sbnn.likelihoods.family import LOG_VARIANCE, LOGIT, OFFSET, Family, along_l
 from sbnn.likelihoods.heteroscedastic import varying_size
 
 
-def family(rows: int) -> Family:
+def forms(rows: float) -> list[Family]:
     rich = rows >= 2000
     offsets, log_variances = ([-0.9, 0.9, 0, 0], [-1.5, -1.5, -2, 1]) if rich else ([-0.6, 0.6, 0], [-1.5, -1.5, 1])
     count = len(offsets)
@@ -19,4 +19,4 @@ def family(rows: int) -> Family:
             directions += [direction(part, cues.ONE, size * own), direction(part, cue, 0.4 * size * own)]
             directions += along_levels(part, (0.5 if rich else 0.15) * size * own)
     # Components half a step wide add up to a flat density, so rounding can earn no spikes.
-    return Family(base, directions, heavy_tails=True, grain=1 / 4)
+    return [Family(base, directions, heavy_tails=True, grain=1 / 4)]

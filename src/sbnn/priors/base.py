@@ -29,10 +29,6 @@ class Prior(Protocol):
     def relevance(self) -> PerFeature:
         """From 0 to 1: how much each feature moves the function."""
 
-    @property
-    def optimism(self) -> float:
-        """The factor by which fitting the prior to its rows has shrunk their held-out errors."""
-
     def mean(self, x: Features) -> Vector: ...
 
     def covariance(self, a: Features, b: Features) -> Gram: ...

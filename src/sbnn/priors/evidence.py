@@ -50,6 +50,7 @@ class Hyperprior:
 
     start: GaussianProcess
     least_noise: float = LEAST_NOISE
+    firmness: float = 1.0
 
     def penalty(self, parameters: Parameters) -> tuple[float, Parameters]:
         moved = parameters - self.start.parameters
@@ -58,7 +59,7 @@ class Hyperprior:
         for lengths, pull in zip(self._lengths(moved), self._lengths(gradient), strict=True):
             apart = lengths - lengths.mean()
             pull[:] = apart / _spread(len(lengths)) ** 2 + lengths.mean() / 2.5**2 / len(lengths)
-        return float(moved @ gradient) / 2, gradient
+        return self.firmness * float(moved @ gradient) / 2, self.firmness * gradient
 
     def bounds(self) -> list[tuple[float, float]]:
         low, high = self.start.parameters - 9, self.start.parameters + 9
@@ -112,8 +113,7 @@ def maximise_evidence(
     bounds = np.array(belief.bounds()) / steps[:, None]
     start = np.clip(process.parameters / steps, *bounds.T)
     found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    optimism = float(np.exp(2 * min(belief.freedom(found.x * steps) / rows, 0.5)))
-    return replace(process.with_parameters(found.x * steps), optimism=optimism), -found.fun * rows / 10
+    return process.with_parameters(found.x * steps), -found.fun * rows / 10
 
 
 def _spread(count: int) -> float:

@@ -27,7 +27,6 @@ class GaussianProcess:
     amplitudes: Float[np.ndarray, " products"]
     width: int
     noise_variance: float = 0.1
-    optimism: float = 1.0
 
     @classmethod
     def bind(

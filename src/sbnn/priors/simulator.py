@@ -45,7 +45,6 @@ class SimulatedProcess:
     link: Link
     seed: int
     noise_variance: float = 0.1
-    optimism: float = 1.0
 
     def fitted(self, data: Observations) -> "SimulatedProcess":
         """With the noise that the evidence favours. Nothing else is free."""

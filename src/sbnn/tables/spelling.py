@@ -1,5 +1,6 @@
 """Deciding whether a column of text holds numbers, dates or words, and reading it so."""
 
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,6 +17,8 @@ _GAPS_AMONG_NUMBERS = _GAPS | {
     *("none", "missing", "unknown", "nil", "n.a.", "n/d", "-", "--", "–", "—", "?", ".", "\\n"),
     *("#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?"),
 }
+# East Asian keyboards type full-width twins of ASCII, and exports leave invisible characters.
+_NARROW = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | dict.fromkeys((0, 0x200B, 0xFEFF))
 
 
 class AmbiguousDatesError(InputError):
@@ -169,7 +172,8 @@ def _distinct_texts(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
             f"Column {column.name!r} holds a list or the like ({error}). Each cell of the "
             "argument must be a string, a date or a number."
         ) from error
-    return codes, pd.Series([" ".join(str(cell).split()) for cell in distinct], dtype=object)
+    texts = [" ".join(unicodedata.normalize("NFC", str(cell)).translate(_NARROW).split()) for cell in distinct]
+    return codes, pd.Series(texts, dtype=object)
 
 
 def _present(texts: pd.Series, gaps: frozenset[str], missing: tuple[str, ...]) -> pd.Series:

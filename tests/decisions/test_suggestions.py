@@ -1,0 +1,102 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import integrate, stats
+
+from sbnn import InputError, SbnnWarning, limits, suggest
+from sbnn.decisions.acquisition import _log_expected_excess
+from tests.helpers import plant, prior_alone, quick, rmse, wave
+
+GRID = np.array(list(itertools.product(np.linspace(0, 1, 7), repeat=2)))
+TRIED = np.random.default_rng(0).uniform(0, 1, (12, 2))
+
+
+@pytest.fixture(scope="module")
+def plane():
+    return quick().fit(TRIED, TRIED.sum(axis=1))
+
+
+@pytest.mark.parametrize("mean", [2.0, -1.0, -20.0])
+def test_expected_improvement_is_the_integral(mean):
+    density = stats.norm(mean, 2).pdf
+    expected = integrate.quad(lambda f: f * density(f), 0, 40, epsabs=0)[0]
+    assert _log_expected_excess(np.array(mean), np.array(4.0)) == pytest.approx(np.log(expected))
+
+
+def test_minimising_is_maximising_the_negative(plane):
+    mirrored = quick().fit(TRIED, -TRIED.sum(axis=1))
+    lowest, highest = suggest(plane, GRID, goal="min"), suggest(mirrored, GRID, goal="max")
+    assert GRID[lowest].tolist() == GRID[highest].tolist() == [[0, 0]]
+    assert GRID[suggest(plane, GRID)].tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize("goal", ["max", "min", "learn"])
+def test_rounds_on_a_doubled_grid_never_repeat_a_setting(plane, goal):
+    doubled, chosen = np.vstack([GRID, GRID]), np.zeros((0, 2))
+    for _ in range(7):
+        chosen = np.vstack([chosen, doubled[suggest(plane, doubled, 7, goal, pending=chosen.round(3))]])
+    assert len(np.unique(chosen, axis=0)) == len(GRID)
+
+
+@pytest.mark.parametrize(("candidates", "pending", "left"), [(GRID[:4], None, "only 4"), (GRID, GRID[2:], "only 2"), (GRID[:0], None, "0 candidates")])
+def test_too_few_candidates_says_how_many_are_left(plane, candidates, pending, left):
+    with pytest.raises(InputError, match=left):
+        suggest(plane, candidates, 5, pending=pending)
+
+
+def test_learning_goes_to_doubt_and_not_to_noise_and_allows_for_pending_rows():
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.uniform(-6, -4, 40), rng.uniform(-1, 1, 150), rng.uniform(4, 6, 40)]
+    model = quick().fit(x[:, None], np.sin(2 * x) + np.where(abs(x) < 1, 0.4, 0.05) * rng.standard_normal(230))
+    line = np.linspace(-6, 6, 3000)[:, None]
+    pair = line[suggest(model, line, 2, "learn"), 0]
+    assert np.sort(pair) == pytest.approx([-2.5, 2.5], abs=1)
+    assert line[suggest(model, line, 1, "learn", pending=[[-2.5], [-2.0], [-3.0]]), 0] > 1
+
+
+def test_five_rows_with_text_are_enough():
+    X, y = plant(5, seed=3)
+    candidates = plant(300, seed=1)[0]
+    picks = suggest(quick().fit(X[["load", "site"]], y), candidates, 4)
+    assert len(set(picks)) == 4
+    assert candidates["load"][picks].mean() > candidates["load"].mean()
+
+
+def test_new_levels_are_different_settings():
+    model = prior_alone().fit(*plant(40))
+    row = plant(1)[0]
+    assert sorted(suggest(model, pd.concat([row.assign(site=site) for site in "KLK"]), 2)) == [0, 1]
+
+
+def test_an_update_in_a_gap_agrees_with_a_new_fit_and_keeps_the_rest():
+    x, y = wave(260)
+    gap = np.flatnonzero(abs(x[:, 0]) < 0.7)[:50]
+    old, line = abs(x[:, 0]) >= 0.7, np.linspace(-0.6, 0.6, 20)[:, None]
+    model, fresh = quick().fit(x[old], y[old]), quick().fit(np.r_[x[old], x[gap]], np.r_[y[old], y[gap]])
+    before, elsewhere = model.predict_dist(line), model.predict([[2.5]])
+    after, reference = model.update(x[gap], y[gap]).predict_dist(line), fresh.predict_dist(line)
+    assert (abs(after.mean() - reference.mean()) < 2 * reference.model_std()).all()
+    assert (after.model_std() < before.model_std()).all()
+    assert model.predict([[2.5]]) == pytest.approx(elsewhere, abs=0.02)
+
+
+def test_an_update_far_outside_moves_the_mean_and_clears_the_flag():
+    model, far = quick().fit(*wave()), np.array([[30.0], [30.5]])
+    doubt = model.predict_dist(far).model_std()
+    model.update(far, [2.5, 2.0])
+    assert rmse(model.predict(far), [2.5, 2.0]) < 0.1
+    assert (model.predict_dist(far).model_std() < 0.2 * doubt).all()
+    assert model.novelty(far).max() < 0.99
+
+
+def test_an_update_warns_of_a_due_fit_and_a_dropped_calibration():
+    model = prior_alone().fit(*wave(40)).calibrate(*wave(10, seed=1))
+    with pytest.warns(SbnnWarning, match="calibration .* dropped"):
+        model.update(*wave(2, seed=2))
+    assert np.isfinite(model.predict_interval([[0.0]], 0.99)).all()
+    with pytest.warns(SbnnWarning, match="new fit .* is due"):
+        model.update(*wave(30, seed=3))
+    with pytest.raises(InputError, match="limit"):
+        model.update(*wave(limits.UPDATE_ROWS))

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from sbnn import DivergenceError, InputError, SBNNRegressor, kernels
+from tests.helpers import prior_alone, quick, wave
+
+
+@pytest.mark.filterwarnings("ignore::sbnn.SbnnWarning")
+@parametrize_with_checks([SBNNRegressor(max_steps=50)])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_pipeline_and_parallel_cross_validation():
+    pipeline = make_pipeline(StandardScaler(), quick())
+    assert cross_val_score(pipeline, *wave(), cv=2, n_jobs=2).min() > 0.95
+
+
+def test_grid_search_reaches_the_prior():
+    search = GridSearchCV(prior_alone(prior=kernels.RBF()), {"prior__lengthscale": [1.0, 1e6]}, cv=2)
+    assert search.fit(*wave()).best_params_ == {"prior__lengthscale": 1.0}
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_a_clone_predicts_the_same(recipe):
+    x, y = wave()
+    model = quick(recipe=recipe).fit(x, y)
+    assert np.array_equal(clone(model).fit(x, y).predict(x, return_std=True), model.predict(x, return_std=True))
+    assert clone(SBNNRegressor.from_paper(kl_weight=0.1)).get_params()["recipe"] == "paper"
+
+
+def test_target_shapes():
+    x, y = wave(60)
+    expected = prior_alone().fit(x, y).predict(x)
+    with pytest.warns(UserWarning, match="column-vector"):
+        assert np.array_equal(prior_alone().fit(x, y[:, None]).predict(x), expected)
+    with pytest.raises(InputError, match="MultiOutputRegressor"):
+        prior_alone().fit(x, np.c_[y, y])
+    assert MultiOutputRegressor(prior_alone()).fit(x, np.c_[y, -y]).predict(x)[:, 0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"recipe": "fast"},
+        {"likelihood": "cauchy"},
+        {"prior": "RBF()"},
+        {"kl_weight": -1},
+        {"batch_size": 0},
+        {"learning_rate": 0},
+        {"max_steps": 1.5},
+        {"max_time": float("nan")},
+        {"target_range": (1, 0)},
+        {"target_range": 3},
+        {"random_state": -1},
+    ],
+    ids=str,
+)
+def test_a_bad_setting_is_named(settings):
+    with pytest.raises(InputError, match=next(iter(settings))):
+        quick(**settings).fit(*wave(20))
+
+
+def test_bad_data_is_named():
+    x, y = wave(20)
+    for X, target, cause in [
+        (np.r_[x[1:], [[np.inf]]], y, "'x0' has an infinite value in row 19"),
+        (x, np.r_[y[1:], np.inf], "infinite"),
+        (x, np.r_[y[1:], np.nan], "gaps"),
+        (x, y[1:], "20 rows"),
+        (x[:0], y[:0], "no rows"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            quick().fit(X, target)
+    with pytest.raises(NotFittedError):
+        quick().predict_interval(x)
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_divergence_is_a_named_error(recipe):
+    with pytest.raises(DivergenceError, match="learning_rate"):
+        quick(recipe=recipe, learning_rate=1e6).fit(*wave())
