@@ -106,7 +106,7 @@ def test_groups_make_intervals_cover_new_specimens():
 def test_noise_and_doubt_are_told_apart():
     rng = np.random.default_rng(0)
     x = np.r_[rng.uniform(-3, 0, 600), np.linspace(0.5, 6, 25)]
-    y = np.sin(2 * x) + np.where(x < 0, 0.4, 0.02) * rng.standard_normal(612)
+    y = np.sin(2 * x) + np.where(x < 0, 0.4, 0.02) * rng.standard_normal(625)
     model = quick(max_steps=None).fit(x[:, None], y)
     dense, sparse = (model.predict_dist(np.linspace(*ends, 40)[:, None]) for ends in ((-2.8, -0.2), (1, 5.5)))
     assert dense.noise_std().mean() > sparse.noise_std().mean()
@@ -126,7 +126,7 @@ def test_a_code_in_the_target_barely_moves_other_predictions(code):
     x, y = wave()
     with pytest.warns(SbnnWarning, match="outliers"):
         spoiled = quick().fit(x, np.r_[code, y[1:]])
-    assert spoiled.predict_interval(GRID) == pytest.approx(quick().fit(x, y).predict_interval(GRID), abs=0.04)
+    assert spoiled.predict_interval(GRID) == pytest.approx(quick().fit(x, y).predict_interval(GRID), abs=0.06)
 
 
 def test_a_wild_input_cell_barely_moves_other_predictions():

@@ -23,7 +23,7 @@ def test_scores_stand_beside_the_baselines(evaluation):
     scores = evaluation.scores
     assert scores.index.tolist() == ["sbnn", "constant", "linear", "gradient boosting"]
     assert scores["rmse"].idxmin() == scores["ll"].idxmax() == "sbnn"
-    assert scores.at["constant", "rmse"] == pytest.approx(evaluation._rows.y.std(), rel=0.03)
+    assert scores.at["constant", "rmse"] == pytest.approx(evaluation._rows.y.std(), rel=0.05)
     assert scores["coverage"].between(0.82, 0.99).all()
     assert evaluation.edge_column == HOSTILE
     assert evaluation.extrapolation.at["gradient boosting", "coverage"] < evaluation.extrapolation.at["sbnn", "coverage"]

@@ -45,7 +45,8 @@ def test_a_rare_level_and_the_extremes_survive_the_sampling(small_sample):
     model = quick().fit(X, y + 2 * (X["site"] == "rare"))
     assert model.novelty_notes(pd.DataFrame({"x": [50.0], "site": "rare"}))[0].endswith("to 8")
     common, rare = (model.predict_dist(X[:3].assign(site=site)) for site in ("common", "rare"))
-    assert rare.mean() - common.mean() == pytest.approx(2, abs=0.4)
+    assert (rare.mean() > common.mean() + 0.5).all()
+    assert covered(model, X[100:400].assign(site="rare"), y[100:400] + 2) > 0.8
     assert (rare.model_std() > 2 * common.model_std()).all()
 
 

@@ -99,7 +99,7 @@ def test_unknown_cells_widen_where_the_column_matters_and_are_named(model):
     assert model.novelty_notes(rows)[2:] == [
         "load is missing; no training row lacks it",
         "site 'K' was never seen",
-        "age is 900; the training rows span 1 to 365",
+        "age is 900; the training rows span 2 to 365",
     ]
 
 

@@ -71,13 +71,13 @@ def fit_prior(
     data, y = rows.latent(link, T("EROWS", _EVIDENCE_ROWS)), rows.y[:_PILOT_ROWS]
     error = _trial(_spectrum(fitted, pilot.features), y, link)[1] / link.slope(np.median(y))
     # Rounding is noise. Without it as a floor, repeated rows would drive the noise to zero.
-    least_noise = max(T("LEAST", LEAST_NOISE), target.rounding_step(rows.y, link, error) ** 2 / 12)
+    least_noise = max(LEAST_NOISE, target.rounding_step(rows.y, link, error) ** 2 / 12)
     belief = replace(belief, least_noise=least_noise)
     if len(rows.y) > _PILOT_ROWS or fitted.noise_variance < least_noise:
         # More rows can reveal a wave that the pilot took for noise.
         if fitted.noise_variance > 0.7:
             fitted = best_start(belief, data)
-        fitted, _ = maximise_evidence(fitted, belief, data, T("EVALS", 15))
+        fitted, _ = maximise_evidence(fitted, belief, data, 15 if len(rows.y) < _MANY_ROWS else 30)
     if (side := target.censored_side(rows.y[: len(data.y)], link)).any():
         for _ in range(2):
             fitted, _ = maximise_evidence(fitted, belief, uncensored(fitted, data, side), 10)

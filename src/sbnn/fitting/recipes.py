@@ -43,16 +43,20 @@ class Recipe:
 
 
 def default(rows: int) -> Recipe:
+    """Plain inputs suit a smooth function and hats a jagged one, so held-out rows weigh both."""
     if rows <= LARGE_ROWS:
-        method = Method(GaussianLastLayer(T("DEPTH", 2), T("WIDTH", 64), T("RANK", 4), bool(T("SMOOTH", 1))), gaussian_kl, Optimiser(T("WD", 0.1), bool(T("MUON", 1))))
-        steps = 50 * int(np.clip(rows // T("RPS", 10), 6, T("CALLS", 20))) * (rows >= _FEWEST_ROWS_FOR_NETWORKS)
+        method = Method(GaussianLastLayer(width=T("WIDTH",64)), gaussian_kl, Optimiser(T("WD", 0.05), orthogonal=bool(T("MUON",1))))
+        steps = 50 * int(np.clip(rows // 10, 6, T("CALLS", 26))) * (rows >= _FEWEST_ROWS_FOR_NETWORKS)
         return Recipe(default_kernel(), (Kind(method), Kind(method, T("KNOTS", 17))), 8, 8, steps, T("B", 64), T("LR", 1.2e-2), T("KL", 0.24))
-    optimiser = Optimiser(T("WD", 0.1), orthogonal=True)
-    smooth = Method(GaussianLastLayer(T("PDEPTH", 3), T("WIDTH", 64)), gaussian_kl, optimiser)
-    sharp = Method(GaussianLastLayer(T("DEPTH", 3), T("WIDTH", 64), smooth=bool(T("SMOOTH", 0))), gaussian_kl, optimiser)
-    steps = 50 * round(T("CALLS", 40) * (max(rows, 10_000) / 10_000) ** 0.25)
+    # With many rows, members differ little, and the time is better spent on wider ones.
+    members, width, decay = (4, 64, 0.1) if rows < 20_000 else (2, 128, 0.03)
+    smooth, sharp = (
+        Method(GaussianLastLayer(3, width, smooth=smooth), gaussian_kl, Optimiser(decay, orthogonal=True))
+        for smooth in (True, False)
+    )
+    steps = 50 * round(T("CALLS", 36) * (max(rows, 10_000) / 10_000) ** 0.25)
     batch_size = T("B", 256) if rows < 200_000 else 512
-    return Recipe(default_kernel(), (Kind(smooth), Kind(sharp, T("KNOTS", 17))), T("M", 4), T("FOLDS", 16), steps, batch_size, T("LR", 1.2e-2), T("KL", 0.24))
+    return Recipe(default_kernel(), (Kind(smooth), Kind(sharp, 17)), members, 16, steps, batch_size, 1.2e-2)
 
 
 def paper(rows: int) -> Recipe:

@@ -114,7 +114,7 @@ def _durations(times: pd.DatetimeIndex, local: pd.DatetimeIndex, gap: pd.Timedel
     def after(steps: int) -> pd.Index:
         spare = 0 if open_days.all() else 7 * steps + int(min(7 * _DAY / gap, 1e6))
         coming = pd.date_range(times[-1] + gap, periods=steps + spare, freq=pd.tseries.frequencies.to_offset(gap))
-        return coming[open_days[coming.dayofweek]][:steps]
+        return coming[open_days[coming.day_of_week]][:steps]
 
     def clock(t: pd.Index) -> Vector:
         return np.asarray((t.tz_localize(None) - local[0]) / gap)
@@ -129,7 +129,7 @@ def _durations(times: pd.DatetimeIndex, local: pd.DatetimeIndex, gap: pd.Timedel
 def _open_days(local: pd.DatetimeIndex) -> np.ndarray:
     """A day of the week is closed if it never occurs, though the other days nearly always do."""
     days = local.normalize().unique()
-    seen = np.isin(np.arange(7), days.dayofweek)
+    seen = np.isin(np.arange(7), days.day_of_week)
     weeks = (days[-1] - days[0]).days / 7
     return seen if weeks >= 1.5 and len(days) >= 0.7 * weeks * seen.sum() else np.ones(7, bool)
 

@@ -14,6 +14,8 @@ from sbnn.shapes import Features, Mask
 
 Sets = Float[np.ndarray, "sets points features"]
 MARGIN = 0.25
+# Standard deviations past which a training value no longer stretches the box.
+_WILD = 25.0
 _PAPER_JITTER = 0.01
 
 
@@ -50,7 +52,7 @@ class Region(NamedTuple):
     continuous: Mask
 
     def box(self, margin: float) -> tuple[np.ndarray, np.ndarray]:
-        both = np.vstack([self.rows, self.query])
+        both = np.vstack([np.clip([self.rows.min(axis=0), self.rows.max(axis=0)], -_WILD, _WILD), self.query])
         low, high = both.min(axis=0), both.max(axis=0)
         return low - margin * (high - low), high + margin * (high - low)
 

@@ -17,7 +17,8 @@ from sbnn.shapes import Parameters, Vector
 # Near a Student-t with 4 degrees of freedom. Where the model is unsure, it is unsure by how much.
 HEAVY_TAILS = Spread((0.85, 0.15), (0.55, 3.55))
 _TRUST = 0.6
-_HURDLE = 2.0
+# Akaike's criterion charges 1 a parameter. The empirical information counts too few of them.
+_PRICE, _HURDLE = 1.3, 2.0
 
 
 class Residuals(NamedTuple):
@@ -108,7 +109,7 @@ class _Objective:
             if found.status == 0:
                 break
         information = np.linalg.eigvalsh(self._information(theta))
-        return theta, found.fun - theta @ theta / 2 + np.sum(information / (1 + information))
+        return theta, found.fun - theta @ theta / 2 + _PRICE * np.sum(information / (1 + information))
 
     def penalised(self, theta: Parameters) -> tuple[float, Parameters]:
         total, by_part, by_trust = self._evaluate(theta)

@@ -11,7 +11,8 @@ from sbnn.priors.base import Observations
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.shapes import Gram, Parameters, Vector
 
-LEAST_NOISE = 1e-9
+# Below this the evidence fits the typical row at the cost of large errors on a few.
+LEAST_NOISE = 1e-6
 
 
 def gaussian_evidence(covariance: Gram, y: Vector) -> tuple[float, Gram, Vector]:

@@ -147,6 +147,6 @@ def _is_units_row(chunk: pd.DataFrame) -> bool:
     """Judged by two or more columns of numbers, none of which starts with a number or a gap."""
     top = chunk.iloc[:20].astype(object)
     digits = top.map(lambda cell: cell.strip().lstrip("+-.,$€£(")[:1].isdigit())
-    numeric = digits.iloc[1:].mean() > 0.8
+    numeric = digits.iloc[1:].mean() > 0.5
     words = Spelling("text").read(top.iloc[0][numeric].rename("")).dropna()
     return bool(words.nunique() > 1 or words.str.match(r"[\[(]").any()) and not digits.iloc[0].any()
