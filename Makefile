@@ -42,7 +42,7 @@ benchmark: peers
 	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
 	touch $@
 
-.venv-peers/installed: pyproject.toml constraints.txt benchmarks/requirements.txt
+.venv-peers/installed: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-peers
-	$(PEERS)/pip install -q -c constraints.txt -r benchmarks/requirements.txt -e .
+	$(PEERS)/pip install -q -r benchmarks/requirements.txt -e .
 	touch $@

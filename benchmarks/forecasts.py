@@ -98,4 +98,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for name, values, period, horizon in all_series():
         for method in sys.argv[1:] or METHODS:
-            recorded("forecasts", {"data": name, "method": method}, run, method, values, period, horizon)
+            recorded(
+                "forecasts", {"data": name, "method": method}, run, method, values, period, horizon
+            )

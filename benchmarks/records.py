@@ -12,7 +12,9 @@ from sbnn.files import atomic_path
 RESULTS = Path("results")
 
 
-def recorded(topic: str, case: dict[str, Any], work: Callable[..., dict[str, Any]], *arguments: Any) -> None:
+def recorded(
+    topic: str, case: dict[str, Any], work: Callable[..., dict[str, Any]], *arguments: Any
+) -> None:
     path = RESULTS / topic / (".".join(map(str, case.values())) + ".json")
     if not path.exists():
         figures = case | work(*arguments)
@@ -23,4 +25,6 @@ def recorded(topic: str, case: dict[str, Any], work: Callable[..., dict[str, Any
 
 
 def records(topic: str = "") -> pd.DataFrame:
-    return pd.DataFrame([json.loads(path.read_text()) for path in sorted((RESULTS / topic).glob("*.json"))])
+    return pd.DataFrame(
+        [json.loads(path.read_text()) for path in sorted((RESULTS / topic).glob("*.json"))]
+    )

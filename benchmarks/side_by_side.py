@@ -18,7 +18,6 @@ from sbnn.evaluation.runs import Method, run_split
 from sbnn.evaluation.splits import SHIFTS
 from sbnn.shapes import Vector
 
-
 PEERS = ("cat_boost", "ng_boost", "deep_ensemble", "gaussian_process")
 SMALL_SPLITS = ("0", "1", "2", "3", "4")
 REAL_SPLITS = ("0", "1", "2")

@@ -98,7 +98,9 @@ class SBNNRegressor(RegressorMixin, BaseEstimator):
         """The paper's configuration, which is slower and less accurate than the default."""
         return cls(**{"recipe": "paper", **overrides})
 
-    def fit(self, X: Any, y: Any, y_std: Any = None, groups: Any = None, X_query: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, y_std: Any = None, groups: Any = None, X_query: Any = None
+    ) -> Self:
         """`y_std` is each row's known measurement error. Rows that share one of `groups` are held
         out together. `X_query` has rows where predictions will be wanted."""
         return self._fit_source(memory_source(X, y, y_std, groups), X_query)

@@ -46,7 +46,9 @@ def plot_prior(
     else:
         # With no data to find a period in, a wave of four cycles stands in.
         wave = np.sin(np.linspace(0, 8 * np.pi, len(x)))
-        values, vectors = np.linalg.eigh(GaussianProcess.bind(prior, schema, x, wave).covariance(x, x))
+        values, vectors = np.linalg.eigh(
+            GaussianProcess.bind(prior, schema, x, wave).covariance(x, x)
+        )
         normal = np.random.default_rng(random_state).standard_normal((len(x), count))
         draws = vectors * np.sqrt(values.clip(0)) @ normal
     ax = new_axes(ax)
@@ -74,11 +76,20 @@ def plot_effect(
         places = np.arange(len(cells))
         ax.vlines(places, lower, upper, color=INK, alpha=0.35, linewidth=6)
         ax.plot(places, mean, "o", color=INK)
-        ax.set_xticks(places, [text[:16] for text in along], rotation=40, ha="right", parse_math=False)
+        ax.set_xticks(
+            places, [text[:16] for text in along], rotation=40, ha="right", parse_math=False
+        )
     else:
         band(ax, along, mean, lower, upper, coverage)
         seen = fitted.schema.columns[position].values(fitted.novelty.reference[:300, position])
-        ax.plot(seen, np.zeros(len(seen)), "|", color=MUTED, alpha=0.4, transform=ax.get_xaxis_transform())
+        ax.plot(
+            seen,
+            np.zeros(len(seen)),
+            "|",
+            color=MUTED,
+            alpha=0.4,
+            transform=ax.get_xaxis_transform(),
+        )
     return label(ax, fitted.schema.columns[position].name, fitted.summary.target)
 
 
@@ -88,7 +99,9 @@ def plot_forecast(forecast: pd.DataFrame, data: Any, ax: Axes | None = None) -> 
     history, ax = read_history(data, time, target)[0], new_axes(ax, (9, 4))
     shown = history.iloc[-max(5 * len(forecast), 400) :]
     ax.plot(shown.index, shown, color=MUTED, linewidth=1, label="history")
-    mean, lower, upper = (forecast[f"{target}_{name}"].to_numpy() for name in ("mean", "lower", "upper"))
+    mean, lower, upper = (
+        forecast[f"{target}_{name}"].to_numpy() for name in ("mean", "lower", "upper")
+    )
     band(ax, forecast[time], mean, lower, upper, forecast.attrs["coverage"])
     ax.legend(frameon=False)
     return label(ax, time, target)
@@ -112,7 +125,15 @@ def save_picture(ax: Axes, path: Path) -> None:
 
 
 def band(ax: Axes, along: Any, mean: Vector, lower: Vector, upper: Vector, coverage: float) -> None:
-    ax.fill_between(along, lower, upper, color=INK, alpha=0.2, linewidth=0, label=f"{100 * coverage:g}% interval")
+    ax.fill_between(
+        along,
+        lower,
+        upper,
+        color=INK,
+        alpha=0.2,
+        linewidth=0,
+        label=f"{100 * coverage:g}% interval",
+    )
     ax.plot(along, mean, color=INK, label="prediction")
 
 
@@ -123,7 +144,9 @@ def label(ax: Axes, x: str, y: str) -> Axes:
     return ax
 
 
-def predicted_against_observed(ax: Axes, y: Vector, mean: Vector, lower: Vector, upper: Vector, target: str) -> Axes:
+def predicted_against_observed(
+    ax: Axes, y: Vector, mean: Vector, lower: Vector, upper: Vector, target: str
+) -> Axes:
     inside = (lower <= y) & (y <= upper)
     for rows, colour, name in ((inside, INK, "inside"), (~inside, ACCENT, "outside")):
         ax.vlines(y[rows], lower[rows], upper[rows], color=colour, alpha=0.2, linewidth=1)
@@ -140,12 +163,15 @@ def _sweep(schema: Schema, position: int, margin: float, points: int) -> tuple[C
         values = np.union1d(column.typical, np.arange(min(len(column.levels), _MOST_LEVELS - 4)))
         values = np.arange(len(column.levels)) if len(column.levels) <= _MOST_LEVELS else values
     elif column.low == column.high:
-        raise InputError(f"Column {column.name!r} has one value, so there is nothing to plot along.")
+        raise InputError(
+            f"Column {column.name!r} has one value, so there is nothing to plot along."
+        )
     else:
         reach = margin * (column.high - column.low)
         values = np.linspace(column.low - reach, column.high + reach, points)
     typical = [
-        pd.Series(c.typical).mode()[0] if c.kind == "category" else np.median(c.typical) for c in schema.columns
+        pd.Series(c.typical).mode()[0] if c.kind == "category" else np.median(c.typical)
+        for c in schema.columns
     ]
     cells = np.tile(np.array(typical, float), (len(values), 1))
     cells[:, position] = values

@@ -12,7 +12,10 @@ import pytest
 import sbnn
 from tests.helpers import plant, rmse
 
-ADDED = [f"output_{name}" for name in ("mean", "std", "model_std", "noise_std", "lower", "upper", "novelty", "note")]
+ADDED = [
+    f"output_{name}"
+    for name in ("mean", "std", "model_std", "noise_std", "lower", "upper", "novelty", "note")
+]
 FIT = ("fit", "train.csv", "--target", "output", "-o", "m.sbnn", "--max-steps", 0)
 
 
@@ -30,8 +33,12 @@ def fitted(sbnn_cli):
 
 def test_help_lists_the_commands_without_importing_jax():
     script = "import sys; from sbnn.cli import run; run(['--help']); assert not {'jax', 'sklearn'} & set(sys.modules)"
-    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert all(name in printed for name in ("demo", "fit", "predict", "forecast", "suggest", "benchmark"))
+    printed = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
+    assert all(
+        name in printed for name in ("demo", "fit", "predict", "forecast", "suggest", "benchmark")
+    )
 
 
 def test_demo_scores_and_saves_a_picture(sbnn_cli):
@@ -45,7 +52,12 @@ def test_fit_and_inspect_say_how_columns_were_read(fitted, sbnn_cli):
     assert "3 levels: Côte, North, South" in fitted.out
     assert "out of fold" in fitted.out
     facts = json.loads(sbnn_cli("inspect", "m.sbnn", "--json").out)
-    assert [column["kind"] for column in facts["columns"]] == ["number", "number", "category", "date"]
+    assert [column["kind"] for column in facts["columns"]] == [
+        "number",
+        "number",
+        "category",
+        "date",
+    ]
     assert facts["format_version"] == 1
     assert 0.2 < facts["scores"]["rmse"] < 0.45
 
@@ -53,7 +65,19 @@ def test_fit_and_inspect_say_how_columns_were_read(fitted, sbnn_cli):
 def test_flags_reach_the_model(sbnn_cli):
     write("train.csv").assign(error=0.2).to_csv("train.csv", index=False)
     prior = "Linear(columns='load') + RBF(columns='site')"
-    sbnn_cli(*FIT, "--prior", prior, "--y-std", "error", "--groups", "day", "--ignore", "AGE", "--target-range", "-1,none")
+    sbnn_cli(
+        *FIT,
+        "--prior",
+        prior,
+        "--y-std",
+        "error",
+        "--groups",
+        "day",
+        "--ignore",
+        "AGE",
+        "--target-range",
+        "-1,none",
+    )
     model = sbnn.load("m.sbnn")
     assert (repr(model.prior), model.target_range) == (prior, (-1, None))
     assert model.feature_names_in_.tolist() == ["load", "site"]
@@ -61,7 +85,9 @@ def test_flags_reach_the_model(sbnn_cli):
 
 
 def test_predict_writes_the_users_columns_back_unchanged(fitted, sbnn_cli):
-    Path("new.csv").write_text('id,SITE,load,age,day\n007,south,2500.00,030,11 Jan 2024\n"a,b",K,n/a,900,2024-01-11\n')
+    Path("new.csv").write_text(
+        'id,SITE,load,age,day\n007,south,2500.00,030,11 Jan 2024\n"a,b",K,n/a,900,2024-01-11\n'
+    )
     outcome = sbnn_cli("predict", "m.sbnn", "new.csv", "--coverage", 0.5)
     assert outcome.out.splitlines()[1].startswith("007,south,2500.00,030,11 Jan 2024,")
     assert outcome.out.splitlines()[2].startswith('"a,b",K,n/a,900,2024-01-11,')
@@ -76,7 +102,9 @@ def test_predict_writes_the_users_columns_back_unchanged(fitted, sbnn_cli):
 def test_predict_streams_parquet_in_order_and_keeps_its_types(fitted, sbnn_cli, monkeypatch):
     monkeypatch.setattr("sbnn.tables.formats._CHUNK_CELLS", 1)
     table = write("new.csv", 5000, seed=1)
-    duckdb.sql("FROM 'new.csv' SELECT * REPLACE (load::DECIMAL(9, 2) AS load)").write_parquet("new.parquet")
+    duckdb.sql("FROM 'new.csv' SELECT * REPLACE (load::DECIMAL(9, 2) AS load)").write_parquet(
+        "new.parquet"
+    )
     sbnn_cli("predict", "m.sbnn", "new.parquet", "-o", "out.parquet")
     given, written = duckdb.read_parquet("new.parquet"), duckdb.read_parquet("out.parquet")
     assert [row[:5] for row in written.fetchall()] == given.fetchall()
@@ -92,7 +120,9 @@ def test_dates_that_read_both_ways_follow_the_training_file(sbnn_cli):
 
 
 def test_composed_cells_start_no_formula_and_names_stay_text(sbnn_cli):
-    table = write("train.csv").rename(columns={"age": "=cmd()", "output": "@y", "load": "[red]\x1b[2J"})
+    table = write("train.csv").rename(
+        columns={"age": "=cmd()", "output": "@y", "load": "[red]\x1b[2J"}
+    )
     table.to_csv("train.csv", index=False)
     printed = sbnn_cli("fit", "train.csv", "--target", "@y", "-o", "m.sbnn", "--max-steps", 0).out
     assert "[red]\\x1b[2J" in printed
@@ -113,9 +143,18 @@ def test_rows_without_a_target_are_dropped_and_counted(sbnn_cli):
         (("fit", "absent.csv", "--target", "output", "-o", "kept"), "absent.csv does not exist"),
         (("fit", "train.csv", "--target", "price", "-o", "kept"), "Missing column 'price'"),
         (("fit", "train.csv", "--target", "output", "-o", "train.csv"), "also an input"),
-        (("fit", "train.csv", "--target", "output", "-o", "absent/m"), "folder absent does not exist"),
-        (("fit", "train.csv", "--target", "output", "-o", "kept", "--prior", "RBF(columns='x')"), "'x'"),
-        (("fit", "train.csv", "--target", "output", "-o", "kept", "--encoding", "klingon"), "klingon"),
+        (
+            ("fit", "train.csv", "--target", "output", "-o", "absent/m"),
+            "folder absent does not exist",
+        ),
+        (
+            ("fit", "train.csv", "--target", "output", "-o", "kept", "--prior", "RBF(columns='x')"),
+            "'x'",
+        ),
+        (
+            ("fit", "train.csv", "--target", "output", "-o", "kept", "--encoding", "klingon"),
+            "klingon",
+        ),
         (("fit", "train.csv", "--target", "output", "-o", "kept", "--hosts", 2), "--coordinator"),
         (("predict", "train.csv", "train.csv", "-o", "kept"), "not an sbnn model"),
         (("predict", "m.sbnn", "bad.csv", "-o", "kept"), "'load' has an infinite value in row 3"),
@@ -139,7 +178,10 @@ def test_suggest_then_update(fitted, sbnn_cli):
     assert best["lower"] < best["mean"] < best["upper"]
     assert 0 < best["chance_of_best"] < 1
     candidates.iloc[[best["position"]]].to_csv("done.csv", index=False)
-    assert best["row"]["load"] not in sbnn_cli("suggest", "m.sbnn", "candidates.csv", "-n", 3, "--pending", "done.csv").out
+    assert (
+        best["row"]["load"]
+        not in sbnn_cli("suggest", "m.sbnn", "candidates.csv", "-n", 3, "--pending", "done.csv").out
+    )
     Path("train.csv").unlink()
     sbnn_cli("update", "m.sbnn", "done.csv", "-o", "m.sbnn")
     assert "80, and 1 more" in sbnn_cli("inspect", "m.sbnn").out
@@ -156,11 +198,23 @@ def test_forecast_writes_future_times_and_a_picture(sbnn_cli):
     hours = pd.date_range(end="2024-03-30 23:00", periods=96, freq="h", tz="Europe/Paris")
     load = np.sin(hours.hour * np.pi / 12) + 0.05 * np.random.default_rng(0).standard_normal(96)
     pd.DataFrame({"when": hours, "output": load, "price": 1}).to_csv("load.csv", index=False)
-    arguments = ("--time", "when", "--target", "output", "--horizon", 4, "--timezone", "Europe/Paris")
+    arguments = (
+        "--time",
+        "when",
+        "--target",
+        "output",
+        "--horizon",
+        4,
+        "--timezone",
+        "Europe/Paris",
+    )
     outcome = sbnn_cli("forecast", "load.csv", *arguments, "-o", "out.csv", "--plot", "out.png")
     assert all(words in outcome.out for words in ("Step: hour", "daily season", "seasonal naive"))
     assert "'price'" in outcome.err
     future = pd.read_csv("out.csv")
     assert future.columns.tolist() == ["when", *ADDED]
-    assert future["when"][1:3].tolist() == ["2024-03-31 01:00:00+01:00", "2024-03-31 03:00:00+02:00"]
+    assert future["when"][1:3].tolist() == [
+        "2024-03-31 01:00:00+01:00",
+        "2024-03-31 03:00:00+02:00",
+    ]
     assert Path("out.png").stat().st_size > 10_000

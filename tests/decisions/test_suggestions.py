@@ -36,11 +36,16 @@ def test_minimising_is_maximising_the_negative(plane):
 def test_rounds_on_a_doubled_grid_never_repeat_a_setting(plane, goal):
     doubled, chosen = np.vstack([GRID, GRID]), np.zeros((0, 2))
     for _ in range(7):
-        chosen = np.vstack([chosen, doubled[suggest(plane, doubled, 7, goal, pending=chosen.round(3))]])
+        chosen = np.vstack(
+            [chosen, doubled[suggest(plane, doubled, 7, goal, pending=chosen.round(3))]]
+        )
     assert len(np.unique(chosen, axis=0)) == len(GRID)
 
 
-@pytest.mark.parametrize(("candidates", "pending", "left"), [(GRID[:4], None, "only 4"), (GRID, GRID[2:], "only 2"), (GRID[:0], None, "0 candidates")])
+@pytest.mark.parametrize(
+    ("candidates", "pending", "left"),
+    [(GRID[:4], None, "only 4"), (GRID, GRID[2:], "only 2"), (GRID[:0], None, "0 candidates")],
+)
 def test_too_few_candidates_says_how_many_are_left(plane, candidates, pending, left):
     with pytest.raises(InputError, match=left):
         suggest(plane, candidates, 5, pending=pending)
@@ -49,7 +54,9 @@ def test_too_few_candidates_says_how_many_are_left(plane, candidates, pending, l
 def test_learning_goes_to_doubt_and_not_to_noise_and_allows_for_pending_rows():
     rng = np.random.default_rng(0)
     x = np.r_[rng.uniform(-6, -4, 40), rng.uniform(-1, 1, 150), rng.uniform(4, 6, 40)]
-    model = quick().fit(x[:, None], np.sin(2 * x) + np.where(abs(x) < 1, 0.4, 0.05) * rng.standard_normal(230))
+    model = quick().fit(
+        x[:, None], np.sin(2 * x) + np.where(abs(x) < 1, 0.4, 0.05) * rng.standard_normal(230)
+    )
     line = np.linspace(-6, 6, 3000)[:, None]
     pair = line[suggest(model, line, 2, "learn"), 0]
     assert np.sort(pair) == pytest.approx([-2.5, 2.5], abs=1)
@@ -74,7 +81,10 @@ def test_an_update_in_a_gap_agrees_with_a_new_fit_and_keeps_the_rest():
     x, y = wave(260)
     gap = np.flatnonzero(abs(x[:, 0]) < 0.7)[:50]
     old, line = abs(x[:, 0]) >= 0.7, np.linspace(-0.6, 0.6, 20)[:, None]
-    model, fresh = quick().fit(x[old], y[old]), quick().fit(np.r_[x[old], x[gap]], np.r_[y[old], y[gap]])
+    model, fresh = (
+        quick().fit(x[old], y[old]),
+        quick().fit(np.r_[x[old], x[gap]], np.r_[y[old], y[gap]]),
+    )
     before, elsewhere = model.predict_dist(line), model.predict([[2.5]])
     after, reference = model.update(x[gap], y[gap]).predict_dist(line), fresh.predict_dist(line)
     assert (abs(after.mean() - reference.mean()) < 2 * reference.model_std()).all()

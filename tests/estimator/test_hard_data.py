@@ -15,7 +15,9 @@ GRID = np.linspace(-3, 3, 50)[:, None]
 def test_repeated_rows_and_identical_columns_fit():
     x, y = wave(20, noise=0)
     x = np.tile(x, (10, 2)) + 1e-9 * (np.arange(200) % 2)[:, None]
-    mean, covariance = quick().fit(x.astype(np.float32), np.tile(y, 10)).predict(x[:40], return_cov=True)
+    mean, covariance = (
+        quick().fit(x.astype(np.float32), np.tile(y, 10)).predict(x[:40], return_cov=True)
+    )
     assert rmse(mean[:20], y) < 0.01
     assert np.linalg.eigvalsh(covariance).min() > -1e-12
 
@@ -94,7 +96,11 @@ def test_groups_make_intervals_cover_new_specimens():
     def specimens(count, repeats, rng):
         x, which = rng.uniform(-2, 2, (count, 2)), np.repeat(np.arange(count), repeats)
         y = (np.sin(x[:, 0]) + 0.5 * rng.standard_normal(count))[which]
-        return x[which] + 0.01 * rng.standard_normal((len(y), 2)), y + 0.05 * rng.standard_normal(len(y)), which
+        return (
+            x[which] + 0.01 * rng.standard_normal((len(y), 2)),
+            y + 0.05 * rng.standard_normal(len(y)),
+            which,
+        )
 
     coverages = []
     for rng in np.random.default_rng(0).spawn(4):
@@ -108,7 +114,9 @@ def test_noise_and_doubt_are_told_apart():
     x = np.r_[rng.uniform(-3, 0, 600), np.linspace(0.5, 6, 25)]
     y = np.sin(2 * x) + np.where(x < 0, 0.4, 0.02) * rng.standard_normal(625)
     model = quick(max_steps=None).fit(x[:, None], y)
-    dense, sparse = (model.predict_dist(np.linspace(*ends, 40)[:, None]) for ends in ((-2.8, -0.2), (1, 5.5)))
+    dense, sparse = (
+        model.predict_dist(np.linspace(*ends, 40)[:, None]) for ends in ((-2.8, -0.2), (1, 5.5))
+    )
     assert dense.noise_std().mean() > sparse.noise_std().mean()
     assert dense.model_std().mean() < sparse.model_std().mean()
 
@@ -117,7 +125,9 @@ def test_noise_and_doubt_are_told_apart():
 def test_units_change_nothing(scale, offset):
     x, y = wave()
     expected = quick().fit(x, y).predict_interval(GRID)
-    moved = quick().fit(scale * x + offset, scale * y + offset).predict_interval(scale * GRID + offset)
+    moved = (
+        quick().fit(scale * x + offset, scale * y + offset).predict_interval(scale * GRID + offset)
+    )
     assert (moved - offset) / scale == pytest.approx(expected, abs=2e-3)
 
 
@@ -126,12 +136,16 @@ def test_a_code_in_the_target_barely_moves_other_predictions(code):
     x, y = wave()
     with pytest.warns(SbnnWarning, match="outliers"):
         spoiled = quick().fit(x, np.r_[code, y[1:]])
-    assert spoiled.predict_interval(GRID) == pytest.approx(quick().fit(x, y).predict_interval(GRID), abs=0.06)
+    assert spoiled.predict_interval(GRID) == pytest.approx(
+        quick().fit(x, y).predict_interval(GRID), abs=0.06
+    )
 
 
 def test_a_wild_input_cell_barely_moves_other_predictions():
     x, y = wave()
-    assert rmse(quick().fit(np.r_[[[99999]], x[1:]], y).predict(GRID), np.sin(2 * GRID[:, 0])) < 0.06
+    assert (
+        rmse(quick().fit(np.r_[[[99999]], x[1:]], y).predict(GRID), np.sin(2 * GRID[:, 0])) < 0.06
+    )
 
 
 @pytest.mark.parametrize("rows", [2, 3, 5])
@@ -175,8 +189,12 @@ def test_known_errors_weigh_rows_and_leave_some_noise():
     rng, (x, y) = np.random.default_rng(0), wave(noise=0)
     errors = np.where(np.arange(200) % 2, 0.02, 1.0)
     y = y + errors * rng.standard_normal(200)
-    informed, blind = (quick().fit(x, y, y_std=given).predict_dist(GRID) for given in (errors, None))
-    assert rmse(informed.mean(), np.sin(2 * GRID[:, 0])) < 0.3 * rmse(blind.mean(), np.sin(2 * GRID[:, 0]))
+    informed, blind = (
+        quick().fit(x, y, y_std=given).predict_dist(GRID) for given in (errors, None)
+    )
+    assert rmse(informed.mean(), np.sin(2 * GRID[:, 0])) < 0.3 * rmse(
+        blind.mean(), np.sin(2 * GRID[:, 0])
+    )
     assert informed.noise_std().min() > 0.01
     with pytest.raises(InputError, match="y_std"):
         quick().fit(x, y, y_std=-errors)
@@ -198,7 +216,10 @@ def test_more_columns_than_rows_stay_accurate():
     rng, bands = np.random.default_rng(0), np.linspace(0, 1, 400)
     amounts = rng.uniform(0, 1, (260, 4))
     spectra = amounts @ np.exp(-(((bands - [[0.2], [0.4], [0.5], [0.8]]) / 0.1) ** 2))
-    x, y = spectra + 0.02 * rng.standard_normal((260, 400)), amounts[:, 1] + 0.02 * rng.standard_normal(260)
+    x, y = (
+        spectra + 0.02 * rng.standard_normal((260, 400)),
+        amounts[:, 1] + 0.02 * rng.standard_normal(260),
+    )
     model = quick().fit(x[:60], y[:60])
     assert rmse(model.predict(x[60:]), y[60:]) < 0.035
     assert covered(model, x[60:], y[60:]) > 0.8

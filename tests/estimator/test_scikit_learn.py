@@ -24,7 +24,9 @@ def test_pipeline_and_parallel_cross_validation():
 
 
 def test_grid_search_reaches_the_prior():
-    search = GridSearchCV(prior_alone(prior=kernels.RBF()), {"prior__lengthscale": [1.0, 1e6]}, cv=2)
+    search = GridSearchCV(
+        prior_alone(prior=kernels.RBF()), {"prior__lengthscale": [1.0, 1e6]}, cv=2
+    )
     assert search.fit(*wave()).best_params_ == {"prior__lengthscale": 1.0}
 
 
@@ -32,7 +34,9 @@ def test_grid_search_reaches_the_prior():
 def test_a_clone_predicts_the_same(recipe):
     x, y = wave()
     model = quick(recipe=recipe).fit(x, y)
-    assert np.array_equal(clone(model).fit(x, y).predict(x, return_std=True), model.predict(x, return_std=True))
+    assert np.array_equal(
+        clone(model).fit(x, y).predict(x, return_std=True), model.predict(x, return_std=True)
+    )
     assert clone(SBNNRegressor.from_paper(kl_weight=0.1)).get_params()["recipe"] == "paper"
 
 
@@ -43,7 +47,9 @@ def test_target_shapes():
         assert np.array_equal(prior_alone().fit(x, y[:, None]).predict(x), expected)
     with pytest.raises(InputError, match="MultiOutputRegressor"):
         prior_alone().fit(x, np.c_[y, y])
-    assert MultiOutputRegressor(prior_alone()).fit(x, np.c_[y, -y]).predict(x)[:, 0] == pytest.approx(expected)
+    assert MultiOutputRegressor(prior_alone()).fit(x, np.c_[y, -y]).predict(x)[
+        :, 0
+    ] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,9 @@ from sbnn.evaluation.uci import load_uci
 from tests.helpers import covered, prior_alone, wave
 
 pytestmark = pytest.mark.slow
-needs_data = pytest.mark.skipif("SBNN_DATA_DIR" not in os.environ, reason="SBNN_DATA_DIR is not set")
+needs_data = pytest.mark.skipif(
+    "SBNN_DATA_DIR" not in os.environ, reason="SBNN_DATA_DIR is not set"
+)
 
 
 def split_of(name):
@@ -41,7 +43,12 @@ def test_noise_that_changes_sharply_is_followed():
     rng = np.random.default_rng(0)
     x = rng.uniform(-3, 3, (1000, 1))
     y = np.sin(x[:, 0]) + np.where(x[:, 0] > 0, 0.5, 0.05) * rng.standard_normal(1000)
-    noise = SBNNRegressor(random_state=0).fit(x, y).predict_dist([[-2.0], [-0.5], [0.5], [2.0]]).noise_std()
+    noise = (
+        SBNNRegressor(random_state=0)
+        .fit(x, y)
+        .predict_dist([[-2.0], [-0.5], [0.5], [2.0]])
+        .noise_std()
+    )
     assert noise == pytest.approx([0.05, 0.05, 0.5, 0.5], rel=0.3)
 
 
@@ -49,7 +56,11 @@ def test_noise_that_changes_sharply_is_followed():
 def test_default_beats_the_papers_recipe_and_both_are_near_the_papers_table():
     X, y, X_test, y_test = split_of("concrete")
     default, paper = (
-        SBNNRegressor(recipe=recipe, random_state=0).fit(X, y).predict_dist(X_test).logpdf(y_test).mean()
+        SBNNRegressor(recipe=recipe, random_state=0)
+        .fit(X, y)
+        .predict_dist(X_test)
+        .logpdf(y_test)
+        .mean()
         for recipe in ("default", "paper")
     )
     assert default > paper > -3.016 - 0.35
@@ -63,5 +74,7 @@ def test_twenty_updates_come_close_to_a_new_fit():
     updated, fresh = (SBNNRegressor(random_state=0).fit(X[:rows], y[:rows]) for rows in (500, 700))
     for start in range(500, 700, 10):
         updated.update(X[start : start + 10], y[start : start + 10])
-    ours, theirs = (model.predict_dist(X[700:]).logpdf(y[700:]).mean() for model in (updated, fresh))
+    ours, theirs = (
+        model.predict_dist(X[700:]).logpdf(y[700:]).mean() for model in (updated, fresh)
+    )
     assert ours > theirs - 0.1

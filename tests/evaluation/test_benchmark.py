@@ -23,13 +23,17 @@ def served(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
     monkeypatch.setattr(uci, "_ADDRESS", f"http://127.0.0.1:{server.server_port}/{{folder}}.txt")
-    monkeypatch.setitem(uci.SETS, "yacht", uci.UciSet("yacht", 1, hashlib.sha256(path.read_bytes()).hexdigest()))
+    monkeypatch.setitem(
+        uci.SETS, "yacht", uci.UciSet("yacht", 1, hashlib.sha256(path.read_bytes()).hexdigest())
+    )
     yield path
     server.shutdown()
     server.server_close()
 
 
-@pytest.mark.parametrize(("rows", "first"), [(506, [431, 115, 470]), (45730, [27343, 33875, 31047])])
+@pytest.mark.parametrize(
+    ("rows", "first"), [(506, [431, 115, 470]), (45730, [27343, 33875, 31047])]
+)
 def test_standard_splits_are_the_published_ones(rows, first):
     assert splits.standard_split(rows, 0).test[:3].tolist() == first
 
@@ -62,7 +66,10 @@ def test_a_wrong_checksum_or_a_failed_download_says_what_to_do(served, monkeypat
 def test_the_command_resumes_and_gives_standard_errors(served, sbnn_cli):
     (first,) = json.loads(sbnn_cli("benchmark", "yacht", "--splits", "0", "--json").out)
     (both,) = json.loads(sbnn_cli("benchmark", "yacht", "--splits", "0-1", "--json").out)
-    assert json.loads((served.parent / "results" / "default.yacht.0.json").read_text())["seconds"] == first["seconds"]
+    assert (
+        json.loads((served.parent / "results" / "default.yacht.0.json").read_text())["seconds"]
+        == first["seconds"]
+    )
     assert both["ll_se"] == pytest.approx(abs(both["ll"] - first["ll"]))
     assert "edge" in sbnn_cli("benchmark", "yacht", "--shifted").out
     assert "Unknown data set 'mnist'" in sbnn_cli("benchmark", "mnist", fails=True).err

@@ -16,7 +16,9 @@ HOSTILE = "<img src=x onerror=alert(1)> $\\frac$"
 def evaluation():
     X, y = plant(150)
     table = X.assign(output=y + np.sin(X["load"] / 300), site=X["site"].replace("North", HOSTILE))
-    return sbnn.evaluate(table.rename(columns={"load": HOSTILE}), "output", model=prior_alone(), folds=3)
+    return sbnn.evaluate(
+        table.rename(columns={"load": HOSTILE}), "output", model=prior_alone(), folds=3
+    )
 
 
 def test_scores_stand_beside_the_baselines(evaluation):
@@ -26,7 +28,10 @@ def test_scores_stand_beside_the_baselines(evaluation):
     assert scores.at["constant", "rmse"] == pytest.approx(evaluation._rows.y.std(), rel=0.05)
     assert scores["coverage"].between(0.82, 0.99).all()
     assert evaluation.edge_column == HOSTILE
-    assert evaluation.extrapolation.at["gradient boosting", "coverage"] < evaluation.extrapolation.at["sbnn", "coverage"]
+    assert (
+        evaluation.extrapolation.at["gradient boosting", "coverage"]
+        < evaluation.extrapolation.at["sbnn", "coverage"]
+    )
     assert "beats every baseline on held-out rows" in evaluation.verdict[1]
 
 
@@ -34,7 +39,9 @@ def test_a_baseline_that_wins_is_named():
     x, y = wave(100)
     blind = prior_alone(prior=kernels.Constant())
     verdict = sbnn.evaluate(pd.DataFrame({"x": x[:, 0], "y": y}), "y", model=blind, folds=2).verdict
-    assert verdict[1].startswith("A baseline beats sbnn on held-out rows: gradient boosting on RMSE")
+    assert verdict[1].startswith(
+        "A baseline beats sbnn on held-out rows: gradient boosting on RMSE"
+    )
 
 
 def test_folds_keep_groups_whole_and_time_in_order():
@@ -44,8 +51,14 @@ def test_folds_keep_groups_whole_and_time_in_order():
     for train, test in splits.forward_in_time(labels, 4):
         assert labels[train].max() < labels[test].min()
     table = plant(80)[0].assign(y=plant(80)[1])
-    assert sbnn.evaluate(table, "y", model=prior_alone(), folds=2, time="day").scheme == "2 folds forward in time"
-    assert sbnn.evaluate(table, "y", model=prior_alone(), folds=2, groups="day").scheme == "2 folds of whole groups"
+    assert (
+        sbnn.evaluate(table, "y", model=prior_alone(), folds=2, time="day").scheme
+        == "2 folds forward in time"
+    )
+    assert (
+        sbnn.evaluate(table, "y", model=prior_alone(), folds=2, groups="day").scheme
+        == "2 folds of whole groups"
+    )
     with pytest.raises(InputError, match="dates or numbers"):
         sbnn.evaluate(table, "y", model=prior_alone(), time="site")
 
@@ -68,7 +81,10 @@ def test_the_report_shows_in_a_browser_and_needs_nothing_else(evaluation, tmp_pa
         page.goto((tmp_path / "report.html").as_uri())
         assert page.locator("#verdict p").all_inner_texts() == evaluation.verdict
         assert page.locator("h2").count() == 8
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 300)") == [True] * 7
+        assert (
+            page.evaluate("[...document.images].map(image => image.naturalWidth > 300)")
+            == [True] * 7
+        )
         assert page.evaluate("document.documentElement.scrollWidth") <= 420
         assert len([url for url in requests if not url.startswith("data:")]) == 1
 
@@ -76,7 +92,16 @@ def test_the_report_shows_in_a_browser_and_needs_nothing_else(evaluation, tmp_pa
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 def test_tuning_starts_at_the_papers_weight_and_keeps_the_best(recipe):
     x, y = wave(100)
-    found = sbnn.tune(pd.DataFrame({"x": x[:, 0], "y": y + np.sign(x[:, 0])}), "y", model=quick(recipe=recipe), trials=3)
+    found = sbnn.tune(
+        pd.DataFrame({"x": x[:, 0], "y": y + np.sign(x[:, 0])}),
+        "y",
+        model=quick(recipe=recipe),
+        trials=3,
+    )
     assert found.trials["kl_weight"][0] == 0.24
     assert found.trials["ll"].nunique() == 3
-    assert found.model.kl_weight == found.kl_weight == found.trials["kl_weight"][found.trials["ll"].idxmax()]
+    assert (
+        found.model.kl_weight
+        == found.kl_weight
+        == found.trials["kl_weight"][found.trials["ll"].idxmax()]
+    )

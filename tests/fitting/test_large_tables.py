@@ -88,13 +88,30 @@ def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
 def start_fit(folder, *arguments, **environment):
     command = [sys.executable, "-m", "sbnn", "fit", "--target", "y", *map(str, arguments)]
     environment = os.environ | {"JAX_PLATFORMS": "cpu"} | environment
-    return subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return subprocess.Popen(
+        command,
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
 
 
 def start_hosts(folder, steps):
     with socket.create_server(("127.0.0.1", 0)) as free:
-        cluster = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--hosts", 2, "--max-steps", steps]
-    return [start_fit(folder, f"{at}.csv", "-o", f"{at}.sbnn", "--host-index", at, *cluster) for at in range(2)]
+        cluster = [
+            "--coordinator",
+            f"127.0.0.1:{free.getsockname()[1]}",
+            "--hosts",
+            2,
+            "--max-steps",
+            steps,
+        ]
+    return [
+        start_fit(folder, f"{at}.csv", "-o", f"{at}.sbnn", "--host-index", at, *cluster)
+        for at in range(2)
+    ]
 
 
 def finished(process):
@@ -120,14 +137,25 @@ def held_out_ll(model, rows):
 
 def test_two_devices_and_two_hosts_match_one(halves, tmp_path):
     train, test = halves
-    two_devices = start_fit(tmp_path, "0.csv", "1.csv", "-o", "devices.sbnn", "--max-steps", 300, JAX_NUM_CPU_DEVICES="2")
+    two_devices = start_fit(
+        tmp_path,
+        "0.csv",
+        "1.csv",
+        "-o",
+        "devices.sbnn",
+        "--max-steps",
+        300,
+        JAX_NUM_CPU_DEVICES="2",
+    )
     assert "Devices: 2 x cpu\n" in finished(two_devices)
     for printed in map(finished, start_hosts(tmp_path, 300)):
         assert "Devices: 2 x cpu on 2 hosts" in printed
     first, second, sharded = (sbnn.load(tmp_path / f"{name}.sbnn") for name in (0, 1, "devices"))
     assert np.array_equal(first.predict_interval(test), second.predict_interval(test))
     alone = held_out_ll(quick(max_steps=300).fit(train[["x"]], train["y"]), test)
-    assert [held_out_ll(first, test), held_out_ll(sharded, test)] == pytest.approx([alone] * 2, abs=0.06)
+    assert [held_out_ll(first, test), held_out_ll(sharded, test)] == pytest.approx(
+        [alone] * 2, abs=0.06
+    )
 
 
 @pytest.mark.slow

@@ -14,7 +14,9 @@ from tests.helpers import quick, wave
 RNG = np.random.default_rng(0)
 MEAN, FACTORS, GAMMA = np.array([0.5, -0.2, 0.1]), RNG.normal(0, 0.5, (3, 4)), 0.05
 PRIOR = np.array([[1.0, 0.5, 0.1], [0.5, 1.0, 0.5], [0.1, 0.5, 1.0]]) + GAMMA * np.eye(3)
-AT = Measurements(np.zeros((3, 1)), np.zeros((1, 3)), np.linalg.inv(np.linalg.cholesky(PRIOR)), np.array(GAMMA))
+AT = Measurements(
+    np.zeros((3, 1)), np.zeros((1, 3)), np.linalg.inv(np.linalg.cholesky(PRIOR)), np.array(GAMMA)
+)
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +26,9 @@ def full_precision():
 
 
 def functions(mean=MEAN, factors=FACTORS):
-    return Functions(jnp.asarray(mean)[None], jnp.asarray(factors)[None], jnp.full((1, 3), np.log(0.7)))
+    return Functions(
+        jnp.asarray(mean)[None], jnp.asarray(factors)[None], jnp.full((1, 3), np.log(0.7))
+    )
 
 
 def test_closed_form_kl_is_the_monte_carlo_average():
@@ -37,7 +41,9 @@ def test_closed_form_kl_is_the_monte_carlo_average():
 def test_closed_form_kl_has_the_known_gradient():
     gradient = jax.grad(lambda factors: gaussian_kl(functions(factors=factors), AT)[0])(FACTORS)
     own = FACTORS @ FACTORS.T + GAMMA * np.eye(3)
-    assert np.asarray(gradient) == pytest.approx((np.linalg.inv(PRIOR) - np.linalg.inv(own)) @ FACTORS, abs=1e-4)
+    assert np.asarray(gradient) == pytest.approx(
+        (np.linalg.inv(PRIOR) - np.linalg.inv(own)) @ FACTORS, abs=1e-4
+    )
 
 
 def test_expected_log_likelihood_is_the_monte_carlo_average():

@@ -15,8 +15,14 @@ X = np.random.default_rng(0).uniform(0, 10, (30, 2)) * [1, 50]
 CENTRED = (X - X.mean(axis=0)) / [2, 80]
 CASES = {
     "rbf": (RBF([2, 80], amplitude=3), 9 * sk.RBF([2, 80])(X)),
-    **{f"matern {nu}": (Matern([2, 80], nu=nu), sk.Matern([2, 80], nu=nu)(X)) for nu in (0.5, 1.5, 2.5)},
-    "rational quadratic": (RationalQuadratic(2, alpha=0.7, columns=0), sk.RationalQuadratic(2, 0.7)(X[:, :1])),
+    **{
+        f"matern {nu}": (Matern([2, 80], nu=nu), sk.Matern([2, 80], nu=nu)(X))
+        for nu in (0.5, 1.5, 2.5)
+    },
+    "rational quadratic": (
+        RationalQuadratic(2, alpha=0.7, columns=0),
+        sk.RationalQuadratic(2, 0.7)(X[:, :1]),
+    ),
     "periodic": (Periodic(37, lengthscale=0.8, columns="x1"), sk.ExpSineSquared(0.8, 37)(X[:, 1:])),
     "linear": (Linear([2, 80]), sk.DotProduct(0)(CENTRED)),
     "constant": (Constant(amplitude=2), np.full((30, 30), 4)),
@@ -50,13 +56,18 @@ def test_random_features_give_the_covariance(name):
 
 def test_prints_clones_and_takes_parameters():
     kernel = (Linear(columns="t") + RBF()) * Periodic(timedelta(days=7), columns="t")
-    assert repr(clone(kernel)) == "(Linear(columns='t') + RBF()) * Periodic(period=timedelta(days=7), columns='t')"
+    assert (
+        repr(clone(kernel))
+        == "(Linear(columns='t') + RBF()) * Periodic(period=timedelta(days=7), columns='t')"
+    )
     model = quick(prior=kernel).set_params(prior__left__right__lengthscale=2.0)
     assert clone(model).prior.left.right.lengthscale == 2.0
 
 
 def test_text_gives_the_same_kernel_as_python():
-    kernel = Linear(columns=["a", 2]) + Periodic(timedelta(days=365.25), columns="d") * Matern(nu=0.5)
+    kernel = Linear(columns=["a", 2]) + Periodic(timedelta(days=365.25), columns="d") * Matern(
+        nu=0.5
+    )
     assert repr(parse_prior(repr(kernel))) == repr(kernel)
     assert repr(parse_prior("kernels.rbf(lengthscale=1/4)")) == "RBF(lengthscale=0.25)"
 

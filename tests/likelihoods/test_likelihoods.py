@@ -29,7 +29,9 @@ def residuals(miss):
 def test_auto_finds_the_family_and_the_true_density(name):
     miss, truth = NOISES[name]
     fitted = fit_calibration(residuals(miss), "auto", 0.1, 0.0, ROWS)
-    noise = GaussianMixture(*(part.T for part in fitted.noise(MEAN, LOG_SIGMA, np.full(ROWS, 1e-4))))
+    noise = GaussianMixture(
+        *(part.T for part in fitted.noise(MEAN, LOG_SIGMA, np.full(ROWS, 1e-4)))
+    )
     assert fitted.name == name
     assert noise.logpdf(miss).mean() == pytest.approx(truth.mean(), abs=0.025)
     assert noise.moments()[0] == pytest.approx(0, abs=1e-12)
@@ -38,7 +40,11 @@ def test_auto_finds_the_family_and_the_true_density(name):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_gradient_is_the_finite_difference_with_censored_rows(name):
     rng = np.random.default_rng(1)
-    held = Residuals(*rng.standard_normal((3, 60)), *rng.uniform(0, 0.3, (3, 60)), rng.choice([-1.0, 0, 0, 1], 60))
+    held = Residuals(
+        *rng.standard_normal((3, 60)),
+        *rng.uniform(0, 0.3, (3, 60)),
+        rng.choice([-1.0, 0, 0, 1], 60),
+    )
     cues = Cues.learn(*held[1:4])(*held[1:4])
     objective = _Objective(held, cues, FAMILIES[name](60)[-1], HEAVY_TAILS, 0.9, 0.01, 0.2, 0.7)
     theta = rng.normal(0, 0.3, len(objective.directions) + 2)

@@ -22,7 +22,15 @@ def mixture(link):
     offsets = np.array([[-0.7, 0.3], [-1.0, 1.0], [0.0, 0.0]])
     variances = np.array([[0.2, 0.5], [0.1, 0.1], [0.3, 2.0]])
     spread = Spread((0.8, 0.2), (0.5, 3.0))
-    return Predictive(np.array([0.0, 1.0, -0.5]), np.array([0.1, 0.02, 0.3]), weights, offsets, variances, link, spread)
+    return Predictive(
+        np.array([0.0, 1.0, -0.5]),
+        np.array([0.1, 0.02, 0.3]),
+        weights,
+        offsets,
+        variances,
+        link,
+        spread,
+    )
 
 
 @pytest.fixture(params=LINKS)
@@ -46,14 +54,20 @@ def test_draws_have_the_stated_moments_and_cdf(predictive):
     assert draws.std(axis=1) == pytest.approx(predictive.std(), rel=0.02)
     at = predictive.ppf(0.6)
     assert np.mean(draws <= at[:, None], axis=1) == pytest.approx(predictive.cdf(at), abs=0.005)
-    assert predictive.std() ** 2 == pytest.approx(predictive.model_std() ** 2 + predictive.noise_std() ** 2)
+    assert predictive.std() ** 2 == pytest.approx(
+        predictive.model_std() ** 2 + predictive.noise_std() ** 2
+    )
 
 
 def test_density_and_point_masses_add_up_to_one(predictive):
     row, link = predictive[0], predictive.link
     grid = np.linspace(max(link.lower, -40) + 1e-9, min(link.upper, 200) - 1e-9, 100_001)
-    masses = sum(np.exp(row.logpdf(bound)[0]) for bound in (link.lower, link.upper) if np.isfinite(bound))
-    assert integrate.trapezoid(np.exp(row.logpdf(grid)), grid) + masses == pytest.approx(1, abs=1e-4)
+    masses = sum(
+        np.exp(row.logpdf(bound)[0]) for bound in (link.lower, link.upper) if np.isfinite(bound)
+    )
+    assert integrate.trapezoid(np.exp(row.logpdf(grid)), grid) + masses == pytest.approx(
+        1, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("name", ["affine", "logarithmic"])
@@ -67,7 +81,9 @@ def test_crps_is_scoringrules_closed_form():
     predictive = replace(mixture(Link()), spread=Spread())
     y, means = np.array([0.3, -2.0, 4.0]), predictive.location[:, None] + predictive.offsets
     scales = np.sqrt(predictive.variances + predictive.model_variance[:, None])
-    assert predictive.crps(y) == pytest.approx(scoringrules.crps_mixnorm(y, means, scales, predictive.weights))
+    assert predictive.crps(y) == pytest.approx(
+        scoringrules.crps_mixnorm(y, means, scales, predictive.weights)
+    )
 
 
 def test_crps_is_scoringrules_on_draws(predictive):
@@ -80,9 +96,15 @@ def test_joint_covariance_is_that_of_joint_draws(predictive):
     rng, scales = np.random.default_rng(0), np.sqrt(predictive.model_variance)
     latent = np.array([[1, 0.8, -0.4], [0.8, 1, 0], [-0.4, 0, 1]]) * np.outer(scales, scales)
     departures = rng.multivariate_normal(np.zeros(3), latent, 100_000).T
-    functions = predictive.location[:, None] + departures * predictive.spread.draw_scales(rng, 100_000)
-    expected = np.cov(joint.function_values(predictive, functions)) + np.diag(predictive.noise_std() ** 2)
-    assert joint.observation_covariance(predictive, latent) == pytest.approx(expected, rel=0.05, abs=0.03)
+    functions = predictive.location[:, None] + departures * predictive.spread.draw_scales(
+        rng, 100_000
+    )
+    expected = np.cov(joint.function_values(predictive, functions)) + np.diag(
+        predictive.noise_std() ** 2
+    )
+    assert joint.observation_covariance(predictive, latent) == pytest.approx(
+        expected, rel=0.05, abs=0.03
+    )
 
 
 def test_moments_stay_finite_under_a_vast_variance():
@@ -95,7 +117,9 @@ def test_slices_and_pickles(predictive):
     assert len(predictive[2]) == 1
 
 
-@pytest.mark.parametrize("call", [lambda p: p.interval(90), lambda p: p.ppf(1.5), lambda p: p.cdf([1, 2])])
+@pytest.mark.parametrize(
+    "call", [lambda p: p.interval(90), lambda p: p.ppf(1.5), lambda p: p.cdf([1, 2])]
+)
 def test_bad_arguments_are_refused(call):
     with pytest.raises(InputError):
         call(mixture(Link()))

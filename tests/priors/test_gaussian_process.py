@@ -28,11 +28,16 @@ def process(kernel=None):
 
 def oracle(rows=slice(None)):
     kernel = 2.25 * sk.Matern([1.0, 2.0], nu=2.5)
-    return GaussianProcessRegressor(kernel, alpha=0.04 + KNOWN[rows], optimizer=None).fit(X[rows], Y[rows])
+    return GaussianProcessRegressor(kernel, alpha=0.04 + KNOWN[rows], optimizer=None).fit(
+        X[rows], Y[rows]
+    )
 
 
 def exact(**options):
-    anchors = DATA.features, inverse_factor(cholesky(process().covariance(DATA.features, DATA.features)))
+    anchors = (
+        DATA.features,
+        inverse_factor(cholesky(process().covariance(DATA.features, DATA.features))),
+    )
     return condition(process(), DATA, anchors, FOLDS, 3, **options)
 
 
@@ -50,20 +55,26 @@ def test_marginal_likelihood_is_scikit_learns():
 )
 def test_gradient_is_the_finite_difference(kernel):
     start = process(kernel)
-    numeric = approx_fprime(start.parameters, lambda p: log_evidence(start.with_parameters(p), DATA), 1e-5)
+    numeric = approx_fprime(
+        start.parameters, lambda p: log_evidence(start.with_parameters(p), DATA), 1e-5
+    )
     assert evidence_and_gradient(start, DATA)[1] == pytest.approx(numeric, rel=0.01, abs=0.01)
 
 
 def test_hyperprior_gradient_is_the_finite_difference():
     belief = Hyperprior(process(Matern() + Linear()))
     at = belief.start.parameters + np.linspace(-1, 2, 7)
-    assert belief.penalty(at)[1] == pytest.approx(approx_fprime(at, lambda p: belief.penalty(p)[0]), abs=1e-5)
+    assert belief.penalty(at)[1] == pytest.approx(
+        approx_fprime(at, lambda p: belief.penalty(p)[0]), abs=1e-5
+    )
 
 
 def test_conditional_is_scikit_learns():
     conditioned, x = exact()[0], SCHEMA.features(NEW)
     mean, covariance = oracle().predict(NEW, return_cov=True)
-    assert np.array(conditioned.moments(x)) == pytest.approx(np.array([mean, covariance.diagonal()]), abs=1e-7)
+    assert np.array(conditioned.moments(x)) == pytest.approx(
+        np.array([mean, covariance.diagonal()]), abs=1e-7
+    )
     assert conditioned.covariance(x, x) == pytest.approx(covariance, abs=1e-7)
 
 

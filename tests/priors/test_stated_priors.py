@@ -44,7 +44,9 @@ def test_a_period_continues_ten_periods_out(period):
 
 def test_dates_take_and_show_durations(tmp_path):
     days = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=200)})
-    y = np.sin(2 * np.pi * np.arange(200) / 7) + 0.05 * np.random.default_rng(0).standard_normal(200)
+    y = np.sin(2 * np.pi * np.arange(200) / 7) + 0.05 * np.random.default_rng(0).standard_normal(
+        200
+    )
     prior = kernels.Periodic(timedelta(days=7), columns="date") * kernels.RBF(timedelta(days=900))
     prior_alone(prior=prior).fit(days[:100], y[:100]).save(tmp_path / "m")
     model = sbnn.load(tmp_path / "m")
@@ -68,7 +70,9 @@ def test_own_kernel_fits_draws_and_is_asked_for_by_name(tmp_path):
     model = quick(prior=Cauchy()).fit(x, y)
     assert rmse(model.predict(x), np.sin(2 * x[:, 0])) < 0.05
     far = np.array([[0.0], [4.0]])
-    assert model.sample_functions(2000)(far).std(axis=1) == pytest.approx(model.predict_dist(far).model_std(), rel=0.1)
+    assert model.sample_functions(2000)(far).std(axis=1) == pytest.approx(
+        model.predict_dist(far).model_std(), rel=0.1
+    )
     model.save(tmp_path / "m")
     with pytest.raises(ModelFileError, match="Cauchy=Cauchy"):
         sbnn.load(tmp_path / "m")
@@ -98,7 +102,9 @@ def test_a_simulator_saves_pickles_and_serves_the_papers_recipe(tmp_path):
         sbnn.load(tmp_path / "m")
     for copy in (sbnn.load(tmp_path / "m", draw=decay), pickle.loads(pickle.dumps(model))):
         assert copy.predict(x + 1) == pytest.approx(model.predict(x + 1))
-    paper = SBNNRegressor.from_paper(prior=Simulator(decay), max_steps=1000, learning_rate=1e-2, random_state=0)
+    paper = SBNNRegressor.from_paper(
+        prior=Simulator(decay), max_steps=1000, learning_rate=1e-2, random_state=0
+    )
     assert rmse(paper.fit(x, y).predict(x), y) < 0.25
 
 

@@ -22,7 +22,12 @@ X, Y = plant(40)
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    model = quick(target_range=(-5, None)).fit(X, Y).update(*plant(3, seed=1)).calibrate(*plant(30, seed=2))
+    model = (
+        quick(target_range=(-5, None))
+        .fit(X, Y)
+        .update(*plant(3, seed=1))
+        .calibrate(*plant(30, seed=2))
+    )
     path = tmp_path_factory.mktemp("saved") / "model.sbnn"
     model.save(path)
     return model, path
@@ -41,7 +46,9 @@ def test_a_new_process_predicts_without_the_data_or_jax(saved):
         "import sys, sbnn; print(sbnn.load(sys.argv[1]).predict([[900, 30, 'South', '2024-01-11']])[0]);"
         "assert 'jax' not in sys.modules"
     )
-    printed = subprocess.run([sys.executable, "-c", script, saved[1]], capture_output=True, check=True).stdout
+    printed = subprocess.run(
+        [sys.executable, "-c", script, saved[1]], capture_output=True, check=True
+    ).stdout
     assert float(printed) == pytest.approx(saved[0].predict([[900, 30, "South", "2024-01-11"]])[0])
 
 
@@ -73,10 +80,17 @@ def test_a_damaged_file_gives_a_clear_error_or_the_same_model(saved, place, flip
 def test_missing_foreign_newer_and_huge_files_are_told_apart(saved, tmp_path):
     save_file({"a": np.zeros(1)}, tmp_path / "foreign")
     with safe_open(saved[1], "numpy") as file:
-        save_file(load_file(saved[1]), tmp_path / "newer", file.metadata() | {"format_version": "99"})
+        save_file(
+            load_file(saved[1]), tmp_path / "newer", file.metadata() | {"format_version": "99"}
+        )
     with (tmp_path / "huge").open("wb") as huge:
         huge.truncate(limits.MODEL_FILE_BYTES + 1)
-    for name, cause in [("absent", "does not exist"), ("foreign", "not an sbnn model"), ("newer", "upgrade"), ("huge", "limit")]:
+    for name, cause in [
+        ("absent", "does not exist"),
+        ("foreign", "not an sbnn model"),
+        ("newer", "upgrade"),
+        ("huge", "limit"),
+    ]:
         with pytest.raises(ModelFileError, match=cause):
             sbnn.load(tmp_path / name)
 

@@ -16,7 +16,11 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
 def dated(*days):
-    return CLEAN.replace("2024-01-25", days[0]).replace("2024-02-03", days[1]).replace("2024-03-04", days[2])
+    return (
+        CLEAN.replace("2024-01-25", days[0])
+        .replace("2024-02-03", days[1])
+        .replace("2024-03-04", days[2])
+    )
 
 
 def read(path, **options):
@@ -86,8 +90,18 @@ def test_totals_and_units_are_left_out_with_a_warning(saved, text, cause):
     [
         ('x,y\n"1,234",1\n"2,500",2\n', "--decimal", {"decimal": ","}, 1.234),
         ('x,y\n"1,234",1\n"2,500",2\n', "--decimal", {"decimal": "."}, 1234),
-        ("x,y\n01/02/2024,1\n03/04/2024,2\n", "--dates", {"dates": "dmy"}, pd.Timestamp("2024-02-01")),
-        ("x,y\n01/02/2024,1\n03/04/2024,2\n", "--dates", {"dates": "mdy"}, pd.Timestamp("2024-01-02")),
+        (
+            "x,y\n01/02/2024,1\n03/04/2024,2\n",
+            "--dates",
+            {"dates": "dmy"},
+            pd.Timestamp("2024-02-01"),
+        ),
+        (
+            "x,y\n01/02/2024,1\n03/04/2024,2\n",
+            "--dates",
+            {"dates": "mdy"},
+            pd.Timestamp("2024-01-02"),
+        ),
         ("x,y\noops,1\n2,2\n3,3\n", "--missing", {"missing": ("OOPS",)}, None),
         ("x,y\n4+,1\n2,2\n3,3\n", "--text", {"text": ("x",)}, "4+"),
     ],
@@ -157,7 +171,9 @@ def test_a_file_that_is_not_what_its_name_says_is_refused(saved, name):
 
 def test_a_path_is_one_file_and_never_a_pattern(tmp_path):
     for name, value in (("a1", 1), ("a[1]", 2), ("it's *", 3)):
-        duckdb.from_df(pd.DataFrame({'"; DROP': [value], "y": [0.5]})).write_parquet(str(tmp_path / f"{name}.parquet"))
+        duckdb.from_df(pd.DataFrame({'"; DROP': [value], "y": [0.5]})).write_parquet(
+            str(tmp_path / f"{name}.parquet")
+        )
     assert read(tmp_path / "a[1].parquet") == [(2, 0.5)]
     assert read(tmp_path / "it's *.parquet") == [(3, 0.5)]
     with pytest.raises(InputError, match="does not exist"):

@@ -31,7 +31,9 @@ def test_every_column_type_fits_and_is_left_untouched():
             "category": pd.Categorical(rng.choice([1, 2, 5], 80)),
             "Int64": pd.Series(rng.integers(9, size=80), dtype="Int64").mask(gap),
             "boolean": pd.Series(rng.random(80) < 0.5, dtype="boolean").mask(gap),
-            "zoned": pd.Series(pd.date_range("2024-03-01", periods=80, tz="Europe/Paris")).mask(gap),
+            "zoned": pd.Series(pd.date_range("2024-03-01", periods=80, tz="Europe/Paris")).mask(
+                gap
+            ),
             "dates": [datetime.date(2020, 1, 1 + day % 28) for day in range(80)],
             "duration": pd.to_timedelta(rng.random(80), "h"),
             "digits": [f"{value:.2f}" if value > 0.1 else "n/a" for value in rng.random(80)],
@@ -40,17 +42,37 @@ def test_every_column_type_fits_and_is_left_untouched():
     before, y = X.copy(deep=True), 3.0 * (X["category"] == 2) + 0.1 * rng.standard_normal(80)
     fitted = prior_alone().fit(X, y)
     kinds = [column.kind for column in fitted._fitted.schema.columns]
-    assert kinds == ["category", "category", "number", "category", "date", "date", "number", "number"]
+    assert kinds == [
+        "category",
+        "category",
+        "number",
+        "category",
+        "date",
+        "date",
+        "number",
+        "number",
+    ]
     assert rmse(fitted.predict(X), y) < 0.15
     pd.testing.assert_frame_equal(X, before)
 
 
 def test_polars_gives_the_same_as_pandas(model):
     X, y = plant(300)
-    frame = pl.DataFrame({name: column.tolist() if name == "site" else column.to_numpy() for name, column in X.items()})
-    assert quick().fit(frame, pl.Series(y.to_numpy())).predict(frame) == pytest.approx(model.predict(X))
-    gappy = frame.with_columns(pl.when(pl.col("age") > 50).then(pl.col("age")), pl.col("site").cast(pl.Categorical))
-    assert model.predict(gappy) == pytest.approx(model.predict(X.assign(age=X["age"].where(X["age"] > 50))))
+    frame = pl.DataFrame(
+        {
+            name: column.tolist() if name == "site" else column.to_numpy()
+            for name, column in X.items()
+        }
+    )
+    assert quick().fit(frame, pl.Series(y.to_numpy())).predict(frame) == pytest.approx(
+        model.predict(X)
+    )
+    gappy = frame.with_columns(
+        pl.when(pl.col("age") > 50).then(pl.col("age")), pl.col("site").cast(pl.Categorical)
+    )
+    assert model.predict(gappy) == pytest.approx(
+        model.predict(X.assign(age=X["age"].where(X["age"] > 50)))
+    )
 
 
 @pytest.mark.parametrize(
@@ -86,14 +108,26 @@ def test_times_without_a_zone_are_in_the_zone_of_the_fit():
 
 def test_a_missing_or_changed_column_is_named(model):
     X = plant(5)[0]
-    for table, cause in [(X.drop(columns="age"), "Missing column 'age'"), (X.assign(load="high"), "'load'"), (X.assign(day=3), "'day'")]:
+    for table, cause in [
+        (X.drop(columns="age"), "Missing column 'age'"),
+        (X.assign(load="high"), "'load'"),
+        (X.assign(day=3), "'day'"),
+    ]:
         with pytest.raises(InputError, match=cause):
             model.predict(table)
 
 
 def test_unknown_cells_widen_where_the_column_matters_and_are_named(model):
     row = plant(300)[0].iloc[[0]]
-    rows = pd.concat([row, row.assign(age=np.nan), row.assign(load=np.nan), row.assign(site="K"), row.assign(age=900)])
+    rows = pd.concat(
+        [
+            row,
+            row.assign(age=np.nan),
+            row.assign(load=np.nan),
+            row.assign(site="K"),
+            row.assign(age=900),
+        ]
+    )
     whole, no_age, no_load, new_site, _ = np.ptp(model.predict_interval(rows), axis=1)
     assert no_age < 1.2 * whole < 3 * whole < min(no_load, new_site)
     assert model.novelty_notes(rows)[2:] == [
@@ -119,7 +153,11 @@ def test_about_one_ordinary_row_in_a_hundred_is_flagged(model):
 
 @pytest.mark.parametrize(
     ("column", "cause"),
-    [(lambda y: np.arange(60), "row number"), (lambda y: [f"id-{k}" for k in range(60)], "identifier"), (lambda y: 2 * y, "copy")],
+    [
+        (lambda y: np.arange(60), "row number"),
+        (lambda y: [f"id-{k}" for k in range(60)], "identifier"),
+        (lambda y: 2 * y, "copy"),
+    ],
 )
 def test_identifiers_and_leaks_are_named(column, cause):
     X, y = plant(60)

@@ -10,11 +10,18 @@ from sbnn.errors import InputError
 
 
 def command(
-    names: Annotated[list[str] | None, Argument(metavar="[NAME]...", help="Such as boston or protein. Default: all nine.")] = None,
-    splits: Annotated[str | None, Option(metavar="LIST", help="Such as 0-4 or 0,3. Default: all.")] = None,
+    names: Annotated[
+        list[str] | None,
+        Argument(metavar="[NAME]...", help="Such as boston or protein. Default: all nine."),
+    ] = None,
+    splits: Annotated[
+        str | None, Option(metavar="LIST", help="Such as 0-4 or 0,3. Default: all.")
+    ] = None,
     shifted: Annotated[bool, Option("--shifted", help="Run the gap and edge splits.")] = False,
     recipe: Annotated[str, Option(metavar="NAME", help="default or paper.")] = "default",
-    results: Annotated[Path, Option(metavar="FOLDER", help="Keeps each finished split, so that a run resumes.")] = Path("results"),
+    results: Annotated[
+        Path, Option(metavar="FOLDER", help="Keeps each finished split, so that a run resumes.")
+    ] = Path("results"),
     as_json: Json = False,
 ) -> None:
     """Run the standard protocol on the UCI sets, which are downloaded unless SBNN_DATA_DIR is set."""
@@ -24,13 +31,23 @@ def command(
     if recipe not in ("default", "paper"):
         raise InputError(f"--recipe takes default or paper, not {recipe!r}.")
     with progress_bar(True) as report:
-        lines = run_benchmark(names or [], _numbers(splits), shifted, recipe, results, report).to_dict("records")
+        lines = run_benchmark(
+            names or [], _numbers(splits), shifted, recipe, results, report
+        ).to_dict("records")
     if as_json:
         return print_json(lines)
     figures = ("rmse", "ll", "crps", "coverage", "seconds")
     return print_table(
         ["set", "split", "runs", "RMSE", "LL", "CRPS", "90% coverage", "seconds"],
-        ([line["data"], line["kind"], line["splits"], *(_with_error(line, name) for name in figures)] for line in lines),
+        (
+            [
+                line["data"],
+                line["kind"],
+                line["splits"],
+                *(_with_error(line, name) for name in figures),
+            ]
+            for line in lines
+        ),
     )
 
 

@@ -8,7 +8,9 @@ from sbnn.cli.output import print_json, say, score_lines
 
 
 def command(
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The picture to save.")] = Path("sbnn-demo.png"),
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="The picture to save.")
+    ] = Path("sbnn-demo.png"),
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -24,19 +26,30 @@ def command(
 
     plots.check_picture(output)
     X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
-    X_train, X_test, y_train, y_test = train_test_split(X, y.rename("progression"), random_state=seed)
+    X_train, X_test, y_train, y_test = train_test_split(
+        X, y.rename("progression"), random_state=seed
+    )
     model = SBNNRegressor(verbose=True, random_state=seed).fit(X_train, y_train)
     predictive, observed = model.predict_dist(X_test), y_test.to_numpy()
-    scores = {"out of fold": asdict(model.scores_), "test rows": asdict(score(predictive, observed))}
+    scores = {
+        "out of fold": asdict(model.scores_),
+        "test rows": asdict(score(predictive, observed)),
+    }
 
     left, right = map(plots.new_axes, Figure((11, 4.4), layout="constrained").subplots(1, 2))
-    plots.predicted_against_observed(left, observed, predictive.mean(), *predictive.interval().T, "progression")
+    plots.predicted_against_observed(
+        left, observed, predictive.mean(), *predictive.interval().T, "progression"
+    )
     plots.plot_effect(model, "bmi", margin=0.5, ax=right).legend(frameon=False)
     left.set_title("Patients that the fit did not see")
     right.set_title("The band widens where there are no patients")
     plots.save_picture(left, output)
     if as_json:
         return print_json({"scores": scores, "plot": str(output)})
-    say(f"Diabetes progression after a year (Efron et al., 2004): {len(y_train)} patients to fit, {len(y_test)} to test.")
+    say(
+        f"Diabetes progression after a year (Efron et al., 2004): {len(y_train)} patients to fit, {len(y_test)} to test."
+    )
     print("", *score_lines("", scores), "", sep="\n")
-    return say(f"Saved {output}. Next, on your own table: sbnn fit DATA.csv --target COLUMN -o model.sbnn")
+    return say(
+        f"Saved {output}. Next, on your own table: sbnn fit DATA.csv --target COLUMN -o model.sbnn"
+    )

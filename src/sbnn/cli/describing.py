@@ -32,8 +32,13 @@ def describe(estimator: "SBNNRegressor") -> dict[str, Any]:
 def print_description(facts: dict[str, Any]) -> None:
     columns = facts["columns"]
     # In a wide table the columns that are not plain numbers are the ones to check.
-    shown = sorted(range(len(columns)), key=lambda at: columns[at]["kind"] == "number")[:_MOST_COLUMNS_SHOWN]
-    print_table(["column", "read as", "gaps", "values"], (list(columns[at].values()) for at in sorted(shown)))
+    shown = sorted(range(len(columns)), key=lambda at: columns[at]["kind"] == "number")[
+        :_MOST_COLUMNS_SHOWN
+    ]
+    print_table(
+        ["column", "read as", "gaps", "values"],
+        (list(columns[at].values()) for at in sorted(shown)),
+    )
     if len(columns) > len(shown):
         say(f"and {len(columns) - len(shown):,} more; --json lists them all")
     updates = f", and {facts['updated_rows']:,} more by updates" if facts["updated_rows"] else ""
@@ -46,7 +51,9 @@ def print_description(facts: dict[str, Any]) -> None:
     if facts["scores"]:
         print("\n".join(score_lines("", {"out of fold": facts["scores"]})))
     else:
-        say("The paper's recipe holds no rows out. For its scores, run sbnn evaluate --recipe paper.")
+        say(
+            "The paper's recipe holds no rows out. For its scores, run sbnn evaluate --recipe paper."
+        )
 
 
 def _column(schema: "Schema", name: str) -> dict[str, Any]:
@@ -55,6 +62,10 @@ def _column(schema: "Schema", name: str) -> dict[str, Any]:
         return {"name": name, "kind": "left out", "gaps": None, "values": "empty, or an identifier"}
     spelling = schema.expected_spellings[name]
     unit = "percentages, as fractions" if spelling.unit == "%" else spelling.unit
-    notes = [note for note in (unit, "decimal comma" * (spelling.decimal == ","), _ORDERS.get(spelling.order)) if note]
+    notes = [
+        note
+        for note in (unit, "decimal comma" * (spelling.decimal == ","), _ORDERS.get(spelling.order))
+        if note
+    ]
     values = column.describe() + (f" ({', '.join(notes)})" if notes else "")
     return {"name": name, "kind": column.kind, "gaps": column.gaps, "values": values}

@@ -11,9 +11,13 @@ def command(
     data: Files,
     columns: Columns,
     *,
-    report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page with pictures.")] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write a page with pictures.")
+    ] = None,
     folds: Annotated[int, Option(min=2, help="How many folds.")] = 5,
-    time: Annotated[str | None, Option(metavar="COLUMN", help="Predict each fold from earlier rows alone.")] = None,
+    time: Annotated[
+        str | None, Option(metavar="COLUMN", help="Predict each fold from earlier rows alone.")
+    ] = None,
     modelling: Modelling,
     reading: Reading,
     as_json: Json = False,
@@ -25,11 +29,21 @@ def command(
     protect(report, *data)
     model = modelling.estimator()
     with file_source(data, columns.roles(), reading.file_options()) as source:
-        found = evaluate_rows(source.whole(), source.target, model, folds, time, True, modelling.seed)
+        found = evaluate_rows(
+            source.whole(), source.target, model, folds, time, True, modelling.seed
+        )
     scores = found.scores.to_dict("index")
     edge = None if found.extrapolation is None else found.extrapolation.to_dict("index")
     if as_json:
-        print_json({"scheme": found.scheme, "scores": scores, "edge_column": found.edge_column, "extrapolation": edge, "verdict": found.verdict})
+        print_json(
+            {
+                "scheme": found.scheme,
+                "scores": scores,
+                "edge_column": found.edge_column,
+                "extrapolation": edge,
+                "verdict": found.verdict,
+            }
+        )
     else:
         edge_lines = [*score_lines(f"highest 15% of {found.edge_column}", edge), ""] if edge else []
         for line in (*score_lines(found.scheme, scores), "", *edge_lines, *found.verdict):

@@ -14,13 +14,17 @@ _SECONDS_UNTIL_GIVEN_UP = 30
 
 @dataclass(frozen=True)
 class Cluster(Group):
-    coordinator: Annotated[str | None, Option(metavar="ADDRESS:PORT", help="Of host 0, to train on several hosts.")] = None
+    coordinator: Annotated[
+        str | None, Option(metavar="ADDRESS:PORT", help="Of host 0, to train on several hosts.")
+    ] = None
     hosts: Annotated[int, Option(min=1, help="How many hosts take part.")] = 1
     host_index: Annotated[int, Option(min=0, help="This host's number, from 0.")] = 0
 
     def join(self) -> None:
         if (self.coordinator is None) != (self.hosts == 1) or self.host_index >= self.hosts:
-            raise InputError("Several hosts need --coordinator, --hosts of 2 or more, and a --host-index below that.")
+            raise InputError(
+                "Several hosts need --coordinator, --hosts of 2 or more, and a --host-index below that."
+            )
         if self.coordinator:
             import jax
 
@@ -36,7 +40,13 @@ class Cluster(Group):
 
 
 def command(
-    data: Files, columns: Columns, output: ModelOut, modelling: Modelling, reading: Reading, cluster: Cluster, as_json: Json = False
+    data: Files,
+    columns: Columns,
+    output: ModelOut,
+    modelling: Modelling,
+    reading: Reading,
+    cluster: Cluster,
+    as_json: Json = False,
 ) -> None:
     """Fit a model to a table, and print how each column was read and the held-out scores.
 

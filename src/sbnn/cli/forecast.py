@@ -15,9 +15,19 @@ def command(
     horizon: Annotated[int, Option(metavar="STEPS", help="How many steps to forecast.")],
     *,
     output: TableOut = None,
-    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the history and the forecast.")] = None,
-    period: Annotated[list[float] | None, Option(help="A season: for dates in steps, else in the column's units. Repeatable. Default: found.")] = None,
-    timezone: Annotated[str | None, Option(metavar="ZONE", help="Such as Europe/Paris: a file holds offsets, but no zone.")] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the history and the forecast.")
+    ] = None,
+    period: Annotated[
+        list[float] | None,
+        Option(
+            help="A season: for dates in steps, else in the column's units. Repeatable. Default: found."
+        ),
+    ] = None,
+    timezone: Annotated[
+        str | None,
+        Option(metavar="ZONE", help="Such as Europe/Paris: a file holds offsets, but no zone."),
+    ] = None,
     coverage: Coverage = 0.9,
     reading: Reading,
     as_json: Json = False,
@@ -48,7 +58,9 @@ def command(
     write_table([future.rename(columns=inert)], output, {})
     if as_json:
         return print_json(future.attrs)
-    backtest = ["", *score_lines("backtest", future.attrs["backtest"])] if future.attrs["backtest"] else []
+    backtest = (
+        ["", *score_lines("backtest", future.attrs["backtest"])] if future.attrs["backtest"] else []
+    )
     for line in (*future.attrs["description"], *backtest):
         (say if output else tell)(line)
     return None

@@ -14,5 +14,7 @@ def command(model: ModelIn, as_json: Json = False) -> None:
     print_description(facts)
     say()
     say(f"Prior: {facts['prior']}")
-    say(f"Intervals: {'split-conformal' if facts['conformal'] else 'from the predictive distribution'}")
+    say(
+        f"Intervals: {'split-conformal' if facts['conformal'] else 'from the predictive distribution'}"
+    )
     return say(f"Format version: {facts['format_version']}")

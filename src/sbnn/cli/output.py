@@ -35,7 +35,10 @@ def table_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list
     """Aligned columns that are never cut or wrapped, so that they can be piped and searched."""
     cells = [[_plain(_text(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    padded = ([cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)] for row in cells)
+    padded = (
+        [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        for row in cells
+    )
     return ["  ".join(row).rstrip() for row in padded]
 
 
@@ -44,13 +47,18 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def score_lines(title: str, scores: Mapping[str, Mapping[str, float]]) -> list[str]:
-    rows = ([name, *(f"{own[key]:.1%}" if key == "coverage" else own[key] for key in _SCORES)] for name, own in scores.items())
+    rows = (
+        [name, *(f"{own[key]:.1%}" if key == "coverage" else own[key] for key in _SCORES)]
+        for name, own in scores.items()
+    )
     return table_lines([title, *_SCORES.values()], rows)
 
 
 def _text(cell: object) -> str:
     if isinstance(cell, float):
-        return "" if math.isnan(cell) else f"{cell:.0f}" if 1e4 <= abs(cell) < 1e12 else f"{cell:.4g}"
+        return (
+            "" if math.isnan(cell) else f"{cell:.0f}" if 1e4 <= abs(cell) < 1e12 else f"{cell:.4g}"
+        )
     return "" if cell is None else str(cell)
 
 

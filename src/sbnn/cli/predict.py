@@ -3,7 +3,14 @@ from sbnn.cli.output import tell
 from sbnn.errors import warn
 
 
-def command(model: ModelIn, data: Data, *, output: TableOut = None, coverage: Coverage = 0.9, reading: Reading) -> None:
+def command(
+    model: ModelIn,
+    data: Data,
+    *,
+    output: TableOut = None,
+    coverage: Coverage = 0.9,
+    reading: Reading,
+) -> None:
     """Write each row with its prediction, its interval, and a note where the model doesn't know."""
     import pandas as pd
 
@@ -28,15 +35,21 @@ def command(model: ModelIn, data: Data, *, output: TableOut = None, coverage: Co
         notes = [note and inert(note) for note in fitted.novelty.notes(typed, cells, novelty)]
         counts["rows"] += len(notes)
         counts["flagged"] += sum(map(bool, notes))
-        answers = answer_columns(target, predictive, fitted.interval(predictive, coverage), novelty, notes)
+        answers = answer_columns(
+            target, predictive, fitted.interval(predictive, coverage), novelty, notes
+        )
         return pd.concat([verbatim, pd.DataFrame(answers, verbatim.index)], axis=1)
 
     with open_table(data, names, reading.file_options()) as table:
         kept = _make_room(table.names, [f"{target}_{suffix}" for suffix in SUFFIXES])
         verbatim = (chunk.set_axis(list(kept.values()), axis=1) for chunk in table.verbatim())
         typed = renamed_frames(table, names, schema.expected_spellings)
-        write_table(map(answered, verbatim, typed), output, {kept[n]: t for n, t in table.raw.types.items()})
-    tell(f"Predicted {counts['rows']:,} rows, and flagged {counts['flagged']:,} as unlike the training rows.")
+        write_table(
+            map(answered, verbatim, typed), output, {kept[n]: t for n, t in table.raw.types.items()}
+        )
+    tell(
+        f"Predicted {counts['rows']:,} rows, and flagged {counts['flagged']:,} as unlike the training rows."
+    )
 
 
 def _make_room(names: list[str], added: list[str]) -> dict[str, str]:
@@ -47,5 +60,7 @@ def _make_room(names: list[str], added: list[str]) -> dict[str, str]:
         while kept[name] in added or (kept[name] != name and kept[name] in names):
             kept[name] += "_input"
         if kept[name] != name:
-            warn(f"Column {name!r} is written as {kept[name]!r}, since a prediction takes its name.")
+            warn(
+                f"Column {name!r} is written as {kept[name]!r}, since a prediction takes its name."
+            )
     return kept

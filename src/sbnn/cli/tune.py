@@ -31,10 +31,14 @@ def command(
     found.model.save(output)
     facts, papers = describe(found.model), found.trials.iloc[0]
     if as_json:
-        print_json(facts | {"kl_weight": found.kl_weight, "trials": found.trials.to_dict("records")})
+        print_json(
+            facts | {"kl_weight": found.kl_weight, "trials": found.trials.to_dict("records")}
+        )
     else:
         print_description(facts)
         say()
         print_table(["λ", "held-out LL"], found.trials.sort_values("kl_weight").to_numpy().tolist())
-        say(f"Best λ: {found.kl_weight:.3g}, with LL {found.trials['ll'].max():.3f}. The paper's {papers.kl_weight:g} has {papers.ll:.3f}.")
+        say(
+            f"Best λ: {found.kl_weight:.3g}, with LL {found.trials['ll'].max():.3f}. The paper's {papers.kl_weight:g} has {papers.ll:.3f}."
+        )
     tell(f"Saved {output}.")

@@ -17,10 +17,14 @@ def command(model: ModelIn, data: Data, output: ModelOut, reading: Reading) -> N
     schema, target = estimator._fitted.schema, estimator._fitted.summary.target
     names, frames = [*(column.name for column in schema.columns), target], []
     with open_table(data, names, reading.file_options()) as table:
-        for frame in with_target(table, names, {target: Spelling("number")} | schema.expected_spellings, target):
+        for frame in with_target(
+            table, names, {target: Spelling("number")} | schema.expected_spellings, target
+        ):
             frames.append(frame)
             if sum(map(len, frames)) > limits.UPDATE_ROWS:
-                raise InputError(f"{data} has over {limits.UPDATE_ROWS:,} rows, the limit for updates. Make a new fit.")
+                raise InputError(
+                    f"{data} has over {limits.UPDATE_ROWS:,} rows, the limit for updates. Make a new fit."
+                )
     rows = pd.concat(frames)
     estimator.update(rows.reindex(columns=schema.names), rows[target]).save(output)
     say(f"Took in {len(rows):,} rows, and saved {output}.")

@@ -40,7 +40,9 @@ def most_improving(
     return np.array(belief.observed[under_way:])
 
 
-def most_informative(marginals: Predictive, covariance: Gram, under_way: int, count: int) -> Positions:
+def most_informative(
+    marginals: Predictive, covariance: Gram, under_way: int, count: int
+) -> Positions:
     """Each row is the one whose noisy result takes the most variance from all the candidates."""
     noise = GaussianMixture(marginals.weights, marginals.offsets, marginals.variances).moments()[1]
     belief = _Shrinking(covariance)

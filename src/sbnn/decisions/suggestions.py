@@ -41,12 +41,18 @@ def suggest(
     rng = np.random.default_rng(seed_from(random_state))
     if not len(candidates):
         raise InputError(f"Asked for {count} suggestions, but there are 0 candidates.")
-    tables = [fitted.schema.select(rows) for rows in (candidates, pending) if rows is not None and len(rows)]
+    tables = [
+        fitted.schema.select(rows)
+        for rows in (candidates, pending)
+        if rows is not None and len(rows)
+    ]
     cells = np.vstack([fitted.schema.cells_of_typed(table) for table in tables])
     offered = len(tables[0])
     under_way = cells[offered:]
     if count + len(under_way) > _MOST_IN_A_BATCH:
-        raise InputError(f"n and the pending rows come to {count + len(under_way):,}; the limit is {_MOST_IN_A_BATCH:,}.")
+        raise InputError(
+            f"n and the pending rows come to {count + len(under_way):,}; the limit is {_MOST_IN_A_BATCH:,}."
+        )
     left = _open_candidates(_settings(fitted.schema, tables, cells), offered, fitted.schema)
     if len(left) < count:
         raise InputError(
@@ -61,7 +67,9 @@ def suggest(
     if goal == "learn":
         picks = acquisition.most_informative(marginals, covariance, len(under_way), count)
     else:
-        picks = acquisition.most_improving(marginals, covariance, len(under_way), count, sign, best, rng)
+        picks = acquisition.most_improving(
+            marginals, covariance, len(under_way), count, sign, best, rng
+        )
     return shortlist[picks - len(under_way)]
 
 
@@ -79,14 +87,18 @@ def _best_so_far(model: Model, sign: int) -> float:
     return float(means.max())
 
 
-def _shortlist(model: Model, cells: Cells, size: int, sign: int, best: float, rng: np.random.Generator) -> Positions:
+def _shortlist(
+    model: Model, cells: Cells, size: int, sign: int, best: float, rng: np.random.Generator
+) -> Positions:
     """Half by each row's own merit, and half at random among the better rows, for variety."""
     if len(cells) <= size:
         return np.arange(len(cells))
 
     def merit(rows: slice) -> Vector:
         marginals = model.predictive(cells[rows])
-        return acquisition.log_improvement(marginals, sign, best) if sign else marginals.model_variance
+        return (
+            acquisition.log_improvement(marginals, sign, best) if sign else marginals.model_variance
+        )
 
     order = np.argsort(-by_chunks(merit, len(cells), 16384), kind="stable")
     others = order[size // 2 : max(size, len(order) // 10) if sign else None]

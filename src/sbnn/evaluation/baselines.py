@@ -23,11 +23,17 @@ BASELINES: dict[str, Callable[[int], RegressorMixin]] = {
 }
 
 
-def predict_baseline(name: str, x: Features, train: Chunk, x_new: Features, bounds: Link) -> Predictive:
+def predict_baseline(
+    name: str, x: Features, train: Chunk, x_new: Features, bounds: Link
+) -> Predictive:
     """The width comes from a cross-validation inside the training rows, so that it is fair."""
-    link = Link(float(train.y.min()), float(np.ptp(train.y)) or 1.0, lower=bounds.lower, upper=bounds.upper)
+    link = Link(
+        float(train.y.min()), float(np.ptp(train.y)) or 1.0, lower=bounds.lower, upper=bounds.upper
+    )
     y, model = link.to_latent(train.y), BASELINES[name](len(train.y))
     groups = train.groups if train.groups is not None and len(np.unique(train.groups)) > 2 else None
     held_out = cross_val_predict(model, x, y, cv=cross_validation(len(y), 3, groups, 0))
     variance, ones = max(np.mean((y - held_out) ** 2), 1e-18), np.ones((len(x_new), 1))
-    return Predictive(model.fit(x, y).predict(x_new), 0 * ones[:, 0], ones, 0 * ones, variance * ones, link)
+    return Predictive(
+        model.fit(x, y).predict(x_new), 0 * ones[:, 0], ones, 0 * ones, variance * ones, link
+    )

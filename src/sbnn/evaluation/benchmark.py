@@ -30,12 +30,16 @@ def run_benchmark(
     chosen = [name.lower() for name in names] or list(SMALL if shifted else SETS)
     if unknown := [name for name in chosen if name not in SETS]:
         raise InputError(f"Unknown data set {listed(unknown)}. The sets are {listed(SETS)}.")
-    cases = [(name, split) for name in dict.fromkeys(chosen) for split in _splits(name, splits, shifted)]
+    cases = [
+        (name, split) for name in dict.fromkeys(chosen) for split in _splits(name, splits, shifted)
+    ]
     data, records = {name: load_uci(name) for name in chosen}, []
     for at, (name, split) in enumerate(cases):
         report(f"{name}, split {split}", at / len(cases))
         X, y = data[name]
-        records.append(run_split(folder, recipe, sbnn_method(recipe), name, pd.DataFrame(X), y, split))
+        records.append(
+            run_split(folder, recipe, sbnn_method(recipe), name, pd.DataFrame(X), y, split)
+        )
     return summarise(records)
 
 

@@ -46,10 +46,18 @@ def evaluate(
 
 
 def evaluate_rows(
-    rows: Chunk, target: str, model: SBNNRegressor | None, folds: int, time: str | None, verbose: bool, random_state: Any
+    rows: Chunk,
+    target: str,
+    model: SBNNRegressor | None,
+    folds: int,
+    time: str | None,
+    verbose: bool,
+    random_state: Any,
 ) -> Evaluation:
     if len(rows.y) < _FEWEST_ROWS:
-        raise InputError(f"An evaluation needs at least {_FEWEST_ROWS} rows, and got {len(rows.y)}.")
+        raise InputError(
+            f"An evaluation needs at least {_FEWEST_ROWS} rows, and got {len(rows.y)}."
+        )
     if time is not None and rows.groups is not None:
         raise InputError("Cross-validate by group or by time, not both.")
     seed, folds = seed_from(random_state), check_count("folds", folds, 2)
@@ -70,7 +78,10 @@ def evaluate_rows(
         elif schema.columns[schema.position(time)].kind == "category":
             raise InputError(f"The time column {time!r} must hold dates or numbers.")
         else:
-            scheme, parts = "folds forward in time", splits.forward_in_time(cells[:, schema.position(time)], folds)
+            scheme, parts = (
+                "folds forward in time",
+                splits.forward_in_time(cells[:, schema.position(time)], folds),
+            )
         held_out = []
         for at, split in enumerate(parts):
             report(f"Fold {at + 1} of {len(parts)}", (at + 1) / (len(parts) + 2))
@@ -98,12 +109,26 @@ def _predict_split(model: SBNNRegressor, rows: Chunk, split: splits.Split) -> pd
     cells = [fitted.schema.cells_of_typed(part.table) for part in (train, test)]
     x, x_new = map(fitted.schema.features, cells)
     predictions = {OURS: fitted.predictive(cells[1])}
-    predictions |= {name: predict_baseline(name, x, train, x_new, fitted.link) for name in BASELINES}
+    predictions |= {
+        name: predict_baseline(name, x, train, x_new, fitted.link) for name in BASELINES
+    }
     lines = []
     for method, predictive in predictions.items():
         lower, upper = predictive.interval().T
         at_most = predictive.cdf(test.y)
-        below = np.where(test.y == fitted.link.lower, 0, predictive.cdf(np.nextafter(test.y, -np.inf)))
-        own = {"mean": predictive.mean(), "lower": lower, "upper": upper, "below": below, "at_most": at_most}
-        lines.append(pd.DataFrame({"method": method, "row": split.test, **own, **row_scores(predictive, test.y)}))
+        below = np.where(
+            test.y == fitted.link.lower, 0, predictive.cdf(np.nextafter(test.y, -np.inf))
+        )
+        own = {
+            "mean": predictive.mean(),
+            "lower": lower,
+            "upper": upper,
+            "below": below,
+            "at_most": at_most,
+        }
+        lines.append(
+            pd.DataFrame(
+                {"method": method, "row": split.test, **own, **row_scores(predictive, test.y)}
+            )
+        )
     return pd.concat(lines)

@@ -25,5 +25,7 @@ def labelled_rows(
     frame = frame[~np.isnan(y)]
     left_out = find_columns([ignore] if isinstance(ignore, str) else ignore, frame.columns)
     errors, labels = (frame[found[name]] if name else None for name in (y_std, groups))
-    source = memory_source(frame.drop(columns=[*found.values(), *left_out]), y[~np.isnan(y)], errors, labels)
+    source = memory_source(
+        frame.drop(columns=[*found.values(), *left_out]), y[~np.isnan(y)], errors, labels
+    )
     return source.whole(), found[target]

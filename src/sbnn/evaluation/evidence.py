@@ -47,7 +47,11 @@ class Evaluation:
         if self._edge is None:
             return [*sentences, "No column has enough distinct numbers to test extrapolation."]
         where = f"Fitted without the highest 15% of {self.edge_column} and tested there"
-        return [*sentences, f"{where}, {_coverage_in_words(self._edge)}.", _race(self._edge, "in extrapolation")]
+        return [
+            *sentences,
+            f"{where}, {_coverage_in_words(self._edge)}.",
+            _race(self._edge, "in extrapolation"),
+        ]
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         """One self-contained HTML page."""
@@ -70,7 +74,9 @@ def _coverage_in_words(lines: pd.DataFrame) -> str:
     if covered.mean() < COVERAGE - slack:
         judgement = "they are too narrow"
     else:
-        judgement = "they hold, with room to spare" if covered.mean() > COVERAGE + slack else "they hold"
+        judgement = (
+            "they hold, with room to spare" if covered.mean() > COVERAGE + slack else "they hold"
+        )
     return f"the 90% intervals covered {covered.mean():.0%} of {len(covered):,} rows: {judgement}"
 
 
@@ -82,7 +88,9 @@ def _race(lines: pd.DataFrame, where: str) -> str:
     for label, (figure, sign) in rivals.items():
         rival = (sign * others[figure]).idxmax()
         if sign * others.at[rival, figure] > sign * ours[figure]:
-            losses.append(f"{rival} on {label} ({others.at[rival, figure]:.4g} against {ours[figure]:.4g})")
+            losses.append(
+                f"{rival} on {label} ({others.at[rival, figure]:.4g} against {ours[figure]:.4g})"
+            )
     if losses:
         return f"A baseline beats sbnn {where}: {'; '.join(losses)}."
     rival = others["rmse"].idxmin()

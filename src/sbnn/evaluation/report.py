@@ -32,17 +32,33 @@ def write_report(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
     leading = [model.schema.position(name) for name in importance.index[:_MOST_COLUMNS]]
     some = ours.sample(min(len(ours), _MOST_POINTS), random_state=0)
     points = (some[name].to_numpy() for name in ("observed", "mean", "lower", "upper"))
-    template = jinja2.Template(files(__package__).joinpath("report.html").read_text("utf-8"), autoescape=True)
+    template = jinja2.Template(
+        files(__package__).joinpath("report.html").read_text("utf-8"), autoescape=True
+    )
     page = template.render(
         evaluation=evaluation,
         target=model.summary.target,
         rows=len(rows.y),
-        scatter=_picture(plots.predicted_against_observed(plots.new_axes(size=(5.4, 4.4)), *points, model.summary.target)),
+        scatter=_picture(
+            plots.predicted_against_observed(
+                plots.new_axes(size=(5.4, 4.4)), *points, model.summary.target
+            )
+        ),
         calibration=_picture(_calibration_curve(lines)),
-        regions=[(model.schema.columns[at].name, list(_regions(model, at, cells[ours["row"], at], ours))) for at in leading],
+        regions=[
+            (model.schema.columns[at].name, list(_regions(model, at, cells[ours["row"], at], ours)))
+            for at in leading
+        ],
         importance=_picture(_importance_bars(importance.iloc[:15], model.summary.target)),
         effects=[
-            (name, _picture(plots.plot_effect(evaluation.model, name, margin=0, ax=plots.new_axes(size=(4, 3)))))
+            (
+                name,
+                _picture(
+                    plots.plot_effect(
+                        evaluation.model, name, margin=0, ax=plots.new_axes(size=(4, 3))
+                    )
+                ),
+            )
             for name in importance.index[:_MOST_COLUMNS]
         ],
         surprise_columns=list(importance.index[:4]),
@@ -62,7 +78,9 @@ def _importance(model: Model, cells: Cells) -> pd.Series:
         if model.novelty.low[at] < model.novelty.high[at]:
             shuffled = some.copy()
             shuffled[:, at] = rng.permutation(some[:, at])
-            moves[schema.columns[at].name] = np.sqrt(np.mean((model.predictive(shuffled).mean() - mean) ** 2))
+            moves[schema.columns[at].name] = np.sqrt(
+                np.mean((model.predictive(shuffled).mean() - mean) ** 2)
+            )
     return pd.Series(moves, dtype=float).sort_values(ascending=False)
 
 
@@ -79,8 +97,15 @@ def _calibration_curve(lines: pd.DataFrame) -> Axes:
     for method, own in lines.groupby("method", sort=False):
         below, at_most = (own[name].to_numpy()[:, None] for name in ("below", "at_most"))
         # A value on a bound is spread evenly over the probability that the bound holds.
-        ends = [np.clip((0.5 + side * levels / 2 - below) / (at_most - below + 1e-12), 0, 1) for side in (-1, 1)]
-        style = {"color": plots.INK, "linewidth": 2.5, "zorder": 3} if method == OURS else {"linewidth": 1, "color": f"C{len(ax.lines) - 1}"}
+        ends = [
+            np.clip((0.5 + side * levels / 2 - below) / (at_most - below + 1e-12), 0, 1)
+            for side in (-1, 1)
+        ]
+        style = (
+            {"color": plots.INK, "linewidth": 2.5, "zorder": 3}
+            if method == OURS
+            else {"linewidth": 1, "color": f"C{len(ax.lines) - 1}"}
+        )
         ax.plot(levels, (ends[1] - ends[0]).mean(axis=0), label=method, **style)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
@@ -88,19 +113,32 @@ def _calibration_curve(lines: pd.DataFrame) -> Axes:
     return plots.label(ax, "coverage promised", "coverage observed")
 
 
-def _regions(model: Model, position: int, values: np.ndarray, ours: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def _regions(
+    model: Model, position: int, values: np.ndarray, ours: pd.DataFrame
+) -> Iterator[dict[str, Any]]:
     """Quarters of a number column, or the commonest levels, and the gaps."""
     column, series = model.schema.columns[position], pd.Series(values)
     if column.kind == "category":
         keys = series.where(series.isin(series.value_counts().index[:6]))
     else:
-        keys = series if series.nunique() <= 4 else pd.qcut(series, 4, labels=False, duplicates="drop")
+        keys = (
+            series if series.nunique() <= 4 else pd.qcut(series, 4, labels=False, duplicates="drop")
+        )
     for key, own in series.groupby(keys.fillna(np.inf)):
-        ends = [] if np.isinf(key) else dict.fromkeys(column.show(end) for end in (own.min(), own.max()))
+        ends = (
+            []
+            if np.isinf(key)
+            else dict.fromkeys(column.show(end) for end in (own.min(), own.max()))
+        )
         coverage = ours["coverage"][own.index].mean()
         short = coverage < COVERAGE - 2.5 * np.sqrt(COVERAGE * (1 - COVERAGE) / len(own))
         rest = "other or missing" if column.kind == "category" else "missing"
-        yield {"name": " to ".join(ends) or rest, "rows": len(own), "coverage": coverage, "short": short}
+        yield {
+            "name": " to ".join(ends) or rest,
+            "rows": len(own),
+            "coverage": coverage,
+            "short": short,
+        }
 
 
 def _surprises(
@@ -109,7 +147,9 @@ def _surprises(
     tail = np.minimum(ours["at_most"], 1 - ours["below"])
     for line in ours.assign(tail=tail).nsmallest(_SURPRISES, "tail").to_dict("records"):
         row = cells[line["row"]]
-        inputs = ["" if np.isnan(row[at]) else model.schema.columns[at].show(row[at]) for at in shown]
+        inputs = [
+            "" if np.isnan(row[at]) else model.schema.columns[at].show(row[at]) for at in shown
+        ]
         yield line | {"label": labels[line["row"]], "inputs": inputs}
 
 

@@ -21,7 +21,13 @@ FIGURES = ["rmse", "ll", "crps", "coverage", "seconds"]
 
 
 def run_split(
-    folder: Path, method_name: str, method: Method, name: str, X: pd.DataFrame, y: Vector, split: str
+    folder: Path,
+    method_name: str,
+    method: Method,
+    name: str,
+    X: pd.DataFrame,
+    y: Vector,
+    split: str,
 ) -> dict[str, Any]:
     """The scores of one fit, read from `folder` if an earlier run got that far."""
     path = folder / f"{method_name}.{name}.{split}.json"

@@ -31,7 +31,9 @@ def standard_split(rows: int, index: int) -> Split:
     return Split(order[:cut], order[cut:])
 
 
-def leading_column(numbers: Float[np.ndarray, "rows columns"], y: Float[np.ndarray, " rows"]) -> int:
+def leading_column(
+    numbers: Float[np.ndarray, "rows columns"], y: Float[np.ndarray, " rows"]
+) -> int:
     """The column most correlated with `y`, among those with enough distinct values to sort by."""
     strength = {}
     for position, column in enumerate(numbers.T):

@@ -13,11 +13,11 @@ from sbnn.errors import SbnnError, SbnnWarning, check_count
 from sbnn.estimator import SBNNRegressor
 from sbnn.evaluation.data import labelled_rows
 from sbnn.evaluation.splits import cross_validation
+from sbnn.fitting.recipes import PAPER_KL_WEIGHT
 from sbnn.fitting.settings import seed_from
 from sbnn.progress import progress_bar
 from sbnn.tables.source import Source, single_source
 
-PAPER_KL_WEIGHT = 0.24
 _RANGE = (1e-3, 10.0)
 
 
@@ -47,7 +47,9 @@ def tune(
     return tune_source(single_source(rows, name), model, trials, verbose, random_state)
 
 
-def tune_source(source: Source, model: SBNNRegressor | None, trials: int, verbose: bool, random_state: Any) -> Tuning:
+def tune_source(
+    source: Source, model: SBNNRegressor | None, trials: int, verbose: bool, random_state: Any
+) -> Tuning:
     try:
         import optuna
     except ImportError as error:
@@ -55,7 +57,9 @@ def tune_source(source: Source, model: SBNNRegressor | None, trials: int, verbos
     seed, count = seed_from(random_state), check_count("trials", trials)
     base = clone(model or SBNNRegressor())
     base.set_params(random_state=seed if base.random_state is None else base.random_state)
-    held_out_ll = _out_of_fold(base, source) if base.recipe != "paper" else _validation(base, source, seed)
+    held_out_ll = (
+        _out_of_fold(base, source) if base.recipe != "paper" else _validation(base, source, seed)
+    )
 
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -72,7 +76,9 @@ def tune_source(source: Source, model: SBNNRegressor | None, trials: int, verbos
                 study.tell(trial, held_out_ll(trial.suggest_float("kl_weight", *_RANGE, log=True)))
     finally:
         optuna.logging.set_verbosity(verbosity)
-    table = pd.DataFrame([{"kl_weight": t.params["kl_weight"], "ll": t.value} for t in study.trials])
+    table = pd.DataFrame(
+        [{"kl_weight": t.params["kl_weight"], "ll": t.value} for t in study.trials]
+    )
     best = float(study.best_params["kl_weight"])
     return Tuning(base.set_params(kl_weight=best)._fit_source(source), best, table)
 
@@ -84,7 +90,9 @@ def _out_of_fold(model: SBNNRegressor, source: Source) -> Callable[[float], floa
 def _validation(model: SBNNRegressor, source: Source, seed: int) -> Callable[[float], float]:
     """The paper's recipe holds nothing out, so a fifth of the rows is set aside for it."""
     rows = source.whole()
-    train, test = (rows.take(part) for part in cross_validation(len(rows.y), 5, rows.groups, seed)[0])
+    train, test = (
+        rows.take(part) for part in cross_validation(len(rows.y), 5, rows.groups, seed)[0]
+    )
 
     def held_out_ll(weight: float) -> float:
         fitted = clone(model).set_params(kl_weight=weight).fit(*train)

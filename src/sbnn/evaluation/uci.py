@@ -29,15 +29,36 @@ class UciSet(NamedTuple):
 
 
 SETS = {
-    "boston": UciSet("bostonHousing", 13, "baadf72995725d76efe787b664e1f083388c79ba21ef9a7990d87f774184735a"),
-    "concrete": UciSet("concrete", 8, "43d290fd2c2a399ad7e62c45cab5337ba94ece69ebdcf5875aa668cb886243de"),
-    "energy": UciSet("energy", 8, "7f8bf024cea437267d56be99b7af7bb3faebec8a7bccfbb20d06d52d9372a950"),
-    "wine": UciSet("wine-quality-red", 11, "3ba41eaf4ab562088cf47b5c9dca2b4de2a330c3ee38a7920b4527a09574d5c1"),
+    "boston": UciSet(
+        "bostonHousing", 13, "baadf72995725d76efe787b664e1f083388c79ba21ef9a7990d87f774184735a"
+    ),
+    "concrete": UciSet(
+        "concrete", 8, "43d290fd2c2a399ad7e62c45cab5337ba94ece69ebdcf5875aa668cb886243de"
+    ),
+    "energy": UciSet(
+        "energy", 8, "7f8bf024cea437267d56be99b7af7bb3faebec8a7bccfbb20d06d52d9372a950"
+    ),
+    "wine": UciSet(
+        "wine-quality-red", 11, "3ba41eaf4ab562088cf47b5c9dca2b4de2a330c3ee38a7920b4527a09574d5c1"
+    ),
     "yacht": UciSet("yacht", 6, "00dfecc0fc01ddd4c90b558a3ac11b246df8ebcfea130724223475a9a67f0ea1"),
-    "kin8nm": UciSet("kin8nm", 8, "a694ce0c7a21390f2bd2a205c36f2482cd974637a207038696716e22f3bbe810"),
-    "naval": UciSet("naval-propulsion-plant", 16, "de0ea69da1efaab8b9655ffed828547d10dd68c1fb8c6e0163e6a988def393a6"),
-    "power": UciSet("power-plant", 4, "daebd20c408dfc5c4979604f240e891be162c3a5d00d662380aa669044a1fb31"),
-    "protein": UciSet("protein-tertiary-structure", 9, "d35f332707e8a73f21e021039250a1e7b26e14f7dd826a0337ffa8e8e48b9727", splits=5),
+    "kin8nm": UciSet(
+        "kin8nm", 8, "a694ce0c7a21390f2bd2a205c36f2482cd974637a207038696716e22f3bbe810"
+    ),
+    "naval": UciSet(
+        "naval-propulsion-plant",
+        16,
+        "de0ea69da1efaab8b9655ffed828547d10dd68c1fb8c6e0163e6a988def393a6",
+    ),
+    "power": UciSet(
+        "power-plant", 4, "daebd20c408dfc5c4979604f240e891be162c3a5d00d662380aa669044a1fb31"
+    ),
+    "protein": UciSet(
+        "protein-tertiary-structure",
+        9,
+        "d35f332707e8a73f21e021039250a1e7b26e14f7dd826a0337ffa8e8e48b9727",
+        splits=5,
+    ),
 }
 SMALL = ("boston", "concrete", "energy", "wine", "yacht")
 LARGE = ("kin8nm", "naval", "power", "protein")

@@ -20,15 +20,15 @@ from sbnn.numerics.linalg import squared_norms
 from sbnn.predictive import Predictive, Spread
 from sbnn.predictive.scores import Scores, score
 from sbnn.shapes import Positions, Vector
-from sbnn.fitting.prior import T
 
 _CALIBRATION_ROWS = 12_000
 # Out of fold a team is one member, which is worse than the whole team that will predict.
 _TEAM_BONUS = 1.3
 _LEAST_SHARE = 0.02
 # A prior that the user states is believed away from the data. The default's length scales are
-# untested there, so its doubt counts up to double, and the networks' dissent is heard further out.
-_CAUTION = 2.0
+# untested there, so its doubt counts up to triple, and the networks' dissent is heard further out.
+_CAUTION = 3.0
+_VEER, _VEERING_COLUMNS = 0.3, 8
 # In ranges of a column.
 _STATED_FADE, _DEFAULT_FADE = 0.25, 1.0
 
@@ -44,28 +44,37 @@ def cross_fitted_posterior(
     prior_mean, prior_variance = ground.held_out.mean[rows], ground.held_out.variance[rows]
 
     shares, sigma_shares = _shares(ground, rows, outputs)
-    blend = _blend(ground, ensembles, np.minimum(T("BONUS", _TEAM_BONUS), 1 / max(shares.sum(), 1e-9)) * shares, sigma_shares)
+    blend = _blend(
+        ground,
+        ensembles,
+        np.minimum(_TEAM_BONUS, 1 / max(shares.sum(), 1e-9)) * shares,
+        sigma_shares,
+    )
     opinion = combine(prior_mean, prior_variance, outputs, shares, sigma_shares)
     if recipe.networks_alone:
         blend, opinion = replace(blend, conditioned=None), networks_alone(outputs)
     gaps = gap_factors(guess_unknown_cells(ground.schema, blend, ground.cells[rows])[0])
-    if T("SHOW", 0):
-        print("oof", np.std(y - prior_mean).round(4), [np.std(y - q.mean[0]).round(4) for q in outputs], np.std(y - opinion.mean).round(4), "shares", shares.round(2), "optimism", round(ground.optimism, 3), "anchors", len(ground.conditioned.anchors))
 
     miss = (y - opinion.mean) * np.sqrt(ground.optimism)
     independent = _independent_rows(miss, ground.keys[rows])
     # A variance judged from few residuals is itself uncertain, and that widens an interval.
     judged = miss * np.sqrt(1 + 3 / independent)
-    held = Residuals(judged, opinion.mean, opinion.log_sigma, opinion.doubt, squared_norms(gaps), known, side)
+    held = Residuals(
+        judged, opinion.mean, opinion.log_sigma, opinion.doubt, squared_norms(gaps), known, side
+    )
     step = target.rounding_step(ground.y, ground.link, float(np.std(miss)))
     calibration = fit_calibration(held, likelihood, ground.prior.noise_variance, step, independent)
     calibration = calibration if ground.stated else replace(calibration, caution=_CAUTION)
     posterior = Posterior(ground.schema, blend, calibration)
 
-    belief = posterior.believe(ground.data.features[:0], opinion, gaps * np.sqrt(calibration.gap_trust))
+    belief = posterior.believe(
+        ground.data.features[:0], opinion, gaps * np.sqrt(calibration.gap_trust)
+    )
     weights, offsets, variances = (part.T for part in belief.noise)
     variances = variances + (known - np.median(known))[:, None]
-    predictive = Predictive(y - miss, belief.variance, weights, offsets, variances, ground.link, calibration.spread)
+    predictive = Predictive(
+        y - miss, belief.variance, weights, offsets, variances, ground.link, calibration.spread
+    )
     some = slice(None, None, 1 + len(rows) // 4000)
     return posterior, score(predictive[some], ground.y[rows][some])
 
@@ -76,7 +85,9 @@ def paper_posterior(ground: Groundwork, ensembles: list[Ensemble]) -> Posterior:
     opinion = blend(ground.data.features[:2])
     cues = Cues.learn(opinion.mean, opinion.log_sigma, opinion.doubt)
     sigma, known = float(np.exp(opinion.log_sigma[0])), float(np.median(ground.data.known_variance))
-    calibration = Calibration("gaussian", cues, 0 * gaussian.forms(0)[0].base, sigma, known, Spread())
+    calibration = Calibration(
+        "gaussian", cues, 0 * gaussian.forms(0)[0].base, sigma, known, Spread()
+    )
     return Posterior(ground.schema, blend, calibration)
 
 
@@ -95,7 +106,11 @@ def _shares(ground: Groundwork, rows: Positions, outputs: list[Functions]) -> tu
     """Each team's share in the mean, by non-negative least squares, and its share in σ."""
     if not outputs:
         return np.zeros(0), np.zeros(0)
-    bounds = ground.link.to_latent(np.array([ground.link.lower, ground.link.upper])) if ground.side.any() else (None, None)
+    bounds = (
+        ground.link.to_latent(np.array([ground.link.lower, ground.link.upper]))
+        if ground.side.any()
+        else (None, None)
+    )
     y, prior = ground.data.y[rows], np.clip(ground.held_out.mean[rows], *bounds)
     weight = (ground.prior.noise_variance + ground.data.known_variance[rows]) ** -0.5
     departures = np.column_stack([weight * (np.clip(q.mean[0], *bounds) - prior) for q in outputs])
@@ -106,8 +121,13 @@ def _shares(ground: Groundwork, rows: Positions, outputs: list[Functions]) -> tu
     return shares, merit / merit.sum()
 
 
-def _blend(ground: Groundwork, ensembles: list[Ensemble], shares: Vector, sigma_shares: Vector) -> Blend:
-    low, high = ground.region.box(0.0)
-    fade = _STATED_FADE if ground.stated else _DEFAULT_FADE
-    rate = ground.region.continuous * np.sqrt(ground.prior.relevance) / (fade * np.maximum(high - low, 1e-3))
-    return Blend(ground.conditioned, tuple(ensembles), shares, sigma_shares, low, high, rate)
+def _blend(
+    ground: Groundwork, ensembles: list[Ensemble], shares: Vector, sigma_shares: Vector
+) -> Blend:
+    low, high = ground.region._replace(query=ground.region.query[:0]).box(0.0)
+    pull = ground.region.continuous * np.sqrt(ground.prior.relevance)
+    rate = pull / np.maximum(high - low, 1e-3) / (_STATED_FADE if ground.stated else _DEFAULT_FADE)
+    leading = np.argsort(np.argsort(-pull, kind="stable")) < _VEERING_COLUMNS * (not ground.stated)
+    veer = pull**2 * leading
+    veer *= _VEER / max(np.linalg.norm(veer), 1.0)
+    return Blend(ground.conditioned, tuple(ensembles), shares, sigma_shares, low, high, rate, veer)

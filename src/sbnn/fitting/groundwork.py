@@ -60,8 +60,14 @@ class Groundwork:
     def records(self, chunk: Chunk, keys: np.ndarray) -> Records:
         kept = (self.plausible[0] <= chunk.y) & (chunk.y <= self.plausible[1])
         link, y = self.link, chunk.y
-        fields = link.to_latent(y), (chunk.y_std / link.slope(y)) ** 2, target.censored_side(y, link)
-        return np.column_stack([self.schema.cells_of_typed(chunk.table), *fields, self.folds(keys)])[kept]
+        fields = (
+            link.to_latent(y),
+            (chunk.y_std / link.slope(y)) ** 2,
+            target.censored_side(y, link),
+        )
+        return np.column_stack(
+            [self.schema.cells_of_typed(chunk.table), *fields, self.folds(keys)]
+        )[kept]
 
 
 def lay_groundwork(
@@ -83,12 +89,16 @@ def lay_groundwork(
     measured = Measured(schema.features(cells), rows.y, rows.y_std, keys)
     link = target.linear_link(rows.y, *settings.bounds)
     stated = settings.prior is not None or not recipe.folds
-    prior, link, optimism = fit_prior(settings.prior or recipe.kernel, stated, schema, measured, link, settings.seed)
+    prior, link, optimism = fit_prior(
+        settings.prior or recipe.kernel, stated, schema, measured, link, settings.seed
+    )
 
     data, side, fold = measured.latent(link), target.censored_side(rows.y, link), folds(keys)
     region = Region(data.features, schema.features(query), schema.roles == "value")
     rare = rng.permutation(np.flatnonzero(~fair))[: CANDIDATE_ROWS // 4]
-    candidates = np.vstack([data.features[rare], data.features[fair][:CANDIDATE_ROWS]])[:CANDIDATE_ROWS]
+    candidates = np.vstack([data.features[rare], data.features[fair][:CANDIDATE_ROWS]])[
+        :CANDIDATE_ROWS
+    ]
     most = CANDIDATE_ROWS if len(kept) <= CANDIDATE_ROWS else min(1000, _BASIS_CELLS // len(kept))
     conditioned, held_out = condition(
         prior,
@@ -99,5 +109,21 @@ def lay_groundwork(
         by_fold=rows.groups is not None,
     )
     return Groundwork(
-        schema, link, plausible, folds, cells, rows.y, data, side, keys, fold, fair, region, prior, stated, optimism, conditioned, held_out
+        schema,
+        link,
+        plausible,
+        folds,
+        cells,
+        rows.y,
+        data,
+        side,
+        keys,
+        fold,
+        fair,
+        region,
+        prior,
+        stated,
+        optimism,
+        conditioned,
+        held_out,
     )

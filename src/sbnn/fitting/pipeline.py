@@ -44,7 +44,11 @@ def fit_model(source: Source, X_query: Any, settings: Settings, report: Report) 
     warp = settings.prior is None and bool(recipe.folds)
     schema = Schema.learn(sample.rows.table, source.spellings, source.form, warp)
     rng = np.random.default_rng([settings.seed, 0])
-    query = schema.typical[:0] if X_query is None else rng.permutation(schema.cells(X_query))[:_QUERY_ROWS]
+    query = (
+        schema.typical[:0]
+        if X_query is None
+        else rng.permutation(schema.cells(X_query))[:_QUERY_ROWS]
+    )
 
     # The matrices are small, and one thread gives the same digits on any number of cores.
     with threadpool_limits(1, "blas"):
@@ -54,7 +58,9 @@ def fit_model(source: Source, X_query: Any, settings: Settings, report: Report) 
         warn_of_leaks(schema, ground.cells[in_file_order], ground.y[in_file_order])
         ensembles = _train(source, sample, ground, settings, recipe, deadline, report)
         report("Calibrating", 0)
-        return _on_first_host(lambda: _assemble(source, sample, ground, ensembles, settings, recipe))
+        return _on_first_host(
+            lambda: _assemble(source, sample, ground, ensembles, settings, recipe)
+        )
 
 
 def _gather_sample(source: Source, settings: Settings) -> Sample:
@@ -67,8 +73,18 @@ def _gather_sample(source: Source, settings: Settings) -> Sample:
         raise InputError("There are no rows to fit (0 samples).")
 
     samples = devices.gather(own)
-    if len({tuple((n, d.kind in "iuf", d.kind == "M") for n, d in s.rows.table.dtypes.items()) for s in samples}) > 1:
-        raise InputError("The hosts' tables differ in their columns, or in which of those are numbers.")
+    if (
+        len(
+            {
+                tuple((n, d.kind in "iuf", d.kind == "M") for n, d in s.rows.table.dtypes.items())
+                for s in samples
+            }
+        )
+        > 1
+    ):
+        raise InputError(
+            "The hosts' tables differ in their columns, or in which of those are numbers."
+        )
     sample = merge(samples)
     if sample.total < 2:
         raise InputError("A fit needs at least 2 rows to judge its error, and got 1 sample.")
@@ -109,16 +125,22 @@ def _train(
     with tempfile.TemporaryDirectory(prefix="sbnn-") as folder:
         report("Shuffling the rows", 0)
         shuffled: list[Shuffled] = []
-        devices.gather(lambda: shuffled.append(_shuffle(source, sample, ground, settings.seed, Path(folder))))
+        devices.gather(
+            lambda: shuffled.append(_shuffle(source, sample, ground, settings.seed, Path(folder)))
+        )
         teams = build_teams(ground, shuffled[0], recipe, settings.seed)
         checkpoints = _checkpoints(sample, ground, settings, recipe)
-        ensembles = train_teams(teams, time_left, checkpoints, lambda share: report("Training", share))
+        ensembles = train_teams(
+            teams, time_left, checkpoints, lambda share: report("Training", share)
+        )
     for checkpoint in filter(None, checkpoints):
         checkpoint.discard()
     return ensembles
 
 
-def _shuffle(source: Source, sample: Sample, ground: Groundwork, seed: int, folder: Path) -> Shuffled:
+def _shuffle(
+    source: Source, sample: Sample, ground: Groundwork, seed: int, folder: Path
+) -> Shuffled:
     host, hosts = jax.process_index(), jax.process_count()
     if sample.uniform == sample.total:
         return InMemory(ground.records(sample.rows, sample.keys)[host::hosts])
@@ -126,26 +148,43 @@ def _shuffle(source: Source, sample: Sample, ground: Groundwork, seed: int, fold
     def records() -> Iterator[Records]:
         start = 0
         for chunk in source.chunks():
-            keys = tickets(start, len(chunk.y), seed, host) if chunk.groups is None else chunk.groups
+            keys = (
+                tickets(start, len(chunk.y), seed, host) if chunk.groups is None else chunk.groups
+            )
             start += len(chunk.y)
             yield ground.records(chunk, keys)
 
     return OnDisk(folder, records(), (sample.counts[host], ground.cells.shape[1] + 4), seed)
 
 
-def _checkpoints(sample: Sample, ground: Groundwork, settings: Settings, recipe: Recipe) -> list[Checkpoint | None]:
+def _checkpoints(
+    sample: Sample, ground: Groundwork, settings: Settings, recipe: Recipe
+) -> list[Checkpoint | None]:
     if settings.checkpoint is None or jax.process_index():
         return [None] * len(recipe.kinds)
-    run = (sample.counts, replace(settings, checkpoint=None, max_time=None), recipe.steps, jax.device_count())
+    run = (
+        sample.counts,
+        replace(settings, checkpoint=None, max_time=None),
+        recipe.steps,
+        jax.device_count(),
+    )
     digest = hashlib.sha256(repr(run).encode())
     for array in (ground.cells, ground.y, ground.fold, sample.rows.y_std, ground.region.query):
         digest.update(array.tobytes())
     folder = Path(settings.checkpoint)
-    return [Checkpoint(folder / f"{digest.hexdigest()[:16]}-{at}.safetensors") for at in range(len(recipe.kinds))]
+    return [
+        Checkpoint(folder / f"{digest.hexdigest()[:16]}-{at}.safetensors")
+        for at in range(len(recipe.kinds))
+    ]
 
 
 def _assemble(
-    source: Source, sample: Sample, ground: Groundwork, ensembles: list[Ensemble], settings: Settings, recipe: Recipe
+    source: Source,
+    sample: Sample,
+    ground: Groundwork,
+    ensembles: list[Ensemble],
+    settings: Settings,
+    recipe: Recipe,
 ) -> Model:
     if recipe.folds:
         posterior, scores = cross_fitted_posterior(ground, ensembles, recipe, settings.likelihood)
@@ -153,11 +192,22 @@ def _assemble(
         posterior, scores = paper_posterior(ground, ensembles), None
     schema, link, prior = ground.schema, ground.link, ground.prior
     unit = float(link.slope(np.median(ground.y)))
-    described = prior.simulator if isinstance(prior, SimulatedProcess) else prior.in_user_units(schema, unit)
+    described = (
+        prior.simulator
+        if isinstance(prior, SimulatedProcess)
+        else prior.in_user_units(schema, unit)
+    )
     ends = zip(sample.y_range, (ground.y.min(), ground.y.max()), strict=True)
-    least, most = (float(end if ground.plausible[0] <= end <= ground.plausible[1] else seen) for end, seen in ends)
-    summary = Summary(source.target, sample.total, least, most, described, devices.describe(), scores)
-    novelty = Novelty.learn(schema, ground.cells, prior.relevance, np.random.default_rng([settings.seed, 4]))
+    least, most = (
+        float(end if ground.plausible[0] <= end <= ground.plausible[1] else seen)
+        for end, seen in ends
+    )
+    summary = Summary(
+        source.target, sample.total, least, most, described, devices.describe(), scores
+    )
+    novelty = Novelty.learn(
+        schema, ground.cells, prior.relevance, np.random.default_rng([settings.seed, 4])
+    )
     return Model(Updated(posterior, ground.cells[:0], np.zeros(0)), link, novelty, summary)
 
 

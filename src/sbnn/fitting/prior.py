@@ -19,8 +19,6 @@ from sbnn.tables.schema import Schema
 
 _PILOT_ROWS, _EVIDENCE_ROWS, _MANY_ROWS = 300, 800, 10_000
 Process = GaussianProcess | SimulatedProcess
-import os
-T = lambda name, default: type(default)(os.environ.get(name, default))
 
 
 class Measured(NamedTuple):
@@ -40,8 +38,8 @@ class Measured(NamedTuple):
 
 
 def default_kernel() -> Expression:
-    if not T("LIN", 1): return Matern(nu=T("NU", 2.5))
-    return Matern(nu=T("NU", 2.5)) + Linear(amplitude=0.3)
+    """Smooth in each column on its own scale, around a plane."""
+    return Matern() + Linear(amplitude=0.3)
 
 
 class FittedPrior(NamedTuple):
@@ -53,7 +51,12 @@ class FittedPrior(NamedTuple):
 
 
 def fit_prior(
-    prior: Expression | Simulator, stated: bool, schema: Schema, rows: Measured, link: Link, seed: int
+    prior: Expression | Simulator,
+    stated: bool,
+    schema: Schema,
+    rows: Measured,
+    link: Link,
+    seed: int,
 ) -> FittedPrior:
     """A `stated` prior is about the target in the user's units, so its link stays linear."""
     if isinstance(prior, Simulator):
@@ -61,14 +64,19 @@ def fit_prior(
         return FittedPrior(process.fitted(rows.latent(link, _EVIDENCE_ROWS)), link)
 
     unit = link.unit * link.scale if stated else 1.0
-    start = GaussianProcess.bind(prior, schema, rows.features, link.to_latent(rows.y), unit, not stated)
+    start = GaussianProcess.bind(
+        prior, schema, rows.features, link.to_latent(rows.y), unit, not stated
+    )
     # A handful of rows can be explained exactly in many ways, none of them to be believed.
-    belief, pilot = Hyperprior(start, firmness=1 + 150 / len(rows.y) ** 2), rows.latent(link, _PILOT_ROWS)
+    belief, pilot = (
+        Hyperprior(start, firmness=1 + 150 / len(rows.y) ** 2),
+        rows.latent(link, _PILOT_ROWS),
+    )
     fitted, evidence = maximise_evidence(best_start(belief, pilot), belief, pilot, 50)
-    if not stated and T("LOG", 1) and (candidates := target.logarithmic_links(rows.y, link)):
+    if not stated and (candidates := target.logarithmic_links(rows.y, link)):
         fitted, link = _consider_logarithm(fitted, evidence, belief, rows, link, candidates)
 
-    data, y = rows.latent(link, T("EROWS", _EVIDENCE_ROWS)), rows.y[:_PILOT_ROWS]
+    data, y = rows.latent(link, _EVIDENCE_ROWS), rows.y[:_PILOT_ROWS]
     error = _trial(_spectrum(fitted, pilot.features), y, link)[1] / link.slope(np.median(y))
     # Rounding is noise. Without it as a floor, repeated rows would drive the noise to zero.
     least_noise = max(LEAST_NOISE, target.rounding_step(rows.y, link, error) ** 2 / 12)
@@ -84,7 +92,9 @@ def fit_prior(
     return FittedPrior(fitted, link, _optimism(fitted, belief, data, rows.keys[: len(data.y)]))
 
 
-def _optimism(fitted: GaussianProcess, belief: Hyperprior, data: Observations, keys: np.ndarray) -> float:
+def _optimism(
+    fitted: GaussianProcess, belief: Hyperprior, data: Observations, keys: np.ndarray
+) -> float:
     """Estimated from the number of parameters; where they are many, measured by fitting anew."""
     distinct, unit = np.unique(keys, return_inverse=True)
     estimate = float(np.exp(2 * min(belief.freedom(fitted.parameters) / len(distinct), 0.5)))
@@ -92,7 +102,9 @@ def _optimism(fitted: GaussianProcess, belief: Hyperprior, data: Observations, k
         return estimate
     errors = np.zeros(2)
     for fold in range(min(5, len(distinct))):
-        train, test = (data.take(np.flatnonzero((unit % 5 == fold) == held)) for held in (False, True))
+        train, test = (
+            data.take(np.flatnonzero((unit % 5 == fold) == held)) for held in (False, True)
+        )
         blind, _ = maximise_evidence(best_start(belief, train), belief, train, 40)
         for at, process in enumerate((blind, fitted)):
             anchors = choose_anchors(process, train.features, len(train.y))
@@ -108,7 +120,9 @@ def uncensored(prior: Process, data: Observations, side: Vector) -> Observations
     for _ in range(6):
         _, held = condition(prior, Observations(data.features, y, known), anchors, np.zeros(0, int))
         noise = prior.noise_variance + data.known_variance[cut]
-        values, variances = target.stand_ins(data.y[cut], side[cut], held.mean[cut], held.variance[cut] + noise)
+        values, variances = target.stand_ins(
+            data.y[cut], side[cut], held.mean[cut], held.variance[cut] + noise
+        )
         # Half steps in precision, since all rows move at once.
         old, new = 1 / (prior.noise_variance + known[cut]), 1 / (noise + variances)
         y[cut] = (old * y[cut] + new * values) / (old + new)
@@ -135,10 +149,9 @@ def _consider_logarithm(
     refitted, gained = maximise_evidence(start, belief, rows.latent(link, _PILOT_ROWS), 30)
     gain = gained - evidence + np.sum(np.log(linear.slope(y) / link.slope(y)))
     error = _trial(_spectrum(refitted, x), y, link)[1]
-    if T("SHOW", 0): print("link", gain / len(y), error / _trial(spectrum, y, linear)[1], link.knee)
     # With many rows a mixture learns a mild skew itself, and the mean is best fitted directly.
     needed = 3 + len(y) * (0.05 if len(rows.y) < _MANY_ROWS else 0.3)
-    if gain > needed and error < T("LOGTOL", 1.1) * _trial(spectrum, y, linear)[1]:
+    if gain > needed and error < 1.1 * _trial(spectrum, y, linear)[1]:
         return refitted, link
     return fitted, linear
 

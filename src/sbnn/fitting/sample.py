@@ -44,7 +44,9 @@ def tickets(start: int, count: int, seed: int, host: int) -> np.ndarray:
     return pd.util.hash_array(np.arange(start, start + count, dtype=np.uint64) + salt)
 
 
-def survey(chunks: Iterable[Chunk], seed: int, host: int, check: Callable[[Vector], None]) -> Sample | None:
+def survey(
+    chunks: Iterable[Chunk], seed: int, host: int, check: Callable[[Vector], None]
+) -> Sample | None:
     """One pass over a host's rows. None if there are none."""
     sample = None
     for chunk in chunks:

@@ -30,7 +30,9 @@ class InMemory:
 class OnDisk:
     """Rows are dealt to buckets at random and each bucket is shuffled, so memory stays flat."""
 
-    def __init__(self, folder: Path, chunks: Iterable[Records], shape: tuple[int, int], seed: int) -> None:
+    def __init__(
+        self, folder: Path, chunks: Iterable[Records], shape: tuple[int, int], seed: int
+    ) -> None:
         self.path, self.fields, rng = folder / "rows", shape[1], np.random.default_rng(seed)
         buckets = [folder / str(at) for at in range(1 + 8 * shape[0] * shape[1] // _BUCKET_BYTES)]
         for records in chunks:
@@ -48,7 +50,9 @@ class OnDisk:
         while count:
             start %= self.rows
             rows = min(count, self.rows - start)
-            parts.append(np.fromfile(self.path, count=rows * self.fields, offset=8 * start * self.fields))
+            parts.append(
+                np.fromfile(self.path, count=rows * self.fields, offset=8 * start * self.fields)
+            )
             start, count = start + rows, count - rows
         return np.concatenate(parts).reshape(-1, self.fields)
 

@@ -45,7 +45,9 @@ def warn_of_outliers(values: Vector) -> None:
 def linear_link(y: Vector, lower: float, upper: float) -> Link:
     if not np.ptp(y):
         warn(f"The target is constant: it is {y[0]:g} in every row.")
-    link = Link(float(y.min()), float(np.ptp(y) or 1e-3 * abs(y[0]) or 1e-3), lower=lower, upper=upper)
+    link = Link(
+        float(y.min()), float(np.ptp(y) or 1e-3 * abs(y[0]) or 1e-3), lower=lower, upper=upper
+    )
     return link.standardising(y)
 
 
@@ -57,7 +59,9 @@ def logarithmic_links(y: Vector, linear: Link) -> list[Link]:
     starts = [(low / 8, low / 8)] if 0 < low < span else []
     starts += [(low, share * span) for share in _BENDS]
     links = (Link.logarithmic(origin, unit, low + span) for origin, unit in starts)
-    return [replace(link, lower=linear.lower, upper=linear.upper).standardising(y) for link in links]
+    return [
+        replace(link, lower=linear.lower, upper=linear.upper).standardising(y) for link in links
+    ]
 
 
 def rounding_step(y: Vector, link: Link, error: float) -> float:
@@ -83,4 +87,6 @@ def stand_ins(bound: Vector, side: Vector, mean: Vector, variance: Vector) -> tu
     """
     z = np.clip(side * (mean - bound) / np.sqrt(variance), -30, 4)
     hazard = np.exp(-0.5 * (z**2 + np.log(2 * np.pi)) - log_ndtr(z))
-    return mean + side * np.sqrt(variance) / (z + hazard), variance * (1 / (hazard * (z + hazard)) - 1)
+    return mean + side * np.sqrt(variance) / (z + hazard), variance * (
+        1 / (hazard * (z + hazard)) - 1
+    )

@@ -18,7 +18,6 @@ from sbnn.inference.training import STEPS_PER_CALL, Team
 from sbnn.networks.base import Ensemble, Inputs
 from sbnn.numerics.hats import Hats
 from sbnn.shapes import Positions, Vector
-from sbnn.fitting.prior import T
 
 _HATTED_COLUMNS = 24
 _CHECKED_ROWS = 1000
@@ -33,7 +32,9 @@ def build_teams(ground: Groundwork, rows: Shuffled, recipe: Recipe, seed: int) -
 
     def held_out_error(ensemble: Ensemble) -> float:
         x = ground.data.features
-        return _error(ground, checked, [ensemble.member(m)(x[own]).mean[0] for m, own in enumerate(checked)])
+        return _error(
+            ground, checked, [ensemble.member(m)(x[own]).mean[0] for m, own in enumerate(checked)]
+        )
 
     sampler = _sampler(ground, recipe, rng)
     return [
@@ -72,7 +73,9 @@ def train_teams(
             shares[at] = share
             report(float(shares.mean()))
 
-        return teams[at].train(time_left(len(teams) - at if in_turn else 1), checkpoints[at], advance)
+        return teams[at].train(
+            time_left(len(teams) - at if in_turn else 1), checkpoints[at], advance
+        )
 
     if in_turn:
         return [train(at) for at in range(len(teams))]
@@ -85,7 +88,10 @@ def train_teams(
 
 def held_out_rows(ground: Groundwork, members: int) -> list[Positions]:
     """The fair rows of the sample that each member never sees."""
-    return [np.flatnonzero(ground.fair & (ground.fold == m % ground.folds.count)) for m in range(members)]
+    return [
+        np.flatnonzero(ground.fair & (ground.fold == m % ground.folds.count))
+        for m in range(members)
+    ]
 
 
 def _error(ground: Groundwork, rows: list[Positions], means: list[Vector]) -> float:
@@ -98,21 +104,32 @@ def _error(ground: Groundwork, rows: list[Positions], means: list[Vector]) -> fl
 
 def _sampler(ground: Groundwork, recipe: Recipe, rng: np.random.Generator) -> Sampler:
     if not recipe.folds:
-        return BatchAndBox(ground.region, ground.prior, vars(recipe.kinds[0].method.network)["samples"])
+        return BatchAndBox(
+            ground.region, ground.prior, vars(recipe.kinds[0].method.network)["samples"]
+        )
     weights = ground.held_out.fold_weights[:, np.arange(recipe.members) % ground.folds.count]
-    gamma = max(ground.prior.noise_variance, 1e-3) * T("GAMMA", 1.0)
+    gamma = max(ground.prior.noise_variance, 1e-3)
     return Bank.build(rng, ground.region, ground.conditioned, weights, gamma)
 
 
 def _inputs(ground: Groundwork, kind: Kind, recipe: Recipe) -> Inputs:
     relevance, x = ground.prior.relevance, ground.data.features
     values = np.flatnonzero(ground.region.continuous)
-    hatted = values[np.argsort(-relevance[values], kind="stable")][: _HATTED_COLUMNS * bool(kind.knots)]
+    hatted = values[np.argsort(-relevance[values], kind="stable")][
+        : _HATTED_COLUMNS * bool(kind.knots)
+    ]
     hats = Hats.at_quantiles(x[:, hatted], kind.knots)
     if not recipe.folds:
         anywhere = np.full(x.shape[1], np.inf)
-        return Inputs(-anywhere, anywhere, np.ones(x.shape[1]), hatted, hats, np.sqrt(ground.prior.noise_variance))
-    scales = np.sqrt(np.maximum(relevance, T("MINREL", 0.01)))
+        return Inputs(
+            -anywhere,
+            anywhere,
+            np.ones(x.shape[1]),
+            hatted,
+            hats,
+            np.sqrt(ground.prior.noise_variance),
+        )
+    scales = np.sqrt(np.maximum(relevance, 0.01))
     return Inputs(*ground.region.box(2 * MARGIN), scales, hatted, hats, np.array(1e-3))
 
 

@@ -47,9 +47,15 @@ def backtest(series: Series, structure: Structure, lead: float) -> Backtest:
     futures = [_following(series, origin, lead) for origin in origins]
     cases = list(zip(pasts, futures, strict=True))
     y = np.concatenate([future.y for future in futures])
-    ours, final = (concatenate(s.predict(past, future.places) for past, future in cases) for s in (blind, structure))
+    ours, final = (
+        concatenate(s.predict(past, future.places) for past, future in cases)
+        for s in (blind, structure)
+    )
     naive = concatenate(_seasonal_naive(past, future.time, period) for past, future in cases)
-    scores = {"sbnn": score(ours, y), "seasonal naive" if structure.seasons else "naive": score(naive, y)}
+    scores = {
+        "sbnn": score(ours, y),
+        "seasonal naive" if structure.seasons else "naive": score(naive, y),
+    }
 
     miss = structure.link.to_latent(y) - final.location
     squares = np.minimum(miss**2 / (final.model_variance + final.variances[:, 0]), 25)
@@ -81,5 +87,8 @@ def _seasonal_naive(past: Series, times: Vector, period: float) -> Predictive:
     later = past.time >= past.time[0] + period
     changes = past.y[later] - np.interp(past.time[later] - period, past.time, past.y)
     variance = periods_ahead[:, None] * max(np.mean(changes**2), 1e-30)
-    mean, ones = np.interp(times - periods_ahead * period, past.time, past.y), np.ones_like(variance)
+    mean, ones = (
+        np.interp(times - periods_ahead * period, past.time, past.y),
+        np.ones_like(variance),
+    )
     return Predictive(mean, 0 * mean, ones, 0 * ones, variance, Link())

@@ -66,7 +66,9 @@ def forecast(
         predictive = replace(predictive, model_variance=2 * predictive.model_variance + 1)
 
     novelty, notes = _novelty(series, structure, tested, places)
-    columns = answer_columns(str(history.name), predictive, predictive.interval(coverage), novelty, notes)
+    columns = answer_columns(
+        str(history.name), predictive, predictive.interval(coverage), novelty, notes
+    )
     table = pd.DataFrame({history.index.name: times, **columns})
     table.attrs = {
         "step": timeline.step,
@@ -97,43 +99,68 @@ def _given_seasons(period: Any, timeline: Timeline, dated: bool) -> tuple[Season
             raise InputError(f"A period is a number, or for dates a duration, not {each!r}.")
         steps = magnitude(each) / (1 if dated and not duration else timeline.size)
         if not 2 <= steps < np.inf:
-            raise InputError(f"A period must span at least 2 steps of {timeline.step}, not {each!r}.")
-        name = next((n for n, cycle in timeline.cycles.items() if abs(steps / cycle - 1) < 1e-3), "")
+            raise InputError(
+                f"A period must span at least 2 steps of {timeline.step}, not {each!r}."
+            )
+        name = next(
+            (n for n, cycle in timeline.cycles.items() if abs(steps / cycle - 1) < 1e-3), ""
+        )
         seasons.append(Season(timeline.cycles.get(name, steps), name))
     return tuple(seasons)
 
 
 def _too_short(series: Series, timeline: Timeline, structure: Structure) -> bool:
-    periods = [s.period for s in structure.seasons] or [p for p in timeline.cycles.values() if 2 <= p <= 60]
+    periods = [s.period for s in structure.seasons] or [
+        p for p in timeline.cycles.values() if 2 <= p <= 60
+    ]
     return bool(np.ptp(series.time) + 1 < 2 * min(periods, default=_SHORT_ROWS / 2))
 
 
-def _novelty(series: Series, structure: Structure, tested: Backtest, places: Places) -> tuple[Vector, list[str]]:
+def _novelty(
+    series: Series, structure: Structure, tested: Backtest, places: Places
+) -> tuple[Vector, list[str]]:
     """The share of backtested forecasts that were nearer, or 1 at a phase that no row has."""
     leads = places[:, 0] - series.time[-1]
     beyond = leads > tested.leads.max(initial=0) + 1e-6
-    novelty = np.where(beyond, 1, 0.99 * np.searchsorted(np.sort(tested.leads), leads) / max(len(tested.leads), 1))
+    novelty = np.where(
+        beyond, 1, 0.99 * np.searchsorted(np.sort(tested.leads), leads) / max(len(tested.leads), 1)
+    )
     notes = np.where(beyond, "further ahead than any backtest reached", "").astype(object)
     for season in structure.seasons:
-        phases, bins = (np.r_[series.places[:, 1], places[:, 1]] / season.period) % 1, int(min(season.period, 24))
+        phases, bins = (
+            (np.r_[series.places[:, 1], places[:, 1]] / season.period) % 1,
+            int(min(season.period, 24)),
+        )
         seen, coming = np.split(np.rint(phases * bins) % bins, [len(series.y)])
         unseen = ~np.isin(coming, seen)
-        novelty[unseen], notes[unseen] = 1, f"no row falls at this point of the {season.name or 'seasonal'} cycle"
+        novelty[unseen], notes[unseen] = (
+            1,
+            f"no row falls at this point of the {season.name or 'seasonal'} cycle",
+        )
     return novelty, list(notes)
 
 
-def _describe(series: Series, timeline: Timeline, structure: Structure, tested: Backtest) -> list[str]:
+def _describe(
+    series: Series, timeline: Timeline, structure: Structure, tested: Backtest
+) -> list[str]:
     line = np.polynomial.Polynomial.fit(series.time, series.y, 1)
     change = line(series.time[-1]) - line(series.time[0])
     trend = "No clear trend."
     if abs(change) > 1.5 * np.std(series.y - line(series.time)) + 1e-9 * abs(series.y).max():
         trend = f"A {'rising' if change > 0 else 'falling'} trend, of {change / np.ptp(series.time):.3g} a step on average."
-    seasons = [f"A {s.name} season of {s.period:.4g} steps.".replace("A  ", "A ") for s in structure.seasons]
+    seasons = [
+        f"A {s.name} season of {s.period:.4g} steps.".replace("A  ", "A ")
+        for s in structure.seasons
+    ]
     sentences = [f"Step: {timeline.step}.", trend, *(seasons or ["No season."])]
     if structure.link.knee:
         sentences.append(f"The {'season grows' if seasons else 'changes grow'} with the level.")
     if tested.origins:
-        sentences.append(f"Backtested from {tested.origins} origins, up to {tested.leads.max():.0f} steps ahead.")
+        sentences.append(
+            f"Backtested from {tested.origins} origins, up to {tested.leads.max():.0f} steps ahead."
+        )
     if abs(tested.widening - 1) > 0.1:
-        sentences.append(f"The backtest scaled the model's uncertainty by {tested.widening**0.5:.2f}.")
+        sentences.append(
+            f"The backtest scaled the model's uncertainty by {tested.widening**0.5:.2f}."
+        )
     return sentences

@@ -23,13 +23,21 @@ def read_history(data: Any, time: str, target: str) -> tuple[pd.Series, list[str
     if time == target:
         raise InputError("The time and the target must be different columns.")
     pair = frame[[time, target]]
-    pair = read_texts(pair, infer_spellings(pair, Conventions(strict=True), {target: Spelling("number")}))
+    pair = read_texts(
+        pair, infer_spellings(pair, Conventions(strict=True), {target: Spelling("number")})
+    )
     complete = pair.dropna()
     if dropped := len(pair) - len(complete):
-        warn(f"Dropped {dropped:,} row{'s' * (dropped > 1)} without a value for {time!r} or {target!r}.")
+        warn(
+            f"Dropped {dropped:,} row{'s' * (dropped > 1)} without a value for {time!r} or {target!r}."
+        )
     if complete[time].nunique() < _FEWEST_TIMES:
-        raise InputError(f"A forecast needs values at {_FEWEST_TIMES} times at least, and got {complete[time].nunique()}.")
-    history = pd.Series(number_cells(complete[target]), _times(complete[time]).rename(time), name=target)
+        raise InputError(
+            f"A forecast needs values at {_FEWEST_TIMES} times at least, and got {complete[time].nunique()}."
+        )
+    history = pd.Series(
+        number_cells(complete[target]), _times(complete[time]).rename(time), name=target
+    )
     # By value too, so that rows on one date give the same fit in any order.
     ordered = history.sort_values().sort_index(kind="stable")
     return ordered, [name for name in frame.columns if name not in (time, target)]
@@ -57,7 +65,9 @@ def _times(column: pd.Series) -> pd.Index:
     if column.dtype.kind == "M":
         return pd.DatetimeIndex(column).as_unit("us")
     if column.dtype.kind not in "iuf":
-        raise InputError(f"The time column {column.name!r} must hold dates or numbers, not {column.iloc[0]!r}.")
+        raise InputError(
+            f"The time column {column.name!r} must hold dates or numbers, not {column.iloc[0]!r}."
+        )
     values = number_cells(column)
     # Counting on from 20240131 in ones would give dates that do not exist.
     if np.all((values >= 19000101) & (values <= 21001231) & (values == np.rint(values))):

@@ -15,7 +15,9 @@ _MOST_SEASONS = 3
 _CALENDAR_GAIN, _SPECTRUM_GAIN, _LOGARITHM_GAIN = 3.0, 8.0, 3.0
 
 
-def find_structure(series: Series, cycles: Mapping[str, float], given: tuple[Season, ...]) -> Structure:
+def find_structure(
+    series: Series, cycles: Mapping[str, float], given: tuple[Season, ...]
+) -> Structure:
     """Seasons are added greedily, unless the user has `given` them."""
     some, link = series.thinned(_SEARCH_ROWS), linear_link(series.y, -np.inf, np.inf)
 
@@ -27,7 +29,9 @@ def find_structure(series: Series, cycles: Mapping[str, float], given: tuple[Sea
     while candidates and len(best.seasons) < _MOST_SEASONS:
         trials = {season: attempt(link, (*best.seasons, season)) for season in candidates}
         gains = {
-            season: trial.evidence - best.evidence - (_CALENDAR_GAIN if season.name else _SPECTRUM_GAIN)
+            season: trial.evidence
+            - best.evidence
+            - (_CALENDAR_GAIN if season.name else _SPECTRUM_GAIN)
             for season, trial in trials.items()
         }
         winner = max(gains, key=gains.__getitem__)
@@ -35,7 +39,9 @@ def find_structure(series: Series, cycles: Mapping[str, float], given: tuple[Sea
             break
         best = trials[winner]
         # A weak calendar season may show once a strong one is explained.
-        candidates = [s for s in candidates if s.period != winner.period and (s.name or gains[s] > 0)]
+        candidates = [
+            s for s in candidates if s.period != winner.period and (s.name or gains[s] > 0)
+        ]
     if series.y.min() > 0 and series.y.max() > 1.5 * series.y.min():
         floor = series.y.min() / 100
         logarithm = Link.logarithmic(floor, floor, 30 * series.y.max()).standardising(series.y)
@@ -47,12 +53,24 @@ def find_structure(series: Series, cycles: Mapping[str, float], given: tuple[Sea
 def _candidates(series: Series, cycles: Mapping[str, float]) -> list[Season]:
     span = np.ptp(series.time) + 1
     axes = AXES if np.ptp(series.places[:, 0] - series.places[:, 1]) > 1e-6 else AXES[:1]
-    seasons = [Season(period, name, axis) for name, period in cycles.items() if 2 <= period <= span / 2 for axis in axes]
+    seasons = [
+        Season(period, name, axis)
+        for name, period in cycles.items()
+        if 2 <= period <= span / 2
+        for axis in axes
+    ]
     # Differences flatten the spectrum of a wandering level, under which a short cycle would hide.
-    peaks = strongest_periods(series.time, series.y, 2) + strongest_periods(series.time[1:], np.diff(series.y), 2)
+    peaks = strongest_periods(series.time, series.y, 2) + strongest_periods(
+        series.time[1:], np.diff(series.y), 2
+    )
     for period in sorted(peaks, reverse=True):
         cycles_seen = span / period
-        harmonic = any(abs(cycles_seen - round(s.period / period) * span / s.period) < 1 and s.known and s.period / period < 12.5 for s in seasons)
+        harmonic = any(
+            abs(cycles_seen - round(s.period / period) * span / s.period) < 1
+            and s.known
+            and s.period / period < 12.5
+            for s in seasons
+        )
         if not harmonic and all(abs(cycles_seen - span / s.period) >= 1 for s in seasons):
             whole = abs(cycles_seen - span / round(period)) < 0.1 and period < span / 8
             seasons.append(Season(float(round(period)) if whole else period, known=whole))

@@ -82,7 +82,9 @@ class Structure:
         return cls(schema, link, seasons, process, Hyperprior(process, least_noise=1e-7))
 
     def fitted(self, series: Series, evaluations: int) -> "Structure":
-        process, evidence = maximise_evidence(self.process, self.belief, self._latent(series), evaluations)
+        process, evidence = maximise_evidence(
+            self.process, self.belief, self._latent(series), evaluations
+        )
         periods = [f.kernel.period for f in process.factors if isinstance(f.kernel, Periodic)]
         seasons = tuple(s._replace(period=p) for s, p in zip(self.seasons, periods, strict=True))
         evidence -= float(np.log(self.link.slope(series.y)).sum())
@@ -97,7 +99,11 @@ class Structure:
         x = self.schema.features(places)
         mean, variance = np.hstack([conditioned.moments(x[rows]) for rows in slices(len(x))])
         ones = np.ones((len(x), 1))
-        return Predictive(mean, variance, ones, 0 * ones, self.process.noise_variance * ones, self.link)
+        return Predictive(
+            mean, variance, ones, 0 * ones, self.process.noise_variance * ones, self.link
+        )
 
     def _latent(self, series: Series) -> Observations:
-        return Observations(self.schema.features(series.places), self.link.to_latent(series.y), 0 * series.y)
+        return Observations(
+            self.schema.features(series.places), self.link.to_latent(series.y), 0 * series.y
+        )

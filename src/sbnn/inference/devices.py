@@ -47,7 +47,9 @@ def gather(work: Callable[[], T]) -> list[T]:
     message = np.frombuffer(pickle.dumps(outcome), np.uint8)
     sizes = multihost_utils.process_allgather(np.array(len(message)))
     padded = multihost_utils.process_allgather(np.pad(message, (0, sizes.max() - len(message))))
-    outcomes = [pickle.loads(data[:size].tobytes()) for data, size in zip(padded, sizes, strict=True)]
+    outcomes = [
+        pickle.loads(data[:size].tobytes()) for data, size in zip(padded, sizes, strict=True)
+    ]
     for each in outcomes:
         if isinstance(each, Exception):
             raise each

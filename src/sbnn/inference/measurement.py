@@ -52,7 +52,9 @@ class Region(NamedTuple):
     continuous: Mask
 
     def box(self, margin: float) -> tuple[np.ndarray, np.ndarray]:
-        both = np.vstack([np.clip([self.rows.min(axis=0), self.rows.max(axis=0)], -_WILD, _WILD), self.query])
+        both = np.vstack(
+            [np.clip([self.rows.min(axis=0), self.rows.max(axis=0)], -_WILD, _WILD), self.query]
+        )
         low, high = both.min(axis=0), both.max(axis=0)
         return low - margin * (high - low), high + margin * (high - low)
 
@@ -62,7 +64,9 @@ class Region(NamedTuple):
         reach = np.exp(rng.uniform(np.log(0.03), np.log(1.5), (count, 1)))
         return rows + reach * self.continuous * rng.standard_normal(rows.shape)
 
-    def anywhere(self, rng: np.random.Generator, count: int, box: tuple[np.ndarray, ...]) -> Features:
+    def anywhere(
+        self, rng: np.random.Generator, count: int, box: tuple[np.ndarray, ...]
+    ) -> Features:
         """Uniform in the box. Where there are query rows, every other point is one of them."""
         rows = self.rows[rng.integers(len(self.rows), size=count)]
         points = np.where(self.continuous, rng.uniform(box[0], box[1], rows.shape), rows)
@@ -111,7 +115,9 @@ class BatchAndBox:
 
     def draw(self, rng: np.random.Generator, batches: Sets) -> Measurements:
         steps, gamma = len(batches), _PAPER_JITTER**2
-        points = self.region.anywhere(rng, steps * self.size, self.box).reshape(steps, self.size, -1)
+        points = self.region.anywhere(rng, steps * self.size, self.box).reshape(
+            steps, self.size, -1
+        )
         sets = np.hstack([batches, points])
         count = sets.shape[1]
         jitter = _PAPER_JITTER * rng.standard_normal((steps, self.draws, count), np.float32)

@@ -64,7 +64,9 @@ def take_steps(method: Method, inputs: Inputs, state: State, steps: Step) -> Sta
 
     def take_step(state: State, step: Step) -> tuple[State, None]:
         gradient = jax.grad(lambda w: -selbo(w, method, inputs, step).sum())(state.weights)
-        direction, memory = method.optimiser.build().update(gradient, state.optimiser, state.weights)
+        direction, memory = method.optimiser.build().update(
+            gradient, state.optimiser, state.weights
+        )
         weights = jax.tree.map(lambda w, d: w - step.learning_rate * d, state.weights, direction)
         return State(weights, memory), None
 

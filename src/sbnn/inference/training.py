@@ -102,7 +102,9 @@ class Team:
         network, rng = self.method.network, np.random.default_rng([self.seed, 0, 1])
         draws = network.draw_noise(rng, self.inputs, 4).items()
         noise = {name: np.concatenate(values) for name, values in draws}
-        return Ensemble(network, self.inputs, {n: np.asarray(w, float) for n, w in weights.items()}, noise)
+        return Ensemble(
+            network, self.inputs, {n: np.asarray(w, float) for n, w in weights.items()}, noise
+        )
 
     def _start(self, checkpoint: Checkpoint | None) -> Progress:
         state = self.initial_state()

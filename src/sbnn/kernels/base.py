@@ -47,7 +47,11 @@ class Kernel(Expression):
     _fits_lengthscale: ClassVar[bool] = True
 
     def __init__(
-        self, lengthscale: Lengths = None, *, amplitude: float | None = None, columns: Columns = None
+        self,
+        lengthscale: Lengths = None,
+        *,
+        amplitude: float | None = None,
+        columns: Columns = None,
     ) -> None:
         self.lengthscale = lengthscale
         self.amplitude = amplitude

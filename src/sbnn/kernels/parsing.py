@@ -23,7 +23,14 @@ def parse_prior(text: str) -> Expression:
         prior = _value(ast.parse(" ".join(text.splitlines()).strip(), mode="eval").body)
     except InputError:
         raise
-    except (SyntaxError, TypeError, ValueError, ArithmeticError, RecursionError, MemoryError) as error:
+    except (
+        SyntaxError,
+        TypeError,
+        ValueError,
+        ArithmeticError,
+        RecursionError,
+        MemoryError,
+    ) as error:
         raise InputError(f"Cannot read the prior {text[:200]!r}: {error}") from error
     if not isinstance(prior, Expression):
         raise InputError(f"The prior must be a kernel, such as RBF(), not {text[:200]!r}.")
@@ -42,7 +49,13 @@ def _value(node: ast.expr) -> Any:
             a, b = _value(left), _value(right)
             if isinstance(a, str | bytes | list) or isinstance(b, str | bytes | list):
                 raise TypeError("only kernels, numbers and durations can be combined")
-            return a + b if isinstance(operator, ast.Add) else a * b if isinstance(operator, ast.Mult) else a / b
+            return (
+                a + b
+                if isinstance(operator, ast.Add)
+                else a * b
+                if isinstance(operator, ast.Mult)
+                else a / b
+            )
         case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("kernels" | "datetime"), name)):
             if name.lower() not in _CALLS:
                 raise InputError(f"Unknown kernel {name!r}. The kernels are {listed(_KERNELS)}.")

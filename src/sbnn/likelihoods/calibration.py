@@ -31,9 +31,13 @@ class Calibration:
 
     def model_variance(self, doubt: Vector) -> Vector:
         tested = np.minimum(doubt, self.usual)
+        untested = max(self.trust, 1.0) * (doubt - tested)
         wariness = np.clip((doubt / self.usual) ** 0.25, 1, self.caution) if self.usual else 1.0
-        return self.trust * tested + wariness * max(self.trust, 1.0) * (doubt - tested)
+        # Caution adds nothing once the doubt is twice as wide as the target itself.
+        return self.trust * tested + np.maximum(untested, np.minimum(wariness * untested, 4.0))
 
     def noise(self, mean: Vector, log_sigma: Vector, doubt: Vector) -> Components:
-        weights, offsets, variances = components(self.coefficients, self.cues(mean, log_sigma, doubt))
+        weights, offsets, variances = components(
+            self.coefficients, self.cues(mean, log_sigma, doubt)
+        )
         return Components(weights, self.scale * offsets, self.scale**2 * variances + self.floor)

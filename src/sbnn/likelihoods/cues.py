@@ -30,12 +30,16 @@ class Cues:
         raw = _raw(log_sigma, doubt)
         low, high = np.quantile(raw, [0.002, 0.99], axis=0)
         raw = np.clip(raw, low, high)
-        levels = Hats.at_quantiles(np.clip(mean, *np.quantile(mean, [0.01, 0.99]))[:, None], len(LEVELS))
+        levels = Hats.at_quantiles(
+            np.clip(mean, *np.quantile(mean, [0.01, 0.99]))[:, None], len(LEVELS)
+        )
         # A cue that barely varies must not be blown up into one that seems to matter.
         scale = np.maximum(raw.std(axis=0), [0.1, 0.1 * raw[:, 1].mean(), 0.3])
         return cls(low, high, raw.mean(axis=0), scale, levels)
 
-    def __call__(self, mean: Vector, log_sigma: Vector, doubt: Vector) -> Float[np.ndarray, "rows cues"]:
+    def __call__(
+        self, mean: Vector, log_sigma: Vector, doubt: Vector
+    ) -> Float[np.ndarray, "rows cues"]:
         raw = (np.clip(_raw(log_sigma, doubt), self.low, self.high) - self.center) / self.scale
         return np.column_stack([np.ones(len(mean)), raw, self.levels(mean[:, None])])
 

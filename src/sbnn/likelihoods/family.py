@@ -24,7 +24,9 @@ class Family(NamedTuple):
     grain: float = 1 / 12
 
 
-def constant(logits: Iterable[float], offsets: Iterable[float], log_variances: Iterable[float]) -> Coefficients:
+def constant(
+    logits: Iterable[float], offsets: Iterable[float], log_variances: Iterable[float]
+) -> Coefficients:
     values = np.array([list(logits), list(offsets), list(log_variances)])
     return values[..., None] * (np.arange(cues.COUNT) == cues.ONE)
 

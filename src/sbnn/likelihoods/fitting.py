@@ -54,12 +54,19 @@ def fit_calibration(
     fits = []
     for name, family in families:
         floor = family.grain * resolution**2 + 1e-6 * scale**2
-        objective = _Objective(held, row_cues, family, spread, scale, floor, usual, independent / rows)
+        objective = _Objective(
+            held, row_cues, family, spread, scale, floor, usual, independent / rows
+        )
         theta, cost = objective.minimise()
         trusts = objective.trusts(theta)
         coefficients = objective.coefficients(theta)
         # A simpler family keeps its place unless a richer one is clearly better.
-        fits.append((cost + _HURDLE * max(names.index(name) - 1, 0), Calibration(name, cues, coefficients, scale, floor + known, spread, usual, *trusts)))
+        fits.append(
+            (
+                cost + _HURDLE * max(names.index(name) - 1, 0),
+                Calibration(name, cues, coefficients, scale, floor + known, spread, usual, *trusts),
+            )
+        )
     return min(fits, key=lambda fit: fit[0])[1]
 
 
@@ -83,7 +90,9 @@ class _Objective:
         self.fixed = (held.known_variance + floor) / scale**2
         tested = np.minimum(held.doubt, usual)
         self.doubts = np.array([tested, held.gap_variance, held.doubt - tested]) / scale**2
-        self.chances, self.factors = (np.array(a)[:, None, None] for a in (spread.chances, spread.factors))
+        self.chances, self.factors = (
+            np.array(a)[:, None, None] for a in (spread.chances, spread.factors)
+        )
 
     def coefficients(self, theta: Parameters) -> np.ndarray:
         return self.base + np.tensordot(theta[:-2], self.directions, 1)
@@ -99,7 +108,9 @@ class _Objective:
         for steps in (8, 25, 25):
             basis = np.linalg.inv(np.linalg.cholesky(self._information(theta) + np.eye(size))).T
 
-            def loss(step: Parameters, start: Parameters = theta, basis: np.ndarray = basis) -> tuple:
+            def loss(
+                step: Parameters, start: Parameters = theta, basis: np.ndarray = basis
+            ) -> tuple:
                 value, gradient = self.penalised(start + basis @ step)
                 return value, gradient @ basis
 
@@ -109,17 +120,23 @@ class _Objective:
             if found.status == 0:
                 break
         information = np.linalg.eigvalsh(self._information(theta))
-        return theta, found.fun - theta @ theta / 2 + _PRICE * np.sum(information / (1 + information))
+        return theta, found.fun - theta @ theta / 2 + _PRICE * np.sum(
+            information / (1 + information)
+        )
 
     def penalised(self, theta: Parameters) -> tuple[float, Parameters]:
         total, by_part, by_trust = self._evaluate(theta)
-        gradient = np.r_[np.tensordot(self.directions, by_part @ self.cues, 3), by_trust.sum(axis=1)]
+        gradient = np.r_[
+            np.tensordot(self.directions, by_part @ self.cues, 3), by_trust.sum(axis=1)
+        ]
         return theta @ theta / 2 - self.row_weight * total, theta - self.row_weight * gradient
 
     def _information(self, theta: Parameters) -> np.ndarray:
         _, by_part, by_trust = self._evaluate(theta)
         by_coefficient = (by_part[:, :, None] * self.cues.T).reshape(-1, len(self.cues))
-        scores = np.vstack([self.directions.reshape(len(self.directions), -1) @ by_coefficient, by_trust])
+        scores = np.vstack(
+            [self.directions.reshape(len(self.directions), -1) @ by_coefficient, by_trust]
+        )
         return self.row_weight * scores @ scores.T
 
     def _evaluate(self, theta: Parameters) -> tuple[float, np.ndarray, np.ndarray]:
@@ -145,6 +162,8 @@ class _Objective:
         by_offset = np.sum(shares * by_mean, axis=0)
         pull = by_offset.sum(axis=0)
         by_logit = shares.sum(axis=0) - weights * (1 + offsets * pull)
-        by_part = np.array([by_logit, by_offset - weights * pull, by_variance.sum(axis=0) * variances])
+        by_part = np.array(
+            [by_logit, by_offset - weights * pull, by_variance.sum(axis=0) * variances]
+        )
         by_trust = np.sum(by_variance * self.factors, axis=(0, 1)) * trusted * [[0.7], [1.0]]
         return float(np.sum(peak + np.log(density))), by_part, by_trust

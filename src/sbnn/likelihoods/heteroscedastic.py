@@ -3,11 +3,20 @@
 import numpy as np
 
 from sbnn.likelihoods import cues
-from sbnn.likelihoods.family import LOG_VARIANCE, Coefficients, Family, along_levels, constant, direction
+from sbnn.likelihoods.family import (
+    LOG_VARIANCE,
+    Coefficients,
+    Family,
+    along_levels,
+    constant,
+    direction,
+)
 
 
 def forms(rows: float) -> list[Family]:
-    return [Family(constant([0], [0], [-0.5]), varying_size(1, by_level)) for by_level in (False, True)]
+    return [
+        Family(constant([0], [0], [-0.5]), varying_size(1, by_level)) for by_level in (False, True)
+    ]
 
 
 def varying_size(count: int, by_level: bool = True) -> list[Coefficients]:

@@ -31,7 +31,8 @@ class Opinion(NamedTuple):
 class Blend:
     """Networks cannot continue a trend or a season, so their `shares` fade outside a box.
 
-    Without a `conditioned` prior, the one ensemble is the whole posterior.
+    Nor need the prior's own trend continue: past each side of the box the function may veer off,
+    at a slope of about `veer`. Without a `conditioned` prior, the networks are the whole posterior.
     """
 
     conditioned: Conditioned | None
@@ -41,14 +42,22 @@ class Blend:
     low: PerFeature
     high: PerFeature
     fade_rate: PerFeature
+    veer: PerFeature
 
     def __call__(self, x: Features) -> Opinion:
         outputs = [ensemble(x) for ensemble in self.ensembles]
         if self.conditioned is None:
             return networks_alone(outputs)
-        outside = squared_norms((x - np.clip(x, self.low, self.high)) * self.fade_rate)
-        presence = np.exp(-0.5 * np.minimum(outside, 200))
-        return combine(*self.conditioned.moments(x), outputs, self.shares, self.sigma_shares, presence)
+        outside = x - np.clip(x, self.low, self.high)
+        presence = np.exp(-0.5 * np.minimum(squared_norms(outside * self.fade_rate), 200))
+        opinion = combine(
+            *self.conditioned.moments(x), outputs, self.shares, self.sigma_shares, presence
+        )
+        # It levels off at the spread of the target itself.
+        veered = np.tanh((outside * self.veer)[:, self.veer > 0])
+        return opinion._replace(
+            factors=np.hstack([opinion.factors, veered.clip(min=0), veered.clip(max=0)])
+        )
 
 
 def combine(
@@ -67,11 +76,16 @@ def combine(
         mean += share * presence * departures.mean(axis=0)
         log_sigma += sigma_share * q.log_sigma.mean(axis=0)
         own = np.concatenate([departures[..., None], q.factors], axis=2)
-        factors.append(np.hstack(own) * np.sqrt(share * presence / len(own) + np.zeros(rows))[:, None])
+        factors.append(
+            np.hstack(own) * np.sqrt(share * presence / len(own) + np.zeros(rows))[:, None]
+        )
     return Opinion(mean, prior_variance, np.hstack(factors), log_sigma)
 
 
 def networks_alone(outputs: Sequence[Functions]) -> Opinion:
     """An even blend around the members' own mean."""
-    mean, even = np.mean([q.mean.mean(axis=0) for q in outputs], axis=0), np.full(len(outputs), 1 / len(outputs))
+    mean, even = (
+        np.mean([q.mean.mean(axis=0) for q in outputs], axis=0),
+        np.full(len(outputs), 1 / len(outputs)),
+    )
     return combine(mean, np.full(len(mean), 1e-14), outputs, even, even)

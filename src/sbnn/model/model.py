@@ -86,7 +86,9 @@ class Model:
         return self._sampler(count, rng, joint.function_values)
 
     def observations(self, cells: Cells, count: int, rng: np.random.Generator) -> Draws:
-        return self._sampler(count, rng, lambda rows, latent: joint.observations(rows, latent, rng))(cells)
+        return self._sampler(
+            count, rng, lambda rows, latent: joint.observations(rows, latent, rng)
+        )(cells)
 
     def updated(self, cells: Cells, y: Vector) -> "Model":
         process, summary = self.process, self.summary
@@ -98,11 +100,18 @@ class Model:
         for reason in self._reasons_to_refit(cells, y, added)[:1]:
             warn(f"A new fit on all rows is due: {reason}.")
         if self.conformal:
-            warn("The conformal calibration no longer holds, and was dropped. Call calibrate again.")
+            warn(
+                "The conformal calibration no longer holds, and was dropped. Call calibrate again."
+            )
         rows = np.vstack([process.cells, cells]), np.r_[process.y, self.link.to_latent(y)]
-        seen = {"least_seen": min(summary.least_seen, y.min()), "most_seen": max(summary.most_seen, y.max())}
+        seen = {
+            "least_seen": min(summary.least_seen, y.min()),
+            "most_seen": max(summary.most_seen, y.max()),
+        }
         summary = replace(summary, **{name: float(value) for name, value in seen.items()})
-        return Model(Updated(self.posterior, *rows), self.link, self.novelty.including(cells), summary)
+        return Model(
+            Updated(self.posterior, *rows), self.link, self.novelty.including(cells), summary
+        )
 
     def _reasons_to_refit(self, cells: Cells, y: Vector, added: int) -> list[str]:
         lower, upper = self.predictive(cells).interval(0.99).T
@@ -137,4 +146,6 @@ class Model:
             marginals = self._marginals(belief)
             return finish(marginals, marginals.location[:, None] + scales * departures(belief))
 
-        return lambda cells: by_chunks(lambda rows: part(cells[rows]), len(cells), _PREDICTED_TOGETHER)
+        return lambda cells: by_chunks(
+            lambda rows: part(cells[rows]), len(cells), _PREDICTED_TOGETHER
+        )

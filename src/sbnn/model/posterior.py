@@ -86,7 +86,9 @@ def guess_unknown_cells(schema: Schema, blend: Blend, cells: Cells) -> tuple[Dra
         flat = filled.reshape(-1, cells.shape[1])
         means = by_chunks(lambda part: blend(schema.features(flat[part])).mean, len(flat))
         guesses[rows] = means.reshape(len(filled), -1)
-    return guesses, (unseen | (unknown & [not column.gaps for column in schema.columns])).any(axis=1)
+    return guesses, (unseen | (unknown & [not column.gaps for column in schema.columns])).any(
+        axis=1
+    )
 
 
 def gap_factors(guesses: Draws) -> Draws:

@@ -24,7 +24,9 @@ class GaussianLastLayer:
         weights = {
             "first": rng.standard_normal((members, inputs.width, self.width)) / np.sqrt(active),
             "first_bias": 0.3 * rng.standard_normal((members, 1, self.width)),
-            "last": rng.standard_normal((members, self.width, 2 + self.rank)) * 0.1 / self.width**0.5,
+            "last": rng.standard_normal((members, self.width, 2 + self.rank))
+            * 0.1
+            / self.width**0.5,
             "last_bias": np.zeros((members, 1, 2 + self.rank)),
         }
         # Hats start small, so that a column is smooth until the data says otherwise.
@@ -43,9 +45,13 @@ class GaussianLastLayer:
     ) -> Functions:
         hidden = self._activate(inputs(x, xp) @ weights["first"] + weights["first_bias"], xp)
         for layer in range(1, self.depth):
-            hidden = self._activate(hidden @ weights[f"hidden{layer}"] + weights[f"bias{layer}"], xp)
+            hidden = self._activate(
+                hidden @ weights[f"hidden{layer}"] + weights[f"bias{layer}"], xp
+            )
         out = hidden @ weights["last"] + weights["last_bias"]
-        return Functions(out[..., 0], out[..., 2:], positive_log(out[..., 1], inputs.least_sigma, xp))
+        return Functions(
+            out[..., 0], out[..., 2:], positive_log(out[..., 1], inputs.least_sigma, xp)
+        )
 
     def _activate(self, z: Array, xp: ModuleType) -> Array:
         """SiLU, or else ReLU."""

@@ -69,7 +69,9 @@ class Link:
             pieces.append(_expm1_moments(m, s, bend, knee))
         first, second = np.sum(pieces, axis=0)
         spread = np.maximum(second - first**2, 1e-30)
-        return np.clip(self.origin + self.unit * first, self.lower, self.upper), self.unit**2 * spread
+        return np.clip(
+            self.origin + self.unit * first, self.lower, self.upper
+        ), self.unit**2 * spread
 
     def _uncurve(self, y: Values) -> Values:
         u, top = (y - self.origin) / self.unit, np.expm1(self.knee)

@@ -118,7 +118,9 @@ def condition(
         if by_fold:
             misses[held] = residuals[held] - own @ fold_weights[:, fold]
             doubt[held] = squared_norms(whiten(inverse_factor(factor), own))
-    held_out = HeldOut(data.y - misses * deviation, unexplained + doubt * deviation**2, fold_weights)
+    held_out = HeldOut(
+        data.y - misses * deviation, unexplained + doubt * deviation**2, fold_weights
+    )
     return Conditioned(prior, points, to_basis, to_error, weights), held_out
 
 

@@ -103,14 +103,22 @@ def maximise_evidence(
     # A period shifts far more phase than a length scale, so the search takes it in small steps.
     steps = np.ones(len(process.parameters))
     for factor, part in zip(process.factors, process.split(steps)[2:], strict=True):
-        part[len(factor.lengthscales) :] = [0.01 if n == "period" else 1 for n in factor.kernel.fitted]
+        part[len(factor.lengthscales) :] = [
+            0.01 if n == "period" else 1 for n in factor.kernel.fitted
+        ]
 
     def loss(scaled: Parameters) -> tuple[float, Parameters]:
         value, gradient = evidence_and_gradient(process.with_parameters(scaled * steps), data)
         penalty, pull = belief.penalty(scaled * steps)
         return (penalty - value) / rows * 10, (pull - gradient) * steps / rows * 10
 
-    options = {"maxfun": evaluations, "maxiter": evaluations, "ftol": 1e-5, "gtol": 3e-3, "maxcor": 30}
+    options = {
+        "maxfun": evaluations,
+        "maxiter": evaluations,
+        "ftol": 1e-5,
+        "gtol": 3e-3,
+        "maxcor": 30,
+    }
     bounds = np.array(belief.bounds()) / steps[:, None]
     start = np.clip(process.parameters / steps, *bounds.T)
     found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)

@@ -26,7 +26,9 @@ class Factor:
     lengthscales: Float[np.ndarray, " blocks"]
 
     @classmethod
-    def bind(cls, kernel: Kernel, schema: Schema, x: Features, y: Vector, everything: bool) -> "Factor":
+    def bind(
+        cls, kernel: Kernel, schema: Schema, x: Features, y: Vector, everything: bool
+    ) -> "Factor":
         """With `everything`, gap markers and calendar phases are read beside values and levels."""
         positions = _positions(kernel, schema)
         wanted = everything | np.isin(schema.roles, ["value", "level"])
@@ -50,7 +52,9 @@ class Factor:
         """The logarithms of the length scales, then of the kernel's other fitted settings."""
         settings = [getattr(self.kernel, name) for name in self.kernel.fitted]
         if not all(isinstance(value, int | float) and value > 0 for value in settings):
-            raise InputError(f"{', '.join(self.kernel.fitted)} must be above zero in {self.kernel}.")
+            raise InputError(
+                f"{', '.join(self.kernel.fitted)} must be above zero in {self.kernel}."
+            )
         return np.log(np.r_[self.lengthscales, settings])
 
     def with_parameters(self, parameters: Parameters) -> "Factor":
@@ -83,7 +87,9 @@ class Factor:
             numeric = not exact and self.kernel._fits_lengthscale
             for at in range(0 if numeric else count, len(parameters)):
                 nudge = 1e-6 * (np.arange(len(parameters)) == at)
-                up, down = (self.with_parameters(parameters + s).covariance(x, x) for s in (nudge, -nudge))
+                up, down = (
+                    self.with_parameters(parameters + s).covariance(x, x) for s in (nudge, -nudge)
+                )
                 result[at] = np.vdot(gradient, up - down) / 2e-6
             return result
 
@@ -107,7 +113,9 @@ class Factor:
         vars(kernel).pop("fitted", None)
         names = [column.name for column in columns]
         if kernel._fits_lengthscale:
-            kernel.columns, kernel.lengthscale = (names, lengths) if names[1:] else (names[0], lengths[0])
+            kernel.columns, kernel.lengthscale = (
+                (names, lengths) if names[1:] else (names[0], lengths[0])
+            )
         return kernel
 
 
@@ -129,7 +137,10 @@ def _given_lengthscales(kernel: Kernel, dates: list[bool]) -> Vector:
     for length, dated in zip(lengths, dates, strict=True):
         duration = isinstance(length, timedelta | np.timedelta64)
         number = isinstance(length, int | float | np.number)
-        if not (duration if dated and kernel._in_column_units else number) or not magnitude(length) > 0:
+        if (
+            not (duration if dated and kernel._in_column_units else number)
+            or not magnitude(length) > 0
+        ):
             raise InputError(
                 f"The length scale in {kernel} must be above zero: a duration for a column of "
                 "dates, and otherwise a number."

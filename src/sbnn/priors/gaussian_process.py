@@ -57,7 +57,10 @@ class GaussianProcess:
         noise, amplitudes, *others = self.split(parameters)
         factors = tuple(f.with_parameters(p) for f, p in zip(self.factors, others, strict=True))
         return replace(
-            self, factors=factors, amplitudes=np.exp(amplitudes), noise_variance=float(np.exp(noise[0]))
+            self,
+            factors=factors,
+            amplitudes=np.exp(amplitudes),
+            noise_variance=float(np.exp(noise[0])),
         )
 
     def split(self, parameters: Parameters) -> list[Parameters]:
@@ -93,7 +96,9 @@ class GaussianProcess:
             result = np.zeros(len(self.parameters))
             noise, amplitudes, *others = self.split(result)
             noise[0] = self.noise_variance * np.trace(gradient)
-            for term, (product, scale) in enumerate(zip(self.products, self.amplitudes**2, strict=True)):
+            for term, (product, scale) in enumerate(
+                zip(self.products, self.amplitudes**2, strict=True)
+            ):
                 for place, at in enumerate(product):
                     rest = (grams[other] for other in product[:place] + product[place + 1 :])
                     by_factor = reduce(operator.mul, rest, gradient)
@@ -106,10 +111,14 @@ class GaussianProcess:
     def random_features(self, rng: np.random.Generator, around: Features) -> FeatureMap:
         count = _RANDOM_FEATURES // len(self.products)
         terms = [[self.factors[at] for at in product] for product in self.products]
-        maps = [[(f, f.kernel._random_features(rng, count, f.embed(around))) for f in t] for t in terms]
+        maps = [
+            [(f, f.kernel._random_features(rng, count, f.embed(around))) for f in t] for t in terms
+        ]
 
         def features(x: Features) -> Features:
-            parts = [reduce(operator.mul, (apply(f.embed(x)) for f, apply in term)) for term in maps]
+            parts = [
+                reduce(operator.mul, (apply(f.embed(x)) for f, apply in term)) for term in maps
+            ]
             return np.hstack(parts) * np.repeat(self.amplitudes / np.sqrt(count), count)
 
         return features

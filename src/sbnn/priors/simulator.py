@@ -54,7 +54,10 @@ class SimulatedProcess:
                 "The simulator's function gave two answers for the same rows. Draw all random "
                 "numbers in draw(rng), outside the function that it returns."
             )
-        covariance, residuals = np.atleast_2d(np.cov(values, bias=True)), data.y - values.mean(axis=1)
+        covariance, residuals = (
+            np.atleast_2d(np.cov(values, bias=True)),
+            data.y - values.mean(axis=1),
+        )
 
         def loss(log_noise: float) -> float:
             noise = np.diag(np.exp(log_noise) + data.known_variance)

@@ -43,7 +43,8 @@ _RECORDS: dict[str, type] = {
     )
 }
 _KERNELS: dict[str, type] = {
-    kernel.__name__: kernel for kernel in (Sum, Product, *(getattr(kernels, n) for n in kernels.__all__))
+    kernel.__name__: kernel
+    for kernel in (Sum, Product, *(getattr(kernels, n) for n in kernels.__all__))
 }
 Arrays = dict[str, np.ndarray]
 

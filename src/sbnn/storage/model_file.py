@@ -27,17 +27,23 @@ def write_model(path: str | os.PathLike[str], model: Model, settings: dict[str, 
     metadata = {"format": "sbnn", "format_version": str(FORMAT_VERSION), "content": content}
     data = save(arrays, metadata | {"sha256": _checksum(content, arrays)})
     if len(data) > limits.MODEL_FILE_BYTES:
-        raise InputError(f"The model takes {len(data):,} bytes; the limit is {limits.MODEL_FILE_BYTES:,}.")
+        raise InputError(
+            f"The model takes {len(data):,} bytes; the limit is {limits.MODEL_FILE_BYTES:,}."
+        )
     with atomic_path(path) as scratch:
         scratch.write_bytes(data)
 
 
-def read_model(path: str | os.PathLike[str], parts: Mapping[str, Any]) -> tuple[Model, dict[str, Any]]:
+def read_model(
+    path: str | os.PathLike[str], parts: Mapping[str, Any]
+) -> tuple[Model, dict[str, Any]]:
     """The model, and the settings of the estimator that fitted it."""
     if not Path(path).is_file():
         raise ModelFileError(f"The model file {path} does not exist.")
     if Path(path).stat().st_size > limits.MODEL_FILE_BYTES:
-        raise ModelFileError(f"{path} is past the limit of {limits.MODEL_FILE_BYTES:,} bytes for a model file.")
+        raise ModelFileError(
+            f"{path} is past the limit of {limits.MODEL_FILE_BYTES:,} bytes for a model file."
+        )
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
@@ -50,8 +56,17 @@ def read_model(path: str | os.PathLike[str], parts: Mapping[str, Any]) -> tuple[
             raise TypeError("it holds no model")
     except ModelFileError:
         raise
-    except (SafetensorError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-        raise ModelFileError(f"{path} is cut off, damaged, or not an sbnn model file ({error}).") from error
+    except (
+        SafetensorError,
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        RecursionError,
+    ) as error:
+        raise ModelFileError(
+            f"{path} is cut off, damaged, or not an sbnn model file ({error})."
+        ) from error
     return model, settings
 
 

@@ -34,7 +34,11 @@ class RawTable(NamedTuple):
 
 
 def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
-    settings = {"memory_limit": "700MB", "temp_directory": str(scratch), "autoinstall_known_extensions": False}
+    settings = {
+        "memory_limit": "700MB",
+        "temp_directory": str(scratch),
+        "autoinstall_known_extensions": False,
+    }
     connection = duckdb.connect(config=dict(settings))
     return connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 
@@ -42,11 +46,16 @@ def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
 def open_text(path: Path, scratch: Path, expected: Collection[str], encoding: str) -> RawTable:
     """The rows are copied to `scratch` as plain UTF-8, so that DuckDB sees one kind of file."""
     body = scratch / "rows.csv"
-    with path.open(encoding=encoding) as source, body.open("w", encoding="utf-8", newline="") as copy:
+    with (
+        path.open(encoding=encoding) as source,
+        body.open("w", encoding="utf-8", newline="") as copy,
+    ):
         head = list(islice(source, ROWS_SEARCHED))
         separator, header = find_dialect(head, expected)
         lines = chain(head[header.end :], source)
-        copy.writelines((" ".join(line.split()) + "\n" for line in lines) if separator == SPACES else lines)
+        copy.writelines(
+            (" ".join(line.split()) + "\n" for line in lines) if separator == SPACES else lines
+        )
     # A separator at the end of each line leaves a last name blank, over a column that may be too.
     width = len(header.cells) + 1
     check_names(column_names(header.cells, width - 1))
@@ -70,15 +79,24 @@ def open_spreadsheet(path: Path, expected: Collection[str], sheet: str | None) -
         book = CalamineWorkbook.from_path(path)
         names = [name for name in book.sheet_names if sheet is None or loose(name) == loose(sheet)]
         if not names:
-            raise InputError(f"There is no sheet {sheet!r}. The sheets are {listed(book.sheet_names)}.")
-        grids = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+            raise InputError(
+                f"There is no sheet {sheet!r}. The sheets are {listed(book.sheet_names)}."
+            )
+        grids = {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names
+        }
     except CalamineError as error:
         raise InputError(f"It is not a readable spreadsheet ({error}).") from error
     tops = {
-        name: [([_cell_text(cell) for cell in row], at + 1) for at, row in enumerate(grid[:ROWS_SEARCHED])]
+        name: [
+            ([_cell_text(cell) for cell in row], at + 1)
+            for at, row in enumerate(grid[:ROWS_SEARCHED])
+        ]
         for name, grid in grids.items()
     }
-    headers = {name: find_header(top, expected) for name, top in tops.items() if top or len(tops) == 1}
+    headers = {
+        name: find_header(top, expected) for name, top in tops.items() if top or len(tops) == 1
+    }
     most = max((header.matches for header in headers.values()), default=0)
     fitting = [name for name, header in headers.items() if header.matches == most]
     if len(fitting) != 1:
@@ -95,7 +113,10 @@ def open_spreadsheet(path: Path, expected: Collection[str], sheet: str | None) -
 
 
 def open_parquet(path: Path, scratch: Path) -> RawTable:
-    source, arguments = "read_parquet(?, hive_partitioning = false)", [glob.escape(str(path.resolve()))]
+    source, arguments = (
+        "read_parquet(?, hive_partitioning = false)",
+        [glob.escape(str(path.resolve()))],
+    )
     with connect(scratch) as connection:
         described = connection.execute(f"DESCRIBE FROM {source}", arguments).fetchall()
     types = {name: kind for name, kind, *_ in described}
@@ -105,13 +126,20 @@ def open_parquet(path: Path, scratch: Path) -> RawTable:
         connection.execute(f"SELECT COLUMNS(*){'::VARCHAR' * as_text} FROM {source}", arguments)
 
     def chunks(as_text: bool) -> Iterator[pd.DataFrame]:
-        return (frame.set_axis(list(types), axis=1) for frame in _fetch(query, as_text, scratch, len(types), 1))
+        return (
+            frame.set_axis(list(types), axis=1)
+            for frame in _fetch(query, as_text, scratch, len(types), 1)
+        )
 
     return RawTable(list(types), chunks, types)
 
 
 def _fetch(
-    query: Callable[[duckdb.DuckDBPyConnection, bool], None], as_text: bool, scratch: Path, width: int, row: int
+    query: Callable[[duckdb.DuckDBPyConnection, bool], None],
+    as_text: bool,
+    scratch: Path,
+    width: int,
+    row: int,
 ) -> Iterator[pd.DataFrame]:
     with connect(scratch) as connection:
         query(connection, as_text)
@@ -158,4 +186,8 @@ def _text_table(header: list[str], chunks: Callable[[bool], Iterator[pd.DataFram
 
 
 def _cell_text(cell: object) -> str:
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16 else str(cell)
+    return (
+        str(int(cell))
+        if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16
+        else str(cell)
+    )

@@ -48,7 +48,9 @@ def in_form(frame: pd.DataFrame, form: str) -> Any:
     """The reverse of `as_frame`."""
     if form in ("array", "pandas"):
         return frame.to_numpy() if form == "array" else frame
-    columns = {name: c.to_numpy() if c.dtype.kind == "f" else c.tolist() for name, c in frame.items()}
+    columns = {
+        name: c.to_numpy() if c.dtype.kind == "f" else c.tolist() for name, c in frame.items()
+    }
     return nw.from_dict(columns, backend=nw.Implementation(form)).to_native()
 
 

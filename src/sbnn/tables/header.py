@@ -56,7 +56,9 @@ def find_dialect(lines: Sequence[str], expected: Collection[str]) -> tuple[str, 
     except csv.Error as error:
         raise InputError(f"The file is not a table of text ({error}).") from error
     if any(headers[s].merit[1] > 1 and headers[s].end == 1 for s in _SEPARATORS[:-1]):
-        headers[SPACES] = headers[SPACES]._replace(matches=headers[SPACES].matches * (headers[SPACES].end > 1))
+        headers[SPACES] = headers[SPACES]._replace(
+            matches=headers[SPACES].matches * (headers[SPACES].end > 1)
+        )
     best = max(_SEPARATORS, key=merit)
     return best, headers[best]
 

@@ -28,7 +28,9 @@ def file_source(paths: Sequence[Path], roles: Roles, options: FileOptions) -> It
     """The rows of files that share their columns. The first file decides each column's kind."""
     with ExitStack() as stack:
         tables = [stack.enter_context(open_table(path, [roles.target], options)) for path in paths]
-        target, y_std, groups = (name and tables[0].find([name])[0] for name in (roles.target, roles.y_std, roles.groups))
+        target, y_std, groups = (
+            name and tables[0].find([name])[0] for name in (roles.target, roles.y_std, roles.groups)
+        )
         assert target is not None
         special = [name for name in (target, y_std, groups) if name]
         if len(set(special)) < len(special):
@@ -42,7 +44,11 @@ def file_source(paths: Sequence[Path], roles: Roles, options: FileOptions) -> It
             for table in tables:
                 for frame in with_target(table, inputs + special, kinds | spellings, target):
                     with explained(table.path):
-                        errors = known_errors(frame[y_std], y_std, len(frame)) if y_std else np.zeros(len(frame))
+                        errors = (
+                            known_errors(frame[y_std], y_std, len(frame))
+                            if y_std
+                            else np.zeros(len(frame))
+                        )
                         keys = group_keys(frame[groups], len(frame)) if groups else None
                         chunk = Chunk(frame[inputs], number_cells(frame[target]), errors, keys)
                     yield chunk
@@ -50,10 +56,14 @@ def file_source(paths: Sequence[Path], roles: Roles, options: FileOptions) -> It
         yield Source(chunks, spellings, "pandas", target)
 
 
-def renamed_frames(table: Table, columns: Sequence[str], known: Mapping[str, Spelling]) -> Iterator[pd.DataFrame]:
+def renamed_frames(
+    table: Table, columns: Sequence[str], known: Mapping[str, Spelling]
+) -> Iterator[pd.DataFrame]:
     """`columns`, under those very names, however the file spells them."""
     found = table.find(columns)
-    expected = {there: known[name] for name, there in zip(columns, found, strict=True) if name in known}
+    expected = {
+        there: known[name] for name, there in zip(columns, found, strict=True) if name in known
+    }
     for frame in table.frames(found, table.spellings(found, expected)):
         yield frame.set_axis(columns, axis=1)
 
@@ -70,9 +80,13 @@ def with_target(
     if not kept:
         raise InputError(f"{table.path}: there are no rows with a value for {target!r}.")
     if dropped:
-        warn(f"Dropped {dropped:,} row{'s' * (dropped > 1)} of {table.path} without a value for {target!r}.")
+        warn(
+            f"Dropped {dropped:,} row{'s' * (dropped > 1)} of {table.path} without a value for {target!r}."
+        )
 
 
 def _split_lists(given: Sequence[str], names: Sequence[str]) -> list[str]:
     """`a,b` means two columns, unless one has that very name."""
-    return [part.strip() for text in given for part in ([text] if text in names else text.split(","))]
+    return [
+        part.strip() for text in given for part in ([text] if text in names else text.split(","))
+    ]

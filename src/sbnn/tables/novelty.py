@@ -53,7 +53,9 @@ class Novelty:
         scatter = (values - center).T @ (values - center) / rows
         whitening = np.linalg.inv(np.linalg.cholesky(scatter + 1e-4 * np.eye(len(center))))
         weights = np.sqrt(np.maximum(relevance / relevance.max(), 0.1))
-        draft = cls(schema, weights, reference, low, high, center, whitening, np.zeros(0), np.zeros(0))
+        draft = cls(
+            schema, weights, reference, low, high, center, whitening, np.zeros(0), np.zeros(0)
+        )
         own = draft._oddities(reference, skip=1)
         leverage = np.minimum((1 + own[:, 1] ** 2) / rows, 1 - 1e-3)
         own[:, 1] /= np.sqrt(1 - leverage)
@@ -119,7 +121,11 @@ class Novelty:
     def _rank(self, position: int, cell: float) -> float:
         """Sorts the cell that is furthest out first."""
         low, high = self.low[position], self.high[position]
-        return -np.inf if np.isnan(cell) or low == high else -max(low - cell, cell - high) / (high - low)
+        return (
+            -np.inf
+            if np.isnan(cell) or low == high
+            else -max(low - cell, cell - high) / (high - low)
+        )
 
     def _reason(self, position: int, cell: float, given: object) -> str:
         column: Column = self.schema.columns[position]

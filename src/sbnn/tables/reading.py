@@ -12,7 +12,13 @@ import pandas as pd
 from sbnn.errors import InputError, warn
 from sbnn.tables import formats
 from sbnn.tables.frames import find_columns, read_texts
-from sbnn.tables.spelling import AmbiguousDatesError, Conventions, Spelling, infer_spellings, is_text
+from sbnn.tables.spelling import (
+    AmbiguousDatesError,
+    Conventions,
+    Spelling,
+    infer_spellings,
+    is_text,
+)
 
 _INSPECTED_CELLS = 200_000
 _SUMMARIES = r"(?i)\s*(?:grand |sub-?)?(?:totals?|sum|average|mean):?\s*"
@@ -44,7 +50,9 @@ class Table:
         with explained(self.path):
             return find_columns(wanted, self.names)
 
-    def spellings(self, columns: Sequence[str], known: Mapping[str, Spelling]) -> dict[str, Spelling]:
+    def spellings(
+        self, columns: Sequence[str], known: Mapping[str, Spelling]
+    ) -> dict[str, Spelling]:
         """From the first rows; a column that those leave open is looked at in full."""
         options = self.options
         conventions = Conventions(options.decimal, options.dates, options.missing, strict=True)
@@ -55,7 +63,9 @@ class Table:
             if head is None:
                 raise InputError("It has a header, but no rows.")
             head = head.iloc[: 100 + _INSPECTED_CELLS // len(columns)]
-            open_columns = [n for n, c in head.items() if is_text(c) and not c.fillna("").str.strip().any()]
+            open_columns = [
+                n for n, c in head.items() if is_text(c) and not c.fillna("").str.strip().any()
+            ]
             try:
                 found = infer_spellings(head, conventions, known)
             except AmbiguousDatesError:
@@ -64,7 +74,9 @@ class Table:
                 found |= infer_spellings(self._distinct(open_columns), conventions, known)
         return found | {name: labels[name] for name in labels if name in columns}
 
-    def frames(self, columns: Sequence[str], spellings: Mapping[str, Spelling]) -> Iterator[pd.DataFrame]:
+    def frames(
+        self, columns: Sequence[str], spellings: Mapping[str, Spelling]
+    ) -> Iterator[pd.DataFrame]:
         with explained(self.path):
             for chunk in self._chunks(columns):
                 yield read_texts(chunk, spellings)
@@ -93,7 +105,11 @@ class Table:
 def open_table(path: Path, expected: Collection[str], options: FileOptions) -> Iterator[Table]:
     """`expected` are names that the header should hold. `path` is a local file, as it is spelled."""
     if not path.is_file():
-        raise InputError(f"{path} is a folder, not a file." if path.is_dir() else f"The file {path} does not exist.")
+        raise InputError(
+            f"{path} is a folder, not a file."
+            if path.is_dir()
+            else f"The file {path} does not exist."
+        )
     with tempfile.TemporaryDirectory(prefix="sbnn-") as folder:
         with explained(path):
             if path.suffix.lower() in formats.PARQUET:
@@ -101,7 +117,9 @@ def open_table(path: Path, expected: Collection[str], options: FileOptions) -> I
             elif path.suffix.lower() in formats.SPREADSHEETS:
                 raw = _without_trimmings(formats.open_spreadsheet(path, expected, options.sheet))
             else:
-                raw = _without_trimmings(formats.open_text(path, Path(folder), expected, options.encoding))
+                raw = _without_trimmings(
+                    formats.open_text(path, Path(folder), expected, options.encoding)
+                )
         yield Table(path, raw, options)
 
 
@@ -129,14 +147,18 @@ def _without_trimmings(raw: formats.RawTable) -> formats.RawTable:
         if (held := next(source, None)) is None:
             return
         if _is_units_row(held):
-            warn(f"Row {held.index[0]} has words above every column of numbers, like units, and is left out.")
+            warn(
+                f"Row {held.index[0]} has words above every column of numbers, like units, and is left out."
+            )
             held = held.iloc[1:]
         for chunk in source:
             yield held
             held = chunk
         summaries = held.iloc[-20:, 0].str.fullmatch(_SUMMARIES)
         if len(held) > 2 and summaries.iloc[-1] and summaries.sum() == 1:
-            warn(f"Row {held.index[-1]} starts with {held.iat[-1, 0]!r}, like a summary, and is left out.")
+            warn(
+                f"Row {held.index[-1]} starts with {held.iat[-1, 0]!r}, like a summary, and is left out."
+            )
             held = held.iloc[:-1]
         yield held
 

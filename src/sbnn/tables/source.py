@@ -52,7 +52,12 @@ def memory_source(X: Any, y: Any, y_std: Any = None, groups: Any = None) -> Sour
     targets = finite_vector(y, "y", rows)
     errors = np.full(rows, y_std or 0.0) if np.ndim(y_std) == 0 else y_std
     spellings = infer_spellings(frame, Conventions(), {})
-    whole = Chunk(read_texts(frame, spellings), targets, known_errors(errors, "y_std", rows), group_keys(groups, rows))
+    whole = Chunk(
+        read_texts(frame, spellings),
+        targets,
+        known_errors(errors, "y_std", rows),
+        group_keys(groups, rows),
+    )
     pieces = slices(rows, 1 + CHUNK_CELLS // max(frame.shape[1], 1))
     return Source(lambda: map(whole.take, pieces), spellings, form_of(X), str(name or "y"))
 
@@ -65,7 +70,12 @@ def join(chunks: list[Chunk]) -> Chunk:
     zones = {n: d for n, d in tables[-1].dtypes.items() if isinstance(d, pd.DatetimeTZDtype)}
     table = pd.concat([t.astype({n: d for n, d in zones.items() if t[n].dt.tz}) for t in tables])
     keys = None if groups[0] is None else np.concatenate(groups)
-    return Chunk(table.astype(dict.fromkeys(labels, "category")), np.concatenate(ys), np.concatenate(errors), keys)
+    return Chunk(
+        table.astype(dict.fromkeys(labels, "category")),
+        np.concatenate(ys),
+        np.concatenate(errors),
+        keys,
+    )
 
 
 def known_errors(y_std: Any, name: str, rows: int) -> Vector:

@@ -54,7 +54,9 @@ class Spelling:
         words = self.kind in ("text", "label")
         present = _present(texts, _GAPS if words else _GAPS_AMONG_NUMBERS, self.missing)
         if self.kind == "number":
-            values = pd.Series(numbers.read_numbers(present, self.decimal, self.unit), present.index)
+            values = pd.Series(
+                numbers.read_numbers(present, self.decimal, self.unit), present.index
+            )
         else:
             values = present if words else dates.read_dates(present, self.order)
         if values.isna().any():
@@ -172,7 +174,10 @@ def _distinct_texts(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
             f"Column {column.name!r} holds a list or the like ({error}). Each cell of the "
             "argument must be a string, a date or a number."
         ) from error
-    texts = [" ".join(unicodedata.normalize("NFC", str(cell)).translate(_NARROW).split()) for cell in distinct]
+    texts = [
+        " ".join(unicodedata.normalize("NFC", str(cell)).translate(_NARROW).split())
+        for cell in distinct
+    ]
     return codes, pd.Series(texts, dtype=object)
 
 

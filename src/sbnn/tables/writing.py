@@ -27,7 +27,9 @@ def check_output(path: Path | None) -> None:
         raise InputError(f"Cannot write {path}: name a .csv, .tsv or .parquet file.")
 
 
-def write_table(frames: Iterable[pd.DataFrame], path: Path | None, types: Mapping[str, str]) -> None:
+def write_table(
+    frames: Iterable[pd.DataFrame], path: Path | None, types: Mapping[str, str]
+) -> None:
     """CSV to standard output without a `path`. In Parquet, columns of text get their `types` back."""
     if path is None:
         return _write_text(frames, sys.stdout, ",")
@@ -58,6 +60,8 @@ def _write_parquet(frames: Iterable[pd.DataFrame], path: Path, types: Mapping[st
                 numbered = frame.set_axis([f"c{place}" for place in range(len(columns))], axis=1)
                 parts.append(str(path.with_name(f"part-{at}")))
                 connection.from_df(numbered).select(*columns).write_parquet(parts[-1])
-            connection.read_parquet(list(map(glob.escape, parts)), hive_partitioning=False).write_parquet(str(path))
+            connection.read_parquet(
+                list(map(glob.escape, parts)), hive_partitioning=False
+            ).write_parquet(str(path))
     except duckdb.Error as error:
         raise InputError(f"Cannot write {path.name}: {error}") from error
