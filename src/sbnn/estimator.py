@@ -191,9 +191,10 @@ class SBNNRegressor(RegressorMixin, BaseEstimator):
         self.n_features_in_ = len(model.schema.names)
         self.scores_, self.prior_ = model.summary.scores, model.summary.prior
         self.likelihood_ = model.posterior.calibration.name
-        vars(self).pop("feature_names_in_", None)
         if model.schema.form != "array":
             self.feature_names_in_ = np.array(model.schema.names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     @property

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -145,8 +146,9 @@ def label(ax: Axes, x: str, y: str) -> Axes:
 
 
 def predicted_against_observed(
-    ax: Axes, y: Vector, mean: Vector, lower: Vector, upper: Vector, target: str
+    ax: Axes, y: Vector, mean: Vector, interval: Float[np.ndarray, "rows 2"], target: str
 ) -> Axes:
+    lower, upper = interval.T
     inside = (lower <= y) & (y <= upper)
     for rows, colour, name in ((inside, INK, "inside"), (~inside, ACCENT, "outside")):
         ax.vlines(y[rows], lower[rows], upper[rows], color=colour, alpha=0.2, linewidth=1)

@@ -32,7 +32,8 @@ def fitted(sbnn_cli):
 
 
 def test_help_lists_the_commands_without_importing_jax():
-    script = "import sys; from sbnn.cli import run; run(['--help']); assert not {'jax', 'sklearn'} & set(sys.modules)"
+    script = "import sys; from sbnn.cli import run; run(['--help'])"
+    script += "; assert not {'jax', 'sklearn'} & set(sys.modules)"
     printed = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout

@@ -164,7 +164,7 @@ def test_a_dead_host_ends_the_run_and_the_run_resumes(halves, tmp_path):
     while not list(tmp_path.glob("0.sbnn.checkpoint/*.safetensors")) and first.poll() is None:
         time.sleep(0.1)
     second.kill()
-    assert "Error: " in finished(first)
+    assert "one has stopped" in finished(first)
     assert first.returncode != 0
     assert not (tmp_path / "0.sbnn").exists()
     assert all("Saved" in finished(host) for host in start_hosts(tmp_path, 8000))

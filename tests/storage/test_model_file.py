@@ -43,7 +43,8 @@ def test_a_loaded_model_is_the_same_model(saved):
 
 def test_a_new_process_predicts_without_the_data_or_jax(saved):
     script = (
-        "import sys, sbnn; print(sbnn.load(sys.argv[1]).predict([[900, 30, 'South', '2024-01-11']])[0]);"
+        "import sys, sbnn;"
+        "print(sbnn.load(sys.argv[1]).predict([[900, 30, 'South', '2024-01-11']])[0]);"
         "assert 'jax' not in sys.modules"
     )
     printed = subprocess.run(

@@ -24,7 +24,10 @@ def command(
     ] = Path("results"),
     as_json: Json = False,
 ) -> None:
-    """Run the standard protocol on the UCI sets, which are downloaded unless SBNN_DATA_DIR is set."""
+    """Run the UCI benchmark.
+
+    The data is downloaded, unless SBNN_DATA_DIR names a folder that holds it.
+    """
     from sbnn.evaluation.benchmark import run_benchmark
     from sbnn.progress import progress_bar
 

@@ -14,9 +14,7 @@ def command(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Fit, score and plot the diabetes data that installs with scikit-learn."""
-    from dataclasses import asdict
-
+    """Fit, score and plot scikit-learn's diabetes data."""
     from matplotlib.figure import Figure
     from sklearn.datasets import load_diabetes
     from sklearn.model_selection import train_test_split
@@ -32,22 +30,23 @@ def command(
     model = SBNNRegressor(verbose=True, random_state=seed).fit(X_train, y_train)
     predictive, observed = model.predict_dist(X_test), y_test.to_numpy()
     scores = {
-        "out of fold": asdict(model.scores_),
-        "test rows": asdict(score(predictive, observed)),
+        "out of fold": vars(model.scores_),
+        "test rows": vars(score(predictive, observed)),
     }
 
     left, right = map(plots.new_axes, Figure((11, 4.4), layout="constrained").subplots(1, 2))
     plots.predicted_against_observed(
-        left, observed, predictive.mean(), *predictive.interval().T, "progression"
+        left, observed, predictive.mean(), predictive.interval(), "progression"
     )
-    plots.plot_effect(model, "bmi", margin=0.5, ax=right).legend(frameon=False)
+    plots.plot_effect(model, "bmi", margin=0.6, ax=right).legend(frameon=False)
     left.set_title("Patients that the fit did not see")
-    right.set_title("The band widens where there are no patients")
+    right.set_title("One column's effect, past the patients seen (ticks)")
     plots.save_picture(left, output)
     if as_json:
         return print_json({"scores": scores, "plot": str(output)})
     say(
-        f"Diabetes progression after a year (Efron et al., 2004): {len(y_train)} patients to fit, {len(y_test)} to test."
+        f"Diabetes progression after a year (Efron et al., 2004): "
+        f"{len(y_train)} patients to fit, {len(y_test)} to test."
     )
     print("", *score_lines("", scores), "", sep="\n")
     return say(

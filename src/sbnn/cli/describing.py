@@ -51,9 +51,7 @@ def print_description(facts: dict[str, Any]) -> None:
     if facts["scores"]:
         print("\n".join(score_lines("", {"out of fold": facts["scores"]})))
     else:
-        say(
-            "The paper's recipe holds no rows out. For its scores, run sbnn evaluate --recipe paper."
-        )
+        say("The paper's recipe holds no rows out. For scores, run sbnn evaluate --recipe paper.")
 
 
 def _column(schema: "Schema", name: str) -> dict[str, Any]:

@@ -22,7 +22,10 @@ def command(
     reading: Reading,
     as_json: Json = False,
 ) -> None:
-    """Cross-validate beside a constant, a linear model and gradient boosting, and test extrapolation."""
+    """Cross-validate beside baselines, and test extrapolation.
+
+    The baselines are a constant, a linear model and gradient boosting.
+    """
     from sbnn.evaluation.comparison import evaluate_rows
     from sbnn.tables.labelled import file_source
 

@@ -23,7 +23,7 @@ class Cluster(Group):
     def join(self) -> None:
         if (self.coordinator is None) != (self.hosts == 1) or self.host_index >= self.hosts:
             raise InputError(
-                "Several hosts need --coordinator, --hosts of 2 or more, and a --host-index below that."
+                "Several hosts need --coordinator, --hosts above 1, and a lower --host-index."
             )
         if self.coordinator:
             import jax
@@ -48,9 +48,10 @@ def command(
     cluster: Cluster,
     as_json: Json = False,
 ) -> None:
-    """Fit a model to a table, and print how each column was read and the held-out scores.
+    """Fit a model to a table.
 
-    A long fit keeps checkpoints beside MODEL. If it is interrupted, the same command resumes it.
+    Prints how each column was read, and the held-out scores. A long fit keeps checkpoints beside
+    MODEL: if it is interrupted, the same command resumes it.
     """
     started = time.monotonic()
     protect(output, *data)

@@ -20,9 +20,7 @@ def command(
     ] = None,
     period: Annotated[
         list[float] | None,
-        Option(
-            help="A season: for dates in steps, else in the column's units. Repeatable. Default: found."
-        ),
+        Option(help="A known season: for dates in steps, else in the column's units. Repeatable."),
     ] = None,
     timezone: Annotated[
         str | None,

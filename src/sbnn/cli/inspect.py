@@ -14,7 +14,5 @@ def command(model: ModelIn, as_json: Json = False) -> None:
     print_description(facts)
     say()
     say(f"Prior: {facts['prior']}")
-    say(
-        f"Intervals: {'split-conformal' if facts['conformal'] else 'from the predictive distribution'}"
-    )
+    say(f"Intervals: {'split-conformal' if facts['conformal'] else 'from the posterior'}")
     return say(f"Format version: {facts['format_version']}")

@@ -1,4 +1,4 @@
-"""Printing. Users' text is never read as markup, and never reaches the terminal as control codes."""
+"""Printing. Users' text never reaches the terminal as markup or control codes."""
 
 import json
 import math

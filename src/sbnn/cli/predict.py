@@ -11,7 +11,10 @@ def command(
     coverage: Coverage = 0.9,
     reading: Reading,
 ) -> None:
-    """Write each row with its prediction, its interval, and a note where the model doesn't know."""
+    """Predict the rows of a table.
+
+    Writes each row with its prediction, its interval, and a note where the model doesn't know.
+    """
     import pandas as pd
 
     from sbnn import load
@@ -48,7 +51,8 @@ def command(
             map(answered, verbatim, typed), output, {kept[n]: t for n, t in table.raw.types.items()}
         )
     tell(
-        f"Predicted {counts['rows']:,} rows, and flagged {counts['flagged']:,} as unlike the training rows."
+        f"Predicted {counts['rows']:,} rows, "
+        f"and flagged {counts['flagged']:,} as unlike the training rows."
     )
 
 

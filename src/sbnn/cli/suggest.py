@@ -28,7 +28,10 @@ def command(
     reading: Reading,
     as_json: Json = False,
 ) -> None:
-    """Print the rows to try next, with their predictions and their chance of beating the best."""
+    """Print the rows to try next.
+
+    Each comes with its prediction, its interval, and its chance of beating the best row seen.
+    """
     import pandas as pd
 
     from sbnn import load, suggest

@@ -18,7 +18,10 @@ def command(
     reading: Reading,
     as_json: Json = False,
 ) -> None:
-    """Choose the KL weight by Bayesian optimisation of the held-out log-likelihood, then fit."""
+    """Choose the KL weight by Bayesian optimisation, then fit.
+
+    It maximises the held-out log-likelihood.
+    """
     from sbnn.evaluation.tuning import tune_source
     from sbnn.tables.labelled import file_source
 
@@ -39,6 +42,7 @@ def command(
         say()
         print_table(["λ", "held-out LL"], found.trials.sort_values("kl_weight").to_numpy().tolist())
         say(
-            f"Best λ: {found.kl_weight:.3g}, with LL {found.trials['ll'].max():.3f}. The paper's {papers.kl_weight:g} has {papers.ll:.3f}."
+            f"Best λ: {found.kl_weight:.3g}, with LL {found.trials['ll'].max():.3f}. "
+            f"The paper's {papers.kl_weight:g} has {papers.ll:.3f}."
         )
     tell(f"Saved {output}.")

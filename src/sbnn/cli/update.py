@@ -3,7 +3,7 @@ from sbnn.cli.output import say
 
 
 def command(model: ModelIn, data: Data, output: ModelOut, reading: Reading) -> None:
-    """Take new rows into a model, without its training file and without training again."""
+    """Take new rows into a model, without training again."""
     import pandas as pd
 
     from sbnn import limits, load
@@ -23,7 +23,7 @@ def command(model: ModelIn, data: Data, output: ModelOut, reading: Reading) -> N
             frames.append(frame)
             if sum(map(len, frames)) > limits.UPDATE_ROWS:
                 raise InputError(
-                    f"{data} has over {limits.UPDATE_ROWS:,} rows, the limit for updates. Make a new fit."
+                    f"{data} has over {limits.UPDATE_ROWS:,} rows, the limit. Make a new fit."
                 )
     rows = pd.concat(frames)
     estimator.update(rows.reindex(columns=schema.names), rows[target]).save(output)

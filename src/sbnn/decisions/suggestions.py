@@ -51,7 +51,7 @@ def suggest(
     under_way = cells[offered:]
     if count + len(under_way) > _MOST_IN_A_BATCH:
         raise InputError(
-            f"n and the pending rows come to {count + len(under_way):,}; the limit is {_MOST_IN_A_BATCH:,}."
+            f"n and the pending rows together are past the limit of {_MOST_IN_A_BATCH:,}."
         )
     left = _open_candidates(_settings(fitted.schema, tables, cells), offered, fitted.schema)
     if len(left) < count:

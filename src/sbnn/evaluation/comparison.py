@@ -11,8 +11,8 @@ from sklearn.base import clone
 from sbnn.errors import InputError, SbnnWarning, check_count
 from sbnn.estimator import SBNNRegressor
 from sbnn.evaluation import splits
+from sbnn.evaluation.arguments import labelled_rows, seeded_copy
 from sbnn.evaluation.baselines import BASELINES, predict_baseline
-from sbnn.evaluation.data import labelled_rows
 from sbnn.evaluation.evidence import OURS, Evaluation
 from sbnn.fitting.settings import seed_from
 from sbnn.fitting.target import plausible_range, warn_of_outliers
@@ -61,11 +61,8 @@ def evaluate_rows(
     if time is not None and rows.groups is not None:
         raise InputError("Cross-validate by group or by time, not both.")
     seed, folds = seed_from(random_state), check_count("folds", folds, 2)
-    base = clone(model or SBNNRegressor())
-    base.set_params(random_state=seed if base.random_state is None else base.random_state)
-    low, high = plausible_range(rows.y)
-    warn_of_outliers(rows.y[(rows.y < low) | (rows.y > high)])
-    rows = rows.take(np.flatnonzero((rows.y >= low) & (rows.y <= high)))
+    base = seeded_copy(model, seed)
+    rows = rows.take(np.flatnonzero(warn_of_outliers(rows.y, plausible_range(rows.y))))
 
     with progress_bar(verbose) as report:
         report("Fitting all rows", 0)

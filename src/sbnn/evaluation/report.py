@@ -30,8 +30,6 @@ def write_report(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
     cells = model.schema.cells_of_typed(rows.table)
     importance = _importance(model, cells)
     leading = [model.schema.position(name) for name in importance.index[:_MOST_COLUMNS]]
-    some = ours.sample(min(len(ours), _MOST_POINTS), random_state=0)
-    points = (some[name].to_numpy() for name in ("observed", "mean", "lower", "upper"))
     template = jinja2.Template(
         files(__package__).joinpath("report.html").read_text("utf-8"), autoescape=True
     )
@@ -39,11 +37,7 @@ def write_report(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
         evaluation=evaluation,
         target=model.summary.target,
         rows=len(rows.y),
-        scatter=_picture(
-            plots.predicted_against_observed(
-                plots.new_axes(size=(5.4, 4.4)), *points, model.summary.target
-            )
-        ),
+        scatter=_picture(_scatter(ours, model.summary.target)),
         calibration=_picture(_calibration_curve(lines)),
         regions=[
             (model.schema.columns[at].name, list(_regions(model, at, cells[ours["row"], at], ours)))
@@ -51,21 +45,26 @@ def write_report(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
         ],
         importance=_picture(_importance_bars(importance.iloc[:15], model.summary.target)),
         effects=[
-            (
-                name,
-                _picture(
-                    plots.plot_effect(
-                        evaluation.model, name, margin=0, ax=plots.new_axes(size=(4, 3))
-                    )
-                ),
-            )
-            for name in importance.index[:_MOST_COLUMNS]
+            (name, _picture(_effect(evaluation, name))) for name in importance.index[:_MOST_COLUMNS]
         ],
         surprise_columns=list(importance.index[:4]),
         surprises=list(_surprises(model, ours, cells, leading[:4], rows.table.index)),
     )
     with atomic_path(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
+
+
+def _scatter(ours: pd.DataFrame, target: str) -> Axes:
+    some, ax = (
+        ours.sample(min(len(ours), _MOST_POINTS), random_state=0),
+        plots.new_axes(size=(5.4, 4.4)),
+    )
+    y, mean, interval = (some[part].to_numpy() for part in ("observed", "mean", ["lower", "upper"]))
+    return plots.predicted_against_observed(ax, y, mean, interval, target)
+
+
+def _effect(evaluation: Evaluation, column: str) -> Axes:
+    return plots.plot_effect(evaluation.model, column, margin=0, ax=plots.new_axes(size=(4, 3)))
 
 
 def _importance(model: Model, cells: Cells) -> pd.Series:
@@ -101,12 +100,9 @@ def _calibration_curve(lines: pd.DataFrame) -> Axes:
             np.clip((0.5 + side * levels / 2 - below) / (at_most - below + 1e-12), 0, 1)
             for side in (-1, 1)
         ]
-        style = (
-            {"color": plots.INK, "linewidth": 2.5, "zorder": 3}
-            if method == OURS
-            else {"linewidth": 1, "color": f"C{len(ax.lines) - 1}"}
-        )
-        ax.plot(levels, (ends[1] - ends[0]).mean(axis=0), label=method, **style)
+        (line,) = ax.plot(levels, (ends[1] - ends[0]).mean(axis=0), label=method, linewidth=1)
+        if method == OURS:
+            line.set(linewidth=2.5, zorder=3)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     ax.legend(frameon=False)

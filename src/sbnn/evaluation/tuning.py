@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from sbnn.errors import SbnnError, SbnnWarning, check_count
 from sbnn.estimator import SBNNRegressor
-from sbnn.evaluation.data import labelled_rows
+from sbnn.evaluation.arguments import labelled_rows, seeded_copy
 from sbnn.evaluation.splits import cross_validation
 from sbnn.fitting.recipes import PAPER_KL_WEIGHT
 from sbnn.fitting.settings import seed_from
@@ -55,8 +55,7 @@ def tune_source(
     except ImportError as error:
         raise SbnnError("Tuning needs Optuna. Install it with: pip install optuna") from error
     seed, count = seed_from(random_state), check_count("trials", trials)
-    base = clone(model or SBNNRegressor())
-    base.set_params(random_state=seed if base.random_state is None else base.random_state)
+    base = seeded_copy(model, seed)
     held_out_ll = (
         _out_of_fold(base, source) if base.recipe != "paper" else _validation(base, source, seed)
     )

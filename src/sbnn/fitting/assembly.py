@@ -129,5 +129,5 @@ def _blend(
     rate = pull / np.maximum(high - low, 1e-3) / (_STATED_FADE if ground.stated else _DEFAULT_FADE)
     leading = np.argsort(np.argsort(-pull, kind="stable")) < _VEERING_COLUMNS * (not ground.stated)
     veer = pull**2 * leading
-    veer *= _VEER / max(np.linalg.norm(veer), 1.0)
+    veer *= _VEER / max(float(np.linalg.norm(veer)), 1.0)
     return Blend(ground.conditioned, tuple(ensembles), shares, sigma_shares, low, high, rate, veer)

@@ -75,8 +75,7 @@ def lay_groundwork(
 ) -> Groundwork:
     rng, y = np.random.default_rng([settings.seed, 1]), sample.rows.y
     plausible = target.plausible_range(y[: sample.uniform])
-    believable = (plausible[0] <= y) & (y <= plausible[1])
-    target.warn_of_outliers(y[~believable])
+    believable = target.warn_of_outliers(np.r_[y, sample.y_range], plausible)[: len(y)]
     place = np.arange(len(y))
     fair = place < min(sample.uniform, _FEATURE_CELLS // len(schema.owner))
     kept = np.flatnonzero(believable & (fair | (place >= sample.uniform)))

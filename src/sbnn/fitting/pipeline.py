@@ -3,7 +3,7 @@
 import hashlib
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,7 @@ _QUERY_ROWS = 5000
 _TRAINING_SHARE = 0.8
 
 
+@devices.lost_hosts_named()
 def fit_model(source: Source, X_query: Any, settings: Settings, report: Report) -> Model:
     deadline = time.monotonic() + (settings.max_time or np.inf)
     report("Reading the rows", 0)
@@ -211,6 +212,6 @@ def _assemble(
     return Model(Updated(posterior, ground.cells[:0], np.zeros(0)), link, novelty, summary)
 
 
-def _on_first_host(work: Any) -> Any:
+def _on_first_host(work: Callable[[], Any]) -> Any:
     """Done once and sent to the others, since hosts can differ in their last digits."""
     return devices.gather(lambda: None if jax.process_index() else work())[0]

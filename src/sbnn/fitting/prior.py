@@ -43,7 +43,7 @@ def default_kernel() -> Expression:
 
 
 class FittedPrior(NamedTuple):
-    """`optimism` is the factor by which fitting it to all rows has shrunk held-out squared errors."""
+    """Fitting it to all rows has shrunk held-out squared errors by the factor `optimism`."""
 
     process: Process
     link: Link

@@ -40,7 +40,7 @@ class Settings:
         _check_choice("likelihood", self.likelihood, ("auto", *FAMILIES))
         if not isinstance(self.prior, Expression | Simulator | None):
             raise InputError(
-                f"prior must be a kernel from sbnn.kernels or a priors.Simulator, not {self.prior!r}."
+                f"prior must be from sbnn.kernels or a priors.Simulator, not {self.prior!r}."
             )
         for name, least in (("batch_size", 1), ("max_steps", 0)):
             if getattr(self, name) is not None:

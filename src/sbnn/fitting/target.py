@@ -7,7 +7,7 @@ from scipy.special import log_ndtr
 
 from sbnn.errors import InputError, listed, warn
 from sbnn.predictive import Link
-from sbnn.shapes import Vector
+from sbnn.shapes import Mask, Vector
 
 _BENDS = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
 
@@ -34,12 +34,15 @@ def plausible_range(y: Vector) -> tuple[float, float]:
     return float(middle - reach[0] * (high - low)), float(middle + reach[1] * (high - low))
 
 
-def warn_of_outliers(values: Vector) -> None:
-    if len(values):
+def warn_of_outliers(y: Vector, plausible: tuple[float, float]) -> Mask:
+    """Gives the rows that are none."""
+    believable = (plausible[0] <= y) & (y <= plausible[1])
+    if not believable.all():
         warn(
-            f"{len(values)} of the target's values ({listed(np.unique(values).tolist(), 5)}) are "
-            "outliers, orders of magnitude from the rest, like codes for a gap. They are left out."
+            f"The target has outliers ({listed(np.unique(y[~believable]).tolist(), 5)}), orders of "
+            "magnitude from the rest, like codes for a gap. Rows with such values are left out."
         )
+    return believable
 
 
 def linear_link(y: Vector, lower: float, upper: float) -> Link:

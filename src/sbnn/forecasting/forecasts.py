@@ -47,7 +47,8 @@ def forecast(
     if unused:
         warn(f"A forecast reads only the time and the target. Unused columns: {listed(unused)}.")
     timeline = find_timeline(history.index.unique())
-    series = _believable(Series(_places(timeline, history.index), history.to_numpy()))
+    series = Series(_places(timeline, history.index), history.to_numpy())
+    series = series.take(warn_of_outliers(series.y, plausible_range(series.y)))
     times = timeline.after(horizon)
     places = _places(timeline, times)
     leads = places[:, 0] - series.time[-1]
@@ -82,13 +83,6 @@ def forecast(
 
 def _places(timeline: Timeline, times: pd.Index) -> Places:
     return np.column_stack([timeline.place(times), (timeline.clock or timeline.place)(times)])
-
-
-def _believable(series: Series) -> Series:
-    low, high = plausible_range(series.y)
-    believable = (low <= series.y) & (series.y <= high)
-    warn_of_outliers(series.y[~believable])
-    return series.take(believable)
 
 
 def _given_seasons(period: Any, timeline: Timeline, dated: bool) -> tuple[Season, ...]:
@@ -147,7 +141,8 @@ def _describe(
     change = line(series.time[-1]) - line(series.time[0])
     trend = "No clear trend."
     if abs(change) > 1.5 * np.std(series.y - line(series.time)) + 1e-9 * abs(series.y).max():
-        trend = f"A {'rising' if change > 0 else 'falling'} trend, of {change / np.ptp(series.time):.3g} a step on average."
+        direction = "rising" if change > 0 else "falling"
+        trend = f"A {direction} trend, of {change / np.ptp(series.time):.3g} a step on average."
     seasons = [
         f"A {s.name} season of {s.period:.4g} steps.".replace("A  ", "A ")
         for s in structure.seasons

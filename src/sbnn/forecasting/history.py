@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from sbnn.errors import InputError, warn
+from sbnn.errors import InputError
 from sbnn.tables.columns import number_cells
-from sbnn.tables.frames import as_frame, find_columns, read_texts
+from sbnn.tables.frames import as_frame, find_columns, read_texts, warn_of_dropped
 from sbnn.tables.spelling import Conventions, Spelling, infer_spellings
 
 _FEWEST_TIMES = 3
@@ -27,14 +27,9 @@ def read_history(data: Any, time: str, target: str) -> tuple[pd.Series, list[str
         pair, infer_spellings(pair, Conventions(strict=True), {target: Spelling("number")})
     )
     complete = pair.dropna()
-    if dropped := len(pair) - len(complete):
-        warn(
-            f"Dropped {dropped:,} row{'s' * (dropped > 1)} without a value for {time!r} or {target!r}."
-        )
-    if complete[time].nunique() < _FEWEST_TIMES:
-        raise InputError(
-            f"A forecast needs values at {_FEWEST_TIMES} times at least, and got {complete[time].nunique()}."
-        )
+    warn_of_dropped(len(pair) - len(complete), f"{time!r} or {target!r}")
+    if (times := complete[time].nunique()) < _FEWEST_TIMES:
+        raise InputError(f"A forecast needs values at {_FEWEST_TIMES} times or more, not {times}.")
     history = pd.Series(
         number_cells(complete[target]), _times(complete[time]).rename(time), name=target
     )

@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from sbnn.forecasting.walks import Drift, Walk
 from sbnn.kernels import Constant, Linear, Matern, Periodic
+from sbnn.kernels.base import magnitude
 from sbnn.numerics.chunks import slices
 from sbnn.predictive import Link, Predictive
 from sbnn.priors.base import Observations
@@ -85,7 +86,9 @@ class Structure:
         process, evidence = maximise_evidence(
             self.process, self.belief, self._latent(series), evaluations
         )
-        periods = [f.kernel.period for f in process.factors if isinstance(f.kernel, Periodic)]
+        periods = [
+            magnitude(f.kernel.period) for f in process.factors if isinstance(f.kernel, Periodic)
+        ]
         seasons = tuple(s._replace(period=p) for s, p in zip(self.seasons, periods, strict=True))
         evidence -= float(np.log(self.link.slope(series.y)).sum())
         return replace(self, seasons=seasons, process=process, evidence=evidence)

@@ -34,7 +34,7 @@ class Checkpoint:
             raise InputError(
                 f"{self.path} is damaged ({error}). Delete it to start afresh."
             ) from error
-        return structure.unflatten([saved[str(at)] for at in range(len(saved))])
+        return jax.tree.unflatten(structure, [saved[str(at)] for at in range(len(saved))])
 
     def save(self, state: object) -> None:
         if time.monotonic() - self.saved_at >= SECONDS_BETWEEN:

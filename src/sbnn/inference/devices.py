@@ -2,7 +2,8 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import jax
@@ -54,6 +55,19 @@ def gather(work: Callable[[], T]) -> list[T]:
         if isinstance(each, Exception):
             raise each
     return outcomes
+
+
+@contextmanager
+def lost_hosts_named() -> Iterator[None]:
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if jax.process_count() == 1 or isinstance(error, SbnnError):
+            raise
+        raise SbnnError(
+            f"Training across hosts failed, most likely because one has stopped ({error}). Start "
+            "the same fit on every host again, and it resumes from its checkpoint."
+        ) from error
 
 
 def agreed(value: T) -> T:

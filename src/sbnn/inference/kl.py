@@ -21,9 +21,9 @@ def gaussian_kl(q: Functions, at: Measurements) -> Float[Array, " members"]:
         spread = at.whitening @ q.factors
         inner = jnp.eye(q.factors.shape[-1])[None] + q.factors.mT @ q.factors / at.gamma
     trace = jnp.sum(spread**2, axis=(1, 2)) + at.gamma * jnp.sum(at.whitening**2)
-    log_det_q = at.count * jnp.log(at.gamma) + _log_det(inner)
+    log_det_q = at.size * jnp.log(at.gamma) + _log_det(inner)
     log_det_p = -2 * jnp.log(at.whitening.diagonal()).sum()
-    return 0.5 * (jnp.sum(miss**2, axis=1) + trace - at.count + log_det_p - log_det_q)
+    return 0.5 * (jnp.sum(miss**2, axis=1) + trace - at.size + log_det_p - log_det_q)
 
 
 def stein_kl(q: Functions, at: Measurements) -> Float[Array, " members"]:

@@ -20,21 +20,21 @@ _PAPER_JITTER = 0.01
 
 
 class Measurements(NamedTuple):
-    """One step's points. The prior is given at the last `count` rows of the batch and points.
+    """One step's points. The prior is given at the last `size` rows of the batch and points.
 
     `whitening` inverts the Cholesky factor of its covariance plus `gamma` on the diagonal.
     Sampled routes add `jitter` to their functions, and may give the prior by its `samples`.
     """
 
     points: Float[Array, "points features"]
-    mean: Float[Array, "members count"]
-    whitening: Float[Array, "count count"]
+    mean: Float[Array, "members size"]
+    whitening: Float[Array, "size size"]
     gamma: Float[Array, ""]
-    jitter: Float[Array, "draws count"] = None
-    samples: Float[Array, "samples count"] = None
+    jitter: Float[Array, "draws size"] = None
+    samples: Float[Array, "samples size"] = None
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return self.mean.shape[-1]
 
 

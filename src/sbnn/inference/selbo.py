@@ -6,13 +6,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jax import Array
 from jaxtyping import Bool, Float
 
 from sbnn.inference.kl import KLEstimator
 from sbnn.inference.measurement import Measurements
 from sbnn.inference.optimiser import Optimiser
-from sbnn.networks.base import Functions, Inputs, Network, Weights
+from sbnn.networks.base import Array, Functions, Inputs, Network, Weights
 
 
 class Method(NamedTuple):
@@ -50,8 +49,8 @@ class State(NamedTuple):
 
 def selbo(weights: Weights, method: Method, inputs: Inputs, step: Step) -> Float[Array, " members"]:
     """The mean expected log-likelihood of the batch, less λ times the KL at the points."""
-    rows, measured = len(step.batch.y), step.measurements.count
-    x = jnp.concatenate([step.batch.x, step.measurements.points])
+    rows, measured = len(step.batch.y), step.measurements.size
+    x: Array = jnp.concatenate([step.batch.x, step.measurements.points])
     q = method.network.functions(weights, inputs, x, step.noise, jnp)
     fit = batch_mean(q.at(slice(rows)), step.batch)
     kl = method.kl(q.at(slice(-measured, None)), step.measurements)

@@ -64,7 +64,7 @@ class Kernel(Expression):
         """
         raise NotImplementedError(f"{type(self).__name__} must define evaluate(a, b).")
 
-    def __repr__(self) -> str:  # type: ignore[override]
+    def __repr__(self) -> str:
         defaults = inspect.signature(type(self).__init__).parameters
         shown = {name: _show(getattr(self, name)) for name in defaults if name in vars(self)}
         changed = (f"{n}={text}" for n, text in shown.items() if text != _show(defaults[n].default))
@@ -106,7 +106,7 @@ class Sum(Expression):
         self.left = left
         self.right = right
 
-    def __repr__(self) -> str:  # type: ignore[override]
+    def __repr__(self) -> str:
         return f"{self.left!r} + {self.right!r}"
 
     def _products(self) -> list[list[Kernel]]:
@@ -118,7 +118,7 @@ class Product(Expression):
         self.left = left
         self.right = right
 
-    def __repr__(self) -> str:  # type: ignore[override]
+    def __repr__(self) -> str:
         sides = (self.left, self.right)
         return " * ".join(f"({s!r})" if isinstance(s, Sum) else repr(s) for s in sides)
 

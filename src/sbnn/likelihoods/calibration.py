@@ -15,7 +15,8 @@ class Calibration:
     """Noise is `components` times `scale`, plus a variance of `floor`.
 
     Held-out rows have tested doubt up to `usual`, and found `trust` of it real. The rest counts in
-    full, or up to `caution` times where it dwarfs the usual. Likewise `gap_trust` is the real share of the variance that familiar gaps seem to add.
+    full, or up to `caution` times where it dwarfs the usual. Likewise `gap_trust` is the real
+    share of the variance that familiar gaps seem to add.
     """
 
     name: str

@@ -77,7 +77,7 @@ def combine(
         log_sigma += sigma_share * q.log_sigma.mean(axis=0)
         own = np.concatenate([departures[..., None], q.factors], axis=2)
         factors.append(
-            np.hstack(own) * np.sqrt(share * presence / len(own) + np.zeros(rows))[:, None]
+            np.hstack(list(own)) * np.sqrt(share * presence / len(own) + np.zeros(rows))[:, None]
         )
     return Opinion(mean, prior_variance, np.hstack(factors), log_sigma)
 

@@ -76,8 +76,9 @@ class Model:
         """Each row's distribution, and the covariance of the latent function between rows."""
         if len(cells) > limits.JOINT_ROWS:
             raise InputError(
-                f"The covariance of {len(cells):,} rows would take {8e-9 * len(cells) ** 2:,.1f} GB; "
-                f"the limit is {limits.JOINT_ROWS:,} rows. Use return_std, or sample_y for joint draws."
+                f"The covariance of {len(cells):,} rows would take "
+                f"{8e-9 * len(cells) ** 2:,.1f} GB; the limit is {limits.JOINT_ROWS:,} rows. "
+                "Use return_std, or sample_y for joint draws."
             )
         belief = self.posterior.at(cells)
         return self._marginals(belief), self.process.covariance(belief)
@@ -95,7 +96,7 @@ class Model:
         added = len(process.y) + len(y)
         if added > limits.UPDATE_ROWS:
             raise InputError(
-                f"Updates would hold {added:,} rows; the limit is {limits.UPDATE_ROWS:,}. Make a new fit."
+                f"Updates would pass their limit of {limits.UPDATE_ROWS:,} rows. Make a new fit."
             )
         for reason in self._reasons_to_refit(cells, y, added)[:1]:
             warn(f"A new fit on all rows is due: {reason}.")
@@ -104,11 +105,8 @@ class Model:
                 "The conformal calibration no longer holds, and was dropped. Call calibrate again."
             )
         rows = np.vstack([process.cells, cells]), np.r_[process.y, self.link.to_latent(y)]
-        seen = {
-            "least_seen": min(summary.least_seen, y.min()),
-            "most_seen": max(summary.most_seen, y.max()),
-        }
-        summary = replace(summary, **{name: float(value) for name, value in seen.items()})
+        least, most = min(summary.least_seen, y.min()), max(summary.most_seen, y.max())
+        summary = replace(summary, least_seen=float(least), most_seen=float(most))
         return Model(
             Updated(self.posterior, *rows), self.link, self.novelty.including(cells), summary
         )

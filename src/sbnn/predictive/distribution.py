@@ -184,7 +184,9 @@ class Predictive:
 def concatenate(parts: Iterable[Predictive]) -> Predictive:
     """The rows of several distributions that share a link and a spread."""
     first, *_ = pieces = list(parts)
-    columns = {name: np.concatenate([getattr(p, name) for p in pieces]) for name in _ROW_FIELDS}
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(p, name) for p in pieces]) for name in _ROW_FIELDS
+    }
     return replace(first, **columns)
 
 

@@ -80,7 +80,7 @@ class Hyperprior:
 
 
 def best_start(belief: Hyperprior, data: Observations) -> GaussianProcess:
-    """The best of a few length scales and noise levels: from a long one, a wave looks like noise."""
+    """The best of a few length scales, since from a long one a wave looks like noise."""
 
     def shortened(stretch: float, noise: float) -> GaussianProcess:
         factors = tuple(

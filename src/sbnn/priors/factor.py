@@ -60,7 +60,8 @@ class Factor:
     def with_parameters(self, parameters: Parameters) -> "Factor":
         lengthscales, settings = np.split(np.exp(parameters), [len(self.lengthscales)])
         kernel = copy.copy(self.kernel)
-        vars(kernel).update(zip(kernel.fitted, settings.tolist(), strict=True))
+        for name, value in zip(kernel.fitted, settings.tolist(), strict=True):
+            setattr(kernel, name, value)
         return replace(self, kernel=kernel, lengthscales=lengthscales)
 
     def embed(self, x: Features) -> Features:
@@ -110,7 +111,7 @@ class Factor:
             lengths.append(timedelta(seconds=min(length, 1e13)) if dated else length)
         if "period" in kernel.fitted and all(column.kind == "date" for column in columns):
             kernel.set_params(period=timedelta(seconds=vars(kernel)["period"]))
-        vars(kernel).pop("fitted", None)
+        kernel.fitted = type(kernel).fitted
         names = [column.name for column in columns]
         if kernel._fits_lengthscale:
             kernel.columns, kernel.lengthscale = (

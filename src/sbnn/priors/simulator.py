@@ -32,7 +32,7 @@ class Simulator(BaseEstimator):
     def __init__(self, draw: Draw) -> None:
         self.draw = draw
 
-    def __repr__(self) -> str:  # type: ignore[override]
+    def __repr__(self) -> str:
         return f"Simulator({getattr(self.draw, '__name__', 'draw')})"
 
 

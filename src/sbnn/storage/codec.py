@@ -70,7 +70,11 @@ def encode(value: Any, path: str, arrays: Arrays) -> Any:
         own = "kernel" if _KERNELS.get(name) is type(value) else "own_kernel"
         return {own: name, "fields": each(value.get_params(deep=False))}
     if _RECORDS.get(name) is type(value):
-        names = [field.name for field in fields(value)] if is_dataclass(value) else value._fields
+        names = (
+            [field.name for field in fields(value)]
+            if is_dataclass(value)
+            else vars(type(value))["_fields"]
+        )
         return {"record": name, "fields": each({field: getattr(value, field) for field in names})}
     if isinstance(value, dict):
         return {"dict": each(value)}

@@ -4,7 +4,7 @@ import glob
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
@@ -34,12 +34,12 @@ class RawTable(NamedTuple):
 
 
 def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
-    settings = {
+    settings: dict[str, Any] = {
         "memory_limit": "700MB",
         "temp_directory": str(scratch),
         "autoinstall_known_extensions": False,
     }
-    connection = duckdb.connect(config=dict(settings))
+    connection = duckdb.connect(config=settings)
     return connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 
 
@@ -62,7 +62,8 @@ def open_text(path: Path, scratch: Path, expected: Collection[str], encoding: st
 
     def query(connection: duckdb.DuckDBPyConnection, as_text: bool) -> None:
         connection.execute(
-            "FROM read_csv(?, delim = ?, columns = ?, header = false, auto_detect = false, quote = '\"', "
+            "FROM read_csv(?, delim = ?, columns = ?, header = false, auto_detect = false, "
+            "quote = '\"', "
             "escape = '\"', nullstr = '\x01', null_padding = true, parallel = false, "
             "hive_partitioning = false, max_line_size = 16000000)",
             [glob.escape(str(body)), separator, {f"c{at}": "VARCHAR" for at in range(width)}],
@@ -174,8 +175,9 @@ def _text_table(header: list[str], chunks: Callable[[bool], Iterator[pd.DataFram
             if rows.any():
                 start = listed(frame[rows].iloc[0].dropna(), 4)
                 raise InputError(
-                    f"Row {rows.idxmax()} ({start}) has {fault} cells than the header's {len(names)}. "
-                    "Remove it if it is a note, and put quotes around cells that hold the separator."
+                    f"Row {rows.idxmax()} ({start}) has {fault} cells than the header's "
+                    f"{len(names)}. Remove it if it is a note, and put quotes around cells that "
+                    "hold the separator."
                 )
         return frame.iloc[:, used].set_axis(names, axis=1)
 

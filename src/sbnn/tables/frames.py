@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
 import narwhals as nw
@@ -10,13 +11,13 @@ import pandas as pd
 from sklearn.utils.validation import check_array, column_or_1d
 
 from sbnn import limits
-from sbnn.errors import InputError, InputTypeError, listed
+from sbnn.errors import InputError, InputTypeError, listed, warn
 from sbnn.shapes import Vector
 from sbnn.tables.spelling import Spelling
 
 
 def form_of(X: Any) -> str:
-    """ "array", or the library that the data frame comes from."""
+    """The name of the library that a data frame comes from, or "array"."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     return frame.implementation.value if isinstance(frame, nw.DataFrame) else "array"
 
@@ -51,7 +52,7 @@ def in_form(frame: pd.DataFrame, form: str) -> Any:
     columns = {
         name: c.to_numpy() if c.dtype.kind == "f" else c.tolist() for name, c in frame.items()
     }
-    return nw.from_dict(columns, backend=nw.Implementation(form)).to_native()
+    return nw.from_dict(columns, backend=import_module(form)).to_native()
 
 
 def as_vector(values: Any, name: str, rows: int) -> Vector:
@@ -85,6 +86,11 @@ def check_finite(vector: Vector, name: str) -> None:
                 f"{name} has {fault} in {found.sum()} of {len(vector)} rows, first at position "
                 f"{found.argmax()}. Drop or correct those rows."
             )
+
+
+def warn_of_dropped(count: int, lacking: str) -> None:
+    if count:
+        warn(f"Dropped {count:,} row{'s' * (count > 1)} without a value for {lacking}.")
 
 
 def check_names(names: Sequence[str]) -> None:

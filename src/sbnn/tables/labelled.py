@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sbnn.errors import InputError, warn
+from sbnn.errors import InputError
 from sbnn.tables.columns import number_cells
+from sbnn.tables.frames import warn_of_dropped
 from sbnn.tables.reading import FileOptions, Table, explained, open_table
 from sbnn.tables.source import Chunk, Source, group_keys, known_errors
 from sbnn.tables.spelling import Spelling
@@ -79,10 +80,7 @@ def with_target(
         yield labelled
     if not kept:
         raise InputError(f"{table.path}: there are no rows with a value for {target!r}.")
-    if dropped:
-        warn(
-            f"Dropped {dropped:,} row{'s' * (dropped > 1)} of {table.path} without a value for {target!r}."
-        )
+    warn_of_dropped(dropped, f"{target!r} in {table.path}")
 
 
 def _split_lists(given: Sequence[str], names: Sequence[str]) -> list[str]:

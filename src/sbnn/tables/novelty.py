@@ -79,7 +79,9 @@ class Novelty:
         notes = [""] * len(cells)
         odd = self.unfamiliar(cells) | (cells < self.low) | (cells > self.high)
         for row in np.flatnonzero(scores > FLAG):
-            culprits = sorted(np.flatnonzero(odd[row]), key=lambda c: self._rank(c, cells[row, c]))
+            culprits = sorted(
+                np.flatnonzero(odd[row]).tolist(), key=lambda c: self._rank(c, cells[row, c])
+            )
             reasons = [self._reason(c, cells[row, c], table.iat[row, c]) for c in culprits[:3]]
             notes[row] = " | ".join(reasons) or "no training row combines these values"
         return notes

@@ -64,7 +64,9 @@ class Table:
                 raise InputError("It has a header, but no rows.")
             head = head.iloc[: 100 + _INSPECTED_CELLS // len(columns)]
             open_columns = [
-                n for n, c in head.items() if is_text(c) and not c.fillna("").str.strip().any()
+                n
+                for n, c in head.items()
+                if is_text(c) and not c.dropna().astype(str).str.strip().any()
             ]
             try:
                 found = infer_spellings(head, conventions, known)
@@ -103,7 +105,7 @@ class Table:
 
 @contextmanager
 def open_table(path: Path, expected: Collection[str], options: FileOptions) -> Iterator[Table]:
-    """`expected` are names that the header should hold. `path` is a local file, as it is spelled."""
+    """`expected` are names that the header should hold. `path` is one local file."""
     if not path.is_file():
         raise InputError(
             f"{path} is a folder, not a file."
@@ -147,9 +149,7 @@ def _without_trimmings(raw: formats.RawTable) -> formats.RawTable:
         if (held := next(source, None)) is None:
             return
         if _is_units_row(held):
-            warn(
-                f"Row {held.index[0]} has words above every column of numbers, like units, and is left out."
-            )
+            warn(f"Row {held.index[0]} looks like a row of units, and is left out.")
             held = held.iloc[1:]
         for chunk in source:
             yield held
@@ -157,7 +157,7 @@ def _without_trimmings(raw: formats.RawTable) -> formats.RawTable:
         summaries = held.iloc[-20:, 0].str.fullmatch(_SUMMARIES)
         if len(held) > 2 and summaries.iloc[-1] and summaries.sum() == 1:
             warn(
-                f"Row {held.index[-1]} starts with {held.iat[-1, 0]!r}, like a summary, and is left out."
+                f"Row {held.index[-1]} ({held.iat[-1, 0]!r}) looks like a summary, and is left out."
             )
             held = held.iloc[:-1]
         yield held

@@ -47,9 +47,9 @@ class Spelling:
 
     def read(self, column: pd.Series) -> pd.Series:
         """Typed values from a column of text. A cell that does not fit is an error."""
-        if self.kind == "number" and (self.decimal, self.unit, self.missing) == (".", "", ()):
+        if self.kind == "number" and not self.unit and not self.missing:
             with suppress(ValueError, TypeError):
-                return column.astype(float)
+                return self._read_plain_numbers(column)
         codes, texts = _distinct_texts(column)
         words = self.kind in ("text", "label")
         present = _present(texts, _GAPS if words else _GAPS_AMONG_NUMBERS, self.missing)
@@ -65,6 +65,14 @@ class Spelling:
             raise _stray_cell(column.name, self.kind, texts[stray], row)
         read = values.reindex(codes).set_axis(column.index).rename(column.name)
         return read.astype("category") if self.kind == "label" else read
+
+    def _read_plain_numbers(self, column: pd.Series) -> pd.Series:
+        """Many times faster than the patterns, and enough for nearly every large file."""
+        if is_text(column):
+            column = column.mask(column.isin(["", "NA", "n/a", "N/A"]))
+            if self.decimal == ",":
+                column = column.astype("string").str.translate(str.maketrans(",.", ".,"))
+        return column.astype(float)
 
 
 def is_text(column: pd.Series) -> bool:
@@ -150,15 +158,20 @@ def _settle(
         return replace(spelling, order=order)
     if spelling.kind != "number" or not readings:
         return replace(spelling, decimal=conventions.decimal or (known or spelling).decimal)
-    with_comma = texts[texts.str.contains(",")]
-    decimal = conventions.decimal or _only(readings) or _only(readings & proven)
-    if not decimal and len(with_comma) and not (known and known.decimal == ","):
+    has_comma = texts.str.contains(",")
+    # A lone point marks decimals, unless the training file said otherwise.
+    usual = "," if known and known.decimal == "," else "."
+    assumed = usual if has_comma.any() == (usual == ",") else ""
+    if not (
+        decimal := conventions.decimal or _only(readings) or _only(readings & proven) or assumed
+    ):
+        example = texts[texts.str.contains("[.,]")].iloc[0]
         raise InputError(
-            f"The numbers in column {name!r}, such as {with_comma.iloc[0]!r}, are ambiguous: the "
-            "comma may mark decimals or thousands. Give the decimal mark with --decimal , or "
-            "--decimal . ; in Python, convert the column to numbers."
+            f"The numbers in column {name!r}, such as {example!r}, are ambiguous: the mark may be "
+            "for decimals or for thousands. Give the decimal mark with --decimal ',' or "
+            "--decimal '.'; in Python, convert the column to numbers."
         )
-    return replace(spelling, decimal=decimal or ("," if len(with_comma) else "."))
+    return replace(spelling, decimal=decimal)
 
 
 def _only(choices: set[str]) -> str:

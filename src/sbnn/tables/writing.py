@@ -30,7 +30,7 @@ def check_output(path: Path | None) -> None:
 def write_table(
     frames: Iterable[pd.DataFrame], path: Path | None, types: Mapping[str, str]
 ) -> None:
-    """CSV to standard output without a `path`. In Parquet, columns of text get their `types` back."""
+    """CSV to standard output without a `path`. In Parquet, text gets its `types` back."""
     if path is None:
         return _write_text(frames, sys.stdout, ",")
     with atomic_path(path) as scratch:

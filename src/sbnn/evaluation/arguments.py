@@ -1,12 +1,14 @@
-"""A data frame and the names of its columns' roles, as rows ready to fit."""
+"""The arguments that `evaluate` and `tune` share, made ready to fit."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
-from sbnn.errors import InputError, warn
-from sbnn.tables.frames import as_frame, as_vector, find_columns
+from sbnn.errors import InputError
+from sbnn.estimator import SBNNRegressor
+from sbnn.tables.frames import as_frame, as_vector, find_columns, warn_of_dropped
 from sbnn.tables.source import Chunk, memory_source
 
 
@@ -20,8 +22,7 @@ def labelled_rows(
         raise InputError("target, y_std and groups are names of columns in the data frame.")
     found = dict(zip(roles, find_columns(roles, frame.columns), strict=True))
     y = as_vector(frame[found[target]], target, len(frame))
-    if dropped := int(np.isnan(y).sum()):
-        warn(f"Dropped {dropped:,} row{'s' * (dropped > 1)} without a value for {target!r}.")
+    warn_of_dropped(int(np.isnan(y).sum()), repr(target))
     frame = frame[~np.isnan(y)]
     left_out = find_columns([ignore] if isinstance(ignore, str) else ignore, frame.columns)
     errors, labels = (frame[found[name]] if name else None for name in (y_std, groups))
@@ -29,3 +30,9 @@ def labelled_rows(
         frame.drop(columns=[*found.values(), *left_out]), y[~np.isnan(y)], errors, labels
     )
     return source.whole(), found[target]
+
+
+def seeded_copy(model: SBNNRegressor | None, seed: int) -> SBNNRegressor:
+    """Unfitted, and with a seed, so that its fits differ only in what is being compared."""
+    copy = clone(model or SBNNRegressor())
+    return copy.set_params(random_state=seed) if copy.random_state is None else copy
