@@ -29,7 +29,7 @@ peers: .venv-peers/installed
 benchmark: peers
 	$(PEERS)/sbnn benchmark
 	$(PEERS)/sbnn benchmark --recipe paper --splits 0-4 boston concrete energy wine yacht
-	for name in side_by_side ablation speed scale forecasts experiments tables; do \
+	for name in side_by_side ablation speed scale forecasts experiments tuning gap_picture tables; do \
 		$(PEERS)/python -m benchmarks.$$name || exit 1; \
 	done
 

@@ -124,6 +124,9 @@ class Modelling(Group):
     ] = None
     recipe: Annotated[str, Option(metavar="NAME", help="default or paper.")] = "default"
     kl_weight: Annotated[float | None, Option(help="The paper's lambda. Default: 0.24.")] = None
+    batch_size: Annotated[
+        int | None, Option(help="Rows in a training step. Default: by the number of rows.")
+    ] = None
     max_steps: Annotated[
         int | None, Option(help="Training steps. Default: by the number of rows.")
     ] = None
@@ -142,6 +145,7 @@ class Modelling(Group):
             likelihood=self.likelihood.lower(),
             target_range=None if self.target_range is None else _bounds(self.target_range),
             kl_weight=self.kl_weight,
+            batch_size=self.batch_size,
             max_steps=self.max_steps,
             max_time=self.max_time,
             random_state=self.seed,

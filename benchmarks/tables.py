@@ -1,0 +1,220 @@
+"""Rewrite the tables in docs/benchmarks.md from `results/`. One without results is left as it is.
+
+python -m benchmarks.tables
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks import real_tables
+from benchmarks.records import records
+from benchmarks.side_by_side import SMALL_SPLITS
+from sbnn.evaluation import uci
+from sbnn.evaluation.splits import SHIFTS
+
+PAGE = Path("docs/benchmarks.md")
+NAMES = {
+    "default": "sbnn",
+    "gaussian_process": "GPyTorch",
+    "deep_ensemble": "deep ensemble",
+    "cat_boost": "CatBoost",
+    "ng_boost": "NGBoost",
+}
+PUBLISHED = {
+    "boston": "2.59 / -2.32",
+    "concrete": "4.15 / -2.83",
+    "energy": "0.42 / -0.53",
+    "wine": "0.61 / -0.87",
+    "yacht": "0.30 / 0.14",
+    "kin8nm": "0.06 / 1.41",
+    "naval": "0.0002 / 8.40",
+    "power": "3.19 / -2.60",
+    "protein": "3.70 / -2.47",
+}
+PAPER = {
+    "boston": "2.424 / -2.296",
+    "concrete": "5.003 / -3.016",
+    "energy": "0.408 / -0.824",
+    "wine": "0.653 / -1.025",
+}
+Rows = Iterable[Iterable[object]]
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.3g}".rstrip(".")
+
+
+def accuracy(runs: pd.DataFrame) -> str:
+    return f"{number(runs['rmse'].mean())} / {runs['ll'].mean():.2f}"
+
+
+def honesty(runs: pd.DataFrame) -> str:
+    return f"{runs['ll'].mean():.2f} ({runs['coverage'].mean():.0%})"
+
+
+def across(
+    runs: pd.DataFrame, by: str, order: Iterable[str], cell: Callable[[pd.DataFrame], str]
+) -> list[str]:
+    """A cell for each value of `by`, with the best LL in bold."""
+    best = runs.groupby(by)["ll"].mean().idxmax()
+    cells = {name: cell(own) for name, own in runs.groupby(by)}
+    return [f"**{cells[name]}**" if name == best else cells.get(name, "not run") for name in order]
+
+
+def fits(
+    name: str | Iterable[str], splits: Iterable[str], methods: Iterable[str] = NAMES
+) -> pd.DataFrame:
+    runs, names = records(), [name] if isinstance(name, str) else list(name)
+    return runs[
+        runs["data"].isin(names) & runs["split"].isin(splits) & runs["method"].isin(methods)
+    ]
+
+
+def protocol() -> Rows:
+    yield "set", "splits", "RMSE", "LL", "CRPS", "coverage", "published record"
+    for name in uci.SETS:
+        runs = fits(name, map(str, range(20)), ["default"])
+        figures = (
+            f"{number(runs[f].mean())} ± {runs[f].sem():.2g}" for f in ("rmse", "ll", "crps")
+        )
+        yield name, len(runs), *figures, f"{runs['coverage'].mean():.1%}", PUBLISHED[name]
+
+
+def peers() -> Rows:
+    yield "set", *NAMES.values(), "sbnn's coverage"
+    for name in uci.SETS:
+        runs = fits(name, SMALL_SPLITS if name in uci.SMALL else ["0"])
+        coverage = runs.query("method == 'default'")["coverage"].mean()
+        yield name, *across(runs, "method", NAMES, accuracy), f"{coverage:.1%}"
+
+
+def shifted() -> Rows:
+    yield "case", *NAMES.values()
+    for name in uci.SMALL:
+        for shift in SHIFTS:
+            yield f"{name}, {shift}", *across(fits(name, [shift]), "method", NAMES, honesty)
+    yield "mean", *across(fits(uci.SMALL, SHIFTS), "method", NAMES, honesty)
+
+
+def real() -> Rows:
+    yield "table", *NAMES.values()
+    for name in real_tables.TABLES:
+        yield (
+            name + " †" * (name in real_tables.KEPT_OUT),
+            *across(fits(name, SMALL_SPLITS), "method", NAMES, accuracy),
+        )
+
+
+def real_edges() -> Rows:
+    yield "table", *NAMES.values()
+    names = [name for name in real_tables.TABLES if name not in real_tables.WITHOUT_SHIFT]
+    for name in names:
+        yield (
+            name + " †" * (name in real_tables.KEPT_OUT),
+            *across(fits(name, ["edge"]), "method", NAMES, honesty),
+        )
+    yield "mean", *across(fits(names, ["edge"]), "method", NAMES, honesty)
+
+
+def paper() -> Rows:
+    yield "set", "splits", "`from_paper`", "its coverage", "the paper"
+    for name in uci.SMALL:
+        runs = fits(name, SMALL_SPLITS, ["paper"])
+        yield (
+            name,
+            len(runs),
+            accuracy(runs),
+            f"{runs['coverage'].mean():.0%}",
+            PAPER.get(name, "not given"),
+        )
+
+
+def ablation() -> Rows:
+    runs, regimes = records("ablation"), ("standard", "few rows", *SHIFTS)
+    variants = ["whole", "whole, no KL", "prior alone", "networks alone", "networks alone, no KL"]
+    yield "", *variants
+    for regime in regimes:
+        yield regime, *across(runs[runs["regime"] == regime], "variant", variants, honesty)
+
+
+def tuning() -> Rows:
+    yield "set", "λ found", "held-out LL over 0.24's", "test LL over 0.24's"
+    for run in records("tuning").itertuples():
+        yield run.data, f"{run.kl_weight:.2g}", f"{run.held_out_gain:+.3f}", f"{run.test_gain:+.3f}"
+
+
+def speed() -> Rows:
+    yield "work", "set", "sbnn, s", "peer, s", "ratio"
+    for run in records("speed").sort_values("work", kind="stable").itertuples():
+        yield run.work, run.data, number(run.sbnn), number(run.peer), f"{run.sbnn / run.peer:.2f}"
+
+
+def scale() -> Rows:
+    yield (
+        "method",
+        "rows",
+        "fit, s",
+        "peak GB",
+        "LL below the truth's",
+        "rows predicted a second",
+        "one row, ms",
+    )
+    for run in records("scale").sort_values(["rows", "seconds"]).itertuples():
+        cost = number(run.seconds), f"{run.gigabytes:.2f}", f"{run.true_ll - run.ll:.3f}"
+        yield (
+            run.method,
+            f"{run.rows:,}",
+            *cost,
+            number(round(run.rows_per_second, -3)),
+            f"{run.one_row_ms:.2f}",
+        )
+
+
+def device() -> Rows:
+    yield "device", "settings", "fit, s", "LL below the truth's"
+    for run in records("device").itertuples():
+        yield run.device, run.settings, number(run.seconds), f"{run.below_truth:.4f}"
+
+
+def forecasts() -> Rows:
+    methods = ["sbnn", "ETS", "SARIMA", "scikit-learn GP"]
+    yield "series", *methods
+    for name, runs in records("forecasts").groupby("data"):
+        yield (
+            name,
+            *across(
+                runs,
+                "method",
+                methods,
+                lambda own: f"{number(own['rmse'].mean())} / {honesty(own)}",
+            ),
+        )
+
+
+def experiments() -> Rows:
+    methods = ["sbnn", "BoTorch", "random"]
+    yield "problem", *methods, "sbnn, s a round", "BoTorch, s a round"
+    for name, runs in records("experiments").groupby("data"):
+        own = runs.groupby("method")
+        regrets = (f"{own['regret'].mean()[m]:.3g} ± {own['regret'].sem()[m]:.2g}" for m in methods)
+        yield name, *regrets, *(f"{own['seconds'].mean()[m]:.1f}" for m in methods[:2])
+
+
+def markdown(match: re.Match[str]) -> str:
+    try:
+        header, *rows = (list(map(str, row)) for row in globals()[match[1]]())
+    except (KeyError, ValueError):
+        rows = []
+    if not rows:
+        print(f"No results for {match[1]}.")
+        return match[0]
+    lines = (f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+    return "\n".join([f"<!-- {match[1]} -->\n", *lines, "\n<!-- end -->"])
+
+
+if __name__ == "__main__":
+    tables = re.compile(r"<!-- (\w+) -->.*?<!-- end -->", re.DOTALL)
+    PAGE.write_text(tables.sub(markdown, PAGE.read_text("utf-8")), "utf-8")

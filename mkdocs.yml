@@ -1,0 +1,22 @@
+site_name: sbnn
+theme: readthedocs
+validation:
+  anchors: warn
+nav:
+  - Quick start: index.md
+  - Tasks:
+      - Predict from a table: tables.md
+      - Judge the intervals: intervals.md
+      - State a prior: priors.md
+      - Forecast: forecasts.md
+      - Choose experiments: experiments.md
+      - Go large: scale.md
+  - Reference:
+      - Python: reference.md
+      - Commands: commands.md
+      - The model file: model-file.md
+  - Background:
+      - Method: method.md
+      - Benchmarks: benchmarks.md
+      - When to use another tool: alternatives.md
+      - Architecture: architecture.md
