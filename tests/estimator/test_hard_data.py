@@ -225,6 +225,15 @@ def test_more_columns_than_rows_stay_accurate():
     assert covered(model, x[60:], y[60:]) > 0.8
 
 
+def test_hundreds_of_useless_columns_are_not_taken_for_signal():
+    rng = np.random.default_rng(2)
+    x, y = rng.random((560, 300)), rng.standard_normal(560)
+    model = prior_alone().fit(x[:60], y[:60])
+    assert model.scores_.rmse > 0.8
+    assert rmse(model.predict(x[60:]), y[60:]) < 1.15
+    assert 0.83 < covered(model, x[60:], y[60:]) < 0.97
+
+
 def test_hundreds_of_levels_stay_accurate():
     rng = np.random.default_rng(0)
     level, x = rng.integers(200, size=1500), rng.uniform(-2, 2, 1500)

@@ -100,6 +100,8 @@ def test_a_simulator_saves_pickles_and_serves_the_papers_recipe(tmp_path):
     model.save(tmp_path / "m")
     with pytest.raises(ModelFileError, match="draw=draw"):
         sbnn.load(tmp_path / "m")
+    with pytest.raises(ModelFileError, match="not what its prior"):
+        sbnn.load(tmp_path / "m", draw=steps)
     for copy in (sbnn.load(tmp_path / "m", draw=decay), pickle.loads(pickle.dumps(model))):
         assert copy.predict(x + 1) == pytest.approx(model.predict(x + 1))
     paper = SBNNRegressor.from_paper(

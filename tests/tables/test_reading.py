@@ -51,6 +51,7 @@ SAME = {
     "currency": CLEAN.replace("1234.5", "$1234.5").replace(",7,", ",$7,"),
     "units": CLEAN.replace("1234.5", "1234.5 kg").replace(",7,", ",7 kg,"),
     "brackets for minus": CLEAN.replace("-2\n", "(2)\n"),
+    "time of day": CLEAN.replace(",1.5", ",1:30"),
     "wide digits": CLEAN.replace(",7,", ",７,"),
     "byte-order mark": "\ufeff" + CLEAN,
     "windows": CLEAN.replace("\n", "\r\n"),

@@ -13,6 +13,7 @@ from sbnn.priors.base import Observations
 from sbnn.priors.conditioning import choose_anchors, condition
 from sbnn.priors.evidence import LEAST_NOISE, Hyperprior, best_start, maximise_evidence
 from sbnn.priors.gaussian_process import GaussianProcess
+from sbnn.priors.optimism import cross_examined
 from sbnn.priors.simulator import SimulatedProcess, Simulator
 from sbnn.shapes import Features, Vector
 from sbnn.tables.schema import Schema
@@ -89,28 +90,8 @@ def fit_prior(
     if (side := target.censored_side(rows.y[: len(data.y)], link)).any():
         for _ in range(2):
             fitted, _ = maximise_evidence(fitted, belief, uncensored(fitted, data, side), 10)
-    return FittedPrior(fitted, link, _optimism(fitted, belief, data, rows.keys[: len(data.y)]))
-
-
-def _optimism(
-    fitted: GaussianProcess, belief: Hyperprior, data: Observations, keys: np.ndarray
-) -> float:
-    """Estimated from the number of parameters; where they are many, measured by fitting anew."""
-    distinct, unit = np.unique(keys, return_inverse=True)
-    estimate = float(np.exp(2 * min(belief.freedom(fitted.parameters) / len(distinct), 0.5)))
-    if len(fitted.parameters) < len(distinct) / 6 or not 10 <= len(keys) <= 1.5 * _PILOT_ROWS:
-        return estimate
-    errors = np.zeros(2)
-    for fold in range(min(5, len(distinct))):
-        train, test = (
-            data.take(np.flatnonzero((unit % 5 == fold) == held)) for held in (False, True)
-        )
-        blind, _ = maximise_evidence(best_start(belief, train), belief, train, 40)
-        for at, process in enumerate((blind, fitted)):
-            anchors = choose_anchors(process, train.features, len(train.y))
-            conditioned, _ = condition(process, train, anchors, np.zeros(0, int))
-            errors[at] += np.sum((conditioned.moments(test.features)[0] - test.y) ** 2)
-    return float(np.clip(errors[0] / (errors[1] + 1e-300), 1, 25))
+    fitted, optimism = cross_examined(fitted, belief, data, rows.keys[: len(data.y)])
+    return FittedPrior(fitted, link, optimism)
 
 
 def uncensored(prior: Process, data: Observations, side: Vector) -> Observations:

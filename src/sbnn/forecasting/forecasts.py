@@ -104,7 +104,7 @@ def _given_seasons(period: Any, timeline: Timeline, dated: bool) -> tuple[Season
 
 
 def _too_short(series: Series, timeline: Timeline, structure: Structure) -> bool:
-    periods = [s.period for s in structure.seasons] or [
+    periods = [s.period for s in structure.seasons if s.known] or [
         p for p in timeline.cycles.values() if 2 <= p <= 60
     ]
     return bool(np.ptp(series.time) + 1 < 2 * min(periods, default=_SHORT_ROWS / 2))

@@ -63,7 +63,8 @@ def _candidates(series: Series, cycles: Mapping[str, float]) -> list[Season]:
     peaks = strongest_periods(series.time, series.y, 2) + strongest_periods(
         series.time[1:], np.diff(series.y), 2
     )
-    for period in sorted(peaks, reverse=True):
+    # Any wandering series has a long wave or two.
+    for period in sorted((peak for peak in peaks if peak <= span / 3), reverse=True):
         cycles_seen = span / period
         harmonic = any(
             abs(cycles_seen - round(s.period / period) * span / s.period) < 1

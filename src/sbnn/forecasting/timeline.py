@@ -119,6 +119,8 @@ def _days(times: pd.DatetimeIndex, local: pd.DatetimeIndex, count: int) -> Timel
 
 
 def _durations(times: pd.DatetimeIndex, local: pd.DatetimeIndex, gap: pd.Timedelta) -> Timeline:
+    # Irregular or jittered times go on in round steps.
+    gap = gap.round("h" if gap > _DAY / 2 else "min") if gap > _DAY / 144 else gap
     open_days = _open_days(local) if gap < _DAY else np.ones(7, bool)
 
     def after(steps: int) -> pd.Index:

@@ -46,12 +46,14 @@ class Hyperprior:
     """Weak log-normal beliefs about a process's parameters, centred on those of `start`.
 
     A kernel's length scales move freely together, and less freely apart: with many columns and
-    few rows, the evidence alone would pick out columns that fit by chance.
+    few rows, the evidence alone would pick out columns that fit by chance. `tied` holds them
+    nearly equal, and `firmness` multiplies the whole penalty.
     """
 
     start: GaussianProcess
     least_noise: float = LEAST_NOISE
     firmness: float = 1.0
+    tied: bool = False
 
     def penalty(self, parameters: Parameters) -> tuple[float, Parameters]:
         moved = parameters - self.start.parameters
@@ -59,7 +61,9 @@ class Hyperprior:
         gradient[0] = moved[0] / 5.0**2
         for lengths, pull in zip(self._lengths(moved), self._lengths(gradient), strict=True):
             apart = lengths - lengths.mean()
-            pull[:] = apart / _spread(len(lengths)) ** 2 + lengths.mean() / 2.5**2 / len(lengths)
+            pull[:] = apart / self._spread(len(lengths)) ** 2 + lengths.mean() / 2.5**2 / len(
+                lengths
+            )
         return self.firmness * float(moved @ gradient) / 2, self.firmness * gradient
 
     def bounds(self) -> list[tuple[float, float]]:
@@ -72,7 +76,10 @@ class Hyperprior:
     def freedom(self, parameters: Parameters) -> float:
         """How many parameters the data has set: MacKay's count for the length scales, and two."""
         moved = self._lengths(parameters - self.start.parameters)
-        return 2 + sum(min(len(m) - 1, len(m) * m.var() / _spread(len(m)) ** 2) for m in moved)
+        return 2 + sum(min(len(m) - 1, len(m) * m.var() / self._spread(len(m)) ** 2) for m in moved)
+
+    def _spread(self, count: int) -> float:
+        return 0.2 if self.tied else 1.5 if count <= 30 else 1.0
 
     def _lengths(self, parameters: Parameters) -> list[Parameters]:
         parts = zip(self.start.factors, self.start.split(parameters)[2:], strict=True)
@@ -123,7 +130,3 @@ def maximise_evidence(
     start = np.clip(process.parameters / steps, *bounds.T)
     found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return process.with_parameters(found.x * steps), -found.fun * rows / 10
-
-
-def _spread(count: int) -> float:
-    return 1.5 if count <= 30 else 1.0

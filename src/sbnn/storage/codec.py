@@ -58,6 +58,8 @@ def encode(value: Any, path: str, arrays: Arrays) -> Any:
     name = type(value).__name__
     if isinstance(value, timedelta | np.timedelta64):
         return {"seconds": magnitude(value)}
+    if isinstance(value, float) and not np.isfinite(value):
+        return {"float": str(value)}
     if value is None or isinstance(value, str | int | float | np.generic):
         return value.item() if isinstance(value, np.generic) else value
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
@@ -105,6 +107,8 @@ def decode(node: Any, arrays: Arrays, parts: Mapping[str, Any]) -> Any:
             return tuple(decode(items, arrays, parts))
         case {"dict": dict(items)}:
             return each(items)
+        case {"float": str(text)}:
+            return float(text)
         case {"seconds": seconds}:
             return timedelta(seconds=seconds)
         case {"array": path}:

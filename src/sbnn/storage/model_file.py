@@ -67,7 +67,19 @@ def read_model(
         raise ModelFileError(
             f"{path} is cut off, damaged, or not an sbnn model file ({error})."
         ) from error
+    if parts:
+        _check_parts(path, model)
     return model, settings
+
+
+def _check_parts(path: str | os.PathLike[str], model: Model) -> None:
+    """Under the prior of the fit, the anchors' own basis is the inverse of `to_basis`."""
+    if conditioned := model.posterior.blend.conditioned:
+        basis = conditioned.basis(conditioned.anchors[:2])[:, :2]
+        if not np.allclose(conditioned.to_basis[:2, :2] @ basis, np.eye(len(basis)), atol=1e-3):
+            raise ModelFileError(
+                f"The code given for {path} is not what its prior was fitted with."
+            )
 
 
 def _check_format(path: str | os.PathLike[str], metadata: dict[str, str]) -> None:

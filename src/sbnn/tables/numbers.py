@@ -14,6 +14,7 @@ _QUANTITY = re.compile(
     rf"(?P<unit>\s*[%{_CURRENCY}]|\s*°[CF]?|\s+[A-Za-zµ][A-Za-zµ/²³]{{0,7}})?$"
 )
 _GROUPING_SPACE = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
+_CLOCK = re.compile(r"^(\d{1,3}):([0-5]\d)(?::([0-5]\d))?$")
 _WELL_FORMED = {
     mark: re.compile(
         rf"(?:(?:\d*|[1-9]\d{{0,2}}(?:[{other}]\d{{2}})*(?:[{other}]\d{{3}})+)(?:[{mark}]\d*)?"
@@ -28,6 +29,7 @@ def split_quantities(texts: pd.Series) -> pd.DataFrame:
     tidy = texts.str.replace("−", "-").str.replace(_GROUPING_SPACE, "", regex=True)
     # Accountants bracket a loss, and a spreadsheet marks a number kept as text with a quote.
     tidy = tidy.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.lstrip("'")
+    tidy = tidy.str.replace(_CLOCK, _hours, regex=True)
     parts = tidy.str.extract(_QUANTITY).fillna("")
     parts["negative"] = parts[["sign", "late_sign", "last_sign"]].eq("-").any(axis=1)
     parts["unit"] = (parts["currency"] + parts["unit"]).str.strip()
@@ -46,3 +48,9 @@ def read_numbers(texts: pd.Series, decimal: str, unit: str) -> Vector:
     digits = digits.str.replace("," if decimal == "." else ".", "").str.replace(",", ".")
     values = digits.to_numpy(object).astype(float) / (100 if unit == "%" else 1)
     return np.where(parts["negative"], -values, values)
+
+
+def _hours(clock: re.Match[str]) -> str:
+    """With an exponent and no decimal mark, so that it reads in any locale."""
+    hours, minutes, seconds = (int(part or 0) for part in clock.groups())
+    return f"{round(1e9 * (hours + minutes / 60 + seconds / 3600))}e-9"
