@@ -113,6 +113,10 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(saved, text, flag, set
     assert read(saved(text), **settled)[0][0] == value
 
 
+def test_a_level_spelled_like_the_target_is_not_taken_for_the_header(saved):
+    assert read(saved(",ok,y\n0,y,1.5\n1,n,2\n")) == [(0, "y", 1.5), (1, "n", 2)]
+
+
 def test_dates_that_only_a_late_row_settles_are_read(saved):
     rows = read(saved("x,y\n" + "01/02/2024,1\n" * 200_000 + "13/02/2024,1\n"))
     assert rows[0][0] == pd.Timestamp("2024-02-01")

@@ -1,4 +1,4 @@
-"""From the prior and the trained networks to one posterior, by their out-of-fold predictions."""
+"""From the prior and the trained networks to one model, by their out-of-fold predictions."""
 
 from dataclasses import replace
 
@@ -8,18 +8,26 @@ from scipy.optimize import nnls
 from sbnn.fitting import target
 from sbnn.fitting.groundwork import Groundwork
 from sbnn.fitting.recipes import Recipe
+from sbnn.fitting.sample import Sample
+from sbnn.fitting.settings import Settings
 from sbnn.fitting.teams import held_out_rows
+from sbnn.inference import devices
+from sbnn.kernels.base import Expression
 from sbnn.likelihoods import gaussian
 from sbnn.likelihoods.calibration import Calibration
 from sbnn.likelihoods.cues import Cues
 from sbnn.likelihoods.fitting import Residuals, fit_calibration
 from sbnn.model.blend import Blend, combine, networks_alone
+from sbnn.model.model import Model, Summary
 from sbnn.model.posterior import Posterior, gap_factors, guess_unknown_cells
+from sbnn.model.updates import Updated
 from sbnn.networks.base import Ensemble, Functions
 from sbnn.numerics.linalg import squared_norms
 from sbnn.predictive import Predictive, Spread
 from sbnn.predictive.scores import Scores, score
+from sbnn.priors.simulator import SimulatedProcess, Simulator
 from sbnn.shapes import Positions, Vector
+from sbnn.tables.novelty import Novelty
 
 _CALIBRATION_ROWS = 12_000
 # Out of fold a team is one member, which is worse than the whole team that will predict.
@@ -33,7 +41,34 @@ _VEER, _VEERING_COLUMNS = 0.3, 8
 _STATED_FADE, _DEFAULT_FADE = 0.25, 1.0
 
 
-def cross_fitted_posterior(
+def assemble_model(
+    name: str,
+    sample: Sample,
+    ground: Groundwork,
+    ensembles: list[Ensemble],
+    settings: Settings,
+    recipe: Recipe,
+) -> Model:
+    if recipe.folds:
+        posterior, scores = _cross_fitted(ground, ensembles, recipe, settings.likelihood)
+    else:
+        posterior, scores = _as_trained(ground, ensembles), None
+    schema, link, prior = ground.schema, ground.link, ground.prior
+    described: Expression | Simulator
+    if isinstance(prior, SimulatedProcess):
+        described = prior.simulator
+    else:
+        described = prior.in_user_units(schema, float(link.slope(np.median(ground.y))))
+    seen = np.r_[ground.y, sample.y_range]
+    seen = seen[(ground.plausible[0] <= seen) & (seen <= ground.plausible[1])]
+    extremes = float(seen.min()), float(seen.max())
+    summary = Summary(name, sample.total, *extremes, described, devices.describe(), scores)
+    rng = np.random.default_rng([settings.seed, 4])
+    novelty = Novelty.learn(schema, ground.cells, prior.relevance, rng)
+    return Model(Updated(posterior, ground.cells[:0], np.zeros(0)), link, novelty, summary)
+
+
+def _cross_fitted(
     ground: Groundwork, ensembles: list[Ensemble], recipe: Recipe, likelihood: str
 ) -> tuple[Posterior, Scores]:
     members = min(recipe.members if ensembles else recipe.folds, ground.folds.count)
@@ -44,12 +79,8 @@ def cross_fitted_posterior(
     prior_mean, prior_variance = ground.held_out.mean[rows], ground.held_out.variance[rows]
 
     shares, sigma_shares = _shares(ground, rows, outputs)
-    blend = _blend(
-        ground,
-        ensembles,
-        np.minimum(_TEAM_BONUS, 1 / max(shares.sum(), 1e-9)) * shares,
-        sigma_shares,
-    )
+    bonus = min(_TEAM_BONUS, 1 / max(shares.sum(), 1e-9))
+    blend = _blend(ground, ensembles, bonus * shares, sigma_shares)
     opinion = combine(prior_mean, prior_variance, outputs, shares, sigma_shares)
     if recipe.networks_alone:
         blend, opinion = replace(blend, conditioned=None), networks_alone(outputs)
@@ -79,8 +110,8 @@ def cross_fitted_posterior(
     return posterior, score(predictive[some], ground.y[rows][some])
 
 
-def paper_posterior(ground: Groundwork, ensembles: list[Ensemble]) -> Posterior:
-    """The network as it is, with the noise that it learned."""
+def _as_trained(ground: Groundwork, ensembles: list[Ensemble]) -> Posterior:
+    """The paper's network as it is, with the noise that it learned."""
     blend = replace(_blend(ground, ensembles, np.ones(1), np.ones(1)), conditioned=None)
     opinion = blend(ground.data.features[:2])
     cues = Cues.learn(opinion.mean, opinion.log_sigma, opinion.doubt)

@@ -95,9 +95,7 @@ def lay_groundwork(
     data, side, fold = measured.latent(link), target.censored_side(rows.y, link), folds(keys)
     region = Region(data.features, schema.features(query), schema.roles == "value")
     rare = rng.permutation(np.flatnonzero(~fair))[: CANDIDATE_ROWS // 4]
-    candidates = np.vstack([data.features[rare], data.features[fair][:CANDIDATE_ROWS]])[
-        :CANDIDATE_ROWS
-    ]
+    candidates = data.features[np.r_[rare, np.flatnonzero(fair)][:CANDIDATE_ROWS]]
     most = CANDIDATE_ROWS if len(kept) <= CANDIDATE_ROWS else min(1000, _BASIS_CELLS // len(kept))
     conditioned, held_out = condition(
         prior,

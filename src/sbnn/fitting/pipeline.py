@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from sbnn.errors import InputError
 from sbnn.fitting import target
-from sbnn.fitting.assembly import cross_fitted_posterior, paper_posterior
+from sbnn.fitting.assembly import assemble_model
 from sbnn.fitting.groundwork import Groundwork, lay_groundwork
 from sbnn.fitting.recipes import RECIPES, Recipe
 from sbnn.fitting.sample import Sample, merge, survey, tickets
@@ -23,17 +23,15 @@ from sbnn.fitting.shuffle import InMemory, OnDisk, Records, Shuffled
 from sbnn.fitting.teams import build_teams, train_teams
 from sbnn.inference import devices
 from sbnn.inference.checkpoints import Checkpoint
-from sbnn.model.model import Model, Summary
-from sbnn.model.updates import Updated
+from sbnn.model.model import Model
 from sbnn.networks.base import Ensemble
-from sbnn.priors.simulator import SimulatedProcess
 from sbnn.tables.leaks import warn_of_leaks
-from sbnn.tables.novelty import Novelty
 from sbnn.tables.schema import Schema
 from sbnn.tables.source import Source
 
 _QUERY_ROWS = 5000
 _TRAINING_SHARE = 0.8
+_FEW_GROUPS = 500
 
 
 @devices.lost_hosts_named()
@@ -41,7 +39,7 @@ def fit_model(source: Source, X_query: Any, settings: Settings, report: Report) 
     deadline = time.monotonic() + (settings.max_time or np.inf)
     report("Reading the rows", 0)
     sample = _gather_sample(source, settings)
-    recipe = _recipe(settings, sample.total)
+    recipe = _recipe(settings, sample)
     warp = settings.prior is None and bool(recipe.folds)
     schema = Schema.learn(sample.rows.table, source.spellings, source.form, warp)
     rng = np.random.default_rng([settings.seed, 0])
@@ -55,12 +53,11 @@ def fit_model(source: Source, X_query: Any, settings: Settings, report: Report) 
     with threadpool_limits(1, "blas"):
         report("Fitting the prior", 0)
         ground = _on_first_host(lambda: lay_groundwork(sample, schema, query, settings, recipe))
-        in_file_order = np.argsort(sample.rows.table.index[: len(ground.y)], kind="stable")
-        warn_of_leaks(schema, ground.cells[in_file_order], ground.y[in_file_order])
+        warn_of_leaks(schema, ground.cells, ground.y, sample.total)
         ensembles = _train(source, sample, ground, settings, recipe, deadline, report)
         report("Calibrating", 0)
         return _on_first_host(
-            lambda: _assemble(source, sample, ground, ensembles, settings, recipe)
+            lambda: assemble_model(source.target, sample, ground, ensembles, settings, recipe)
         )
 
 
@@ -74,15 +71,7 @@ def _gather_sample(source: Source, settings: Settings) -> Sample:
         raise InputError("There are no rows to fit (0 samples).")
 
     samples = devices.gather(own)
-    if (
-        len(
-            {
-                tuple((n, d.kind in "iuf", d.kind == "M") for n, d in s.rows.table.dtypes.items())
-                for s in samples
-            }
-        )
-        > 1
-    ):
+    if len({sample.layout for sample in samples}) > 1:
         raise InputError(
             "The hosts' tables differ in their columns, or in which of those are numbers."
         )
@@ -92,8 +81,12 @@ def _gather_sample(source: Source, settings: Settings) -> Sample:
     return sample
 
 
-def _recipe(settings: Settings, rows: int) -> Recipe:
-    recipe = (settings.recipe if callable(settings.recipe) else RECIPES[settings.recipe])(rows)
+def _recipe(settings: Settings, sample: Sample) -> Recipe:
+    choose = settings.recipe if callable(settings.recipe) else RECIPES[settings.recipe]
+    recipe = choose(sample.total)
+    if recipe.members < recipe.folds and len(np.unique(sample.keys)) < _FEW_GROUPS:
+        # Every group must be held out by some member, or too few are left to calibrate on.
+        recipe = replace(recipe, members=5, folds=5)
     given = {name: getattr(settings, name) for name in ("kl_weight", "batch_size", "learning_rate")}
     given["steps"] = settings.max_steps
     recipe = replace(recipe, **{name: value for name, value in given.items() if value is not None})
@@ -177,39 +170,6 @@ def _checkpoints(
         Checkpoint(folder / f"{digest.hexdigest()[:16]}-{at}.safetensors")
         for at in range(len(recipe.kinds))
     ]
-
-
-def _assemble(
-    source: Source,
-    sample: Sample,
-    ground: Groundwork,
-    ensembles: list[Ensemble],
-    settings: Settings,
-    recipe: Recipe,
-) -> Model:
-    if recipe.folds:
-        posterior, scores = cross_fitted_posterior(ground, ensembles, recipe, settings.likelihood)
-    else:
-        posterior, scores = paper_posterior(ground, ensembles), None
-    schema, link, prior = ground.schema, ground.link, ground.prior
-    unit = float(link.slope(np.median(ground.y)))
-    described = (
-        prior.simulator
-        if isinstance(prior, SimulatedProcess)
-        else prior.in_user_units(schema, unit)
-    )
-    ends = zip(sample.y_range, (ground.y.min(), ground.y.max()), strict=True)
-    least, most = (
-        float(end if ground.plausible[0] <= end <= ground.plausible[1] else seen)
-        for end, seen in ends
-    )
-    summary = Summary(
-        source.target, sample.total, least, most, described, devices.describe(), scores
-    )
-    novelty = Novelty.learn(
-        schema, ground.cells, prior.relevance, np.random.default_rng([settings.seed, 4])
-    )
-    return Model(Updated(posterior, ground.cells[:0], np.zeros(0)), link, novelty, summary)
 
 
 def _on_first_host(work: Callable[[], Any]) -> Any:

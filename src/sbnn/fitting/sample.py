@@ -33,6 +33,11 @@ class Sample(NamedTuple):
         return sum(self.counts)
 
     @property
+    def layout(self) -> tuple[tuple[str, bool, bool], ...]:
+        """Each column's name, and whether it holds numbers, or dates."""
+        return tuple((n, d.kind in "iuf", d.kind == "M") for n, d in self.rows.table.dtypes.items())
+
+    @property
     def keys(self) -> np.ndarray:
         """Rows with the same key are held out together."""
         return self.tickets if self.rows.groups is None else self.rows.groups

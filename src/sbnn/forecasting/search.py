@@ -28,12 +28,7 @@ def find_structure(
     candidates = [] if given else _candidates(series, cycles)
     while candidates and len(best.seasons) < _MOST_SEASONS:
         trials = {season: attempt(link, (*best.seasons, season)) for season in candidates}
-        gains = {
-            season: trial.evidence
-            - best.evidence
-            - (_CALENDAR_GAIN if season.name else _SPECTRUM_GAIN)
-            for season, trial in trials.items()
-        }
+        gains = {s: trial.evidence - best.evidence - _price(s) for s, trial in trials.items()}
         winner = max(gains, key=gains.__getitem__)
         if gains[winner] <= 0:
             break
@@ -60,19 +55,22 @@ def _candidates(series: Series, cycles: Mapping[str, float]) -> list[Season]:
         for axis in axes
     ]
     # Differences flatten the spectrum of a wandering level, under which a short cycle would hide.
-    peaks = strongest_periods(series.time, series.y, 2) + strongest_periods(
-        series.time[1:], np.diff(series.y), 2
-    )
+    peaks = strongest_periods(series.time, series.y, 2)
+    peaks += strongest_periods(series.time[1:], np.diff(series.y), 2)
     # Any wandering series has a long wave or two.
     for period in sorted((peak for peak in peaks if peak <= span / 3), reverse=True):
         cycles_seen = span / period
-        harmonic = any(
-            abs(cycles_seen - round(s.period / period) * span / s.period) < 1
-            and s.known
-            and s.period / period < 12.5
-            for s in seasons
-        )
-        if not harmonic and all(abs(cycles_seen - span / s.period) >= 1 for s in seasons):
+        if not any(_explains(season, period, span) for season in seasons):
             whole = abs(cycles_seen - span / round(period)) < 0.1 and period < span / 8
             seasons.append(Season(float(round(period)) if whole else period, known=whole))
     return seasons
+
+
+def _price(season: Season) -> float:
+    return _CALENDAR_GAIN if season.name else _SPECTRUM_GAIN
+
+
+def _explains(season: Season, period: float, span: float) -> bool:
+    """Whether `period` is within one cycle over the `span` of the season's own or a harmonic."""
+    harmonic = round(season.period / period) if season.known else 1
+    return harmonic <= 12 and abs(span / period - max(harmonic, 1) * span / season.period) < 1

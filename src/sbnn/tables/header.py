@@ -9,7 +9,7 @@ from sbnn.tables.frames import loose
 
 ROWS_SEARCHED = 100
 SPACES = " "
-_SEPARATORS = (",", ";", "\t", "|", SPACES)
+_SEPARATORS = (",", ";", "\t", "|")
 
 
 class Header(NamedTuple):
@@ -20,26 +20,23 @@ class Header(NamedTuple):
     end: int
 
     @property
-    def merit(self) -> tuple[int, int]:
-        return self.matches, sum(map(bool, self.cells))
+    def merit(self) -> tuple[int, int, bool]:
+        """The first name is often blank, above an index, so it does not count as a filled cell."""
+        return self.matches, sum(map(bool, self.cells[1:])), any(self.cells)
 
 
 def find_header(rows: Sequence[tuple[list[str], int]], expected: Collection[str]) -> Header:
-    """The row with the most of the expected names, or failing that the first of the fullest."""
+    """The first of the fullest rows, among those with the most of the expected names."""
     wanted = set(map(loose, expected))
     tidy = (([" ".join(cell.split()) for cell in cells], end) for cells, end in rows)
     headers = [Header(len(wanted & set(map(loose, cells))), cells, end) for cells, end in tidy]
     if not any(any(header.cells) for header in headers):
         raise InputError("The file is empty: it has no header and no rows.")
-    if not any(header.matches for header in headers):
-        # A header with a blank corner must not lose to the full rows below it.
-        fullest = max(header.merit[1] for header in headers)
-        return next(h for h in headers if h.merit[1] >= max(fullest - 1, min(fullest, 2)))
     return max(headers, key=lambda header: header.merit)
 
 
 def find_dialect(lines: Sequence[str], expected: Collection[str]) -> tuple[str, Header]:
-    """The separator under which the header is best. Spaces count only if they alone fit."""
+    """The separator under which the header is best. Spaces are tried if no other splits it."""
 
     def header(separator: str) -> Header:
         spaced = separator == SPACES
@@ -47,20 +44,14 @@ def find_dialect(lines: Sequence[str], expected: Collection[str]) -> tuple[str, 
         reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
         return find_header([(cells, reader.line_num) for cells in reader], expected)
 
-    def merit(separator: str) -> tuple[int, bool, int]:
-        matches, filled = headers[separator].merit
-        return matches * (filled > 1 or len(expected) == 1), separator != SPACES, filled
-
     try:
-        headers = {separator: header(separator) for separator in _SEPARATORS}
+        best = max(_SEPARATORS, key=lambda separator: header(separator).merit)
+        matches, further_cells, _ = header(best).merit
+        if not further_cells and header(SPACES).matches > matches:
+            best = SPACES
     except csv.Error as error:
         raise InputError(f"The file is not a table of text ({error}).") from error
-    if any(headers[s].merit[1] > 1 and headers[s].end == 1 for s in _SEPARATORS[:-1]):
-        headers[SPACES] = headers[SPACES]._replace(
-            matches=headers[SPACES].matches * (headers[SPACES].end > 1)
-        )
-    best = max(_SEPARATORS, key=merit)
-    return best, headers[best]
+    return best, header(best)
 
 
 def column_names(cells: list[str], width: int) -> list[str]:

@@ -11,8 +11,8 @@ _FEWEST_ROWS = 20
 _MOST_ROWS = 5000
 
 
-def warn_of_leaks(schema: Schema, cells: Cells, y: Vector) -> None:
-    """A lone column is the user's x, whatever it looks like."""
+def warn_of_leaks(schema: Schema, cells: Cells, y: Vector, total: int) -> None:
+    """From a sample of `total` rows. A lone column is the user's x, whatever it looks like."""
     if len(y) < _FEWEST_ROWS or len(schema.columns) == 1:
         return
     for column, values in zip(schema.columns, cells.T, strict=True):
@@ -23,7 +23,7 @@ def warn_of_leaks(schema: Schema, cells: Cells, y: Vector) -> None:
                 f"Column {column.name!r} follows the target exactly, like a copy of it. If it is "
                 "not known before the target is, leave it out (--ignore)."
             )
-        elif _counts_rows(values):
+        elif _counts_rows(values, total):
             warn(
                 f"Column {column.name!r} looks like a row number or an identifier. Unless it "
                 "carries meaning, such as time, leave it out (--ignore)."
@@ -37,8 +37,8 @@ def _follows(values: Vector, y: Vector) -> bool:
     return bool(abs(np.corrcoef(rankdata(values[seen]), rankdata(y[seen]))[0, 1]) > 0.9999)
 
 
-def _counts_rows(values: Vector) -> bool:
-    """Distinct whole numbers that are packed closely, or that rise with every row."""
+def _counts_rows(values: Vector, total: int) -> bool:
+    """Distinct whole numbers that are packed closely, or evenly spaced."""
     if not np.all(values == np.round(values)) or len(np.unique(values)) < len(values):
         return False
-    return bool(np.ptp(values) < 2 * len(values) or np.all(np.diff(values) > 0))
+    return bool(np.ptp(values) < 2 * total or not np.ptp(np.diff(np.sort(values))))
