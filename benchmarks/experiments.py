@@ -72,14 +72,14 @@ def campaign(method: str, problem: str, seed: int) -> dict[str, float]:
     X, y = pool(problem, seed)
     tried, started = (
         np.random.default_rng(seed).choice(len(y), STARTS, replace=False),
-        time.perf_counter(),
+        time.process_time(),
     )
     for _ in range(ROUNDS):
         left = np.setdiff1d(np.arange(len(y)), tried)
         tried = np.r_[tried, left[METHODS[method](X[tried], y[tried], X[left], seed)]]
     return {
         "regret": float(y[tried].min() - y.min()),
-        "seconds": (time.perf_counter() - started) / ROUNDS,
+        "seconds": (time.process_time() - started) / ROUNDS,
     }
 
 

@@ -196,7 +196,7 @@ def forecasts() -> Rows:
 
 def experiments() -> Rows:
     methods = ["sbnn", "BoTorch", "random"]
-    yield "problem", *methods, "sbnn, s a round", "BoTorch, s a round"
+    yield "problem", *methods, "sbnn, CPU s a round", "BoTorch, CPU s a round"
     for name, runs in records("experiments").groupby("data"):
         own = runs.groupby("method")
         regrets = (f"{own['regret'].mean()[m]:.3g} ± {own['regret'].sem()[m]:.2g}" for m in methods)

@@ -24,7 +24,8 @@ from sbnn.shapes import Cells, Draws, Gram, Vector
 from sbnn.tables.novelty import Novelty
 from sbnn.tables.schema import Schema
 
-_PREDICTED_TOGETHER = 512
+# Few enough rows that a layer stays in the processor's cache.
+_PREDICTED_TOGETHER = 256
 
 
 @dataclass(frozen=True)

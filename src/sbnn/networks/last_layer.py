@@ -43,19 +43,22 @@ class GaussianLastLayer:
     def functions(
         self, weights: Weights, inputs: Inputs, x: Features, noise: Weights, xp: ModuleType
     ) -> Functions:
-        hidden = self._activate(inputs(x, xp) @ weights["first"] + weights["first_bias"], xp)
+        hidden = self._layer(inputs(x, xp), weights["first"], weights["first_bias"], xp)
         for layer in range(1, self.depth):
-            hidden = self._activate(
-                hidden @ weights[f"hidden{layer}"] + weights[f"bias{layer}"], xp
-            )
+            hidden = self._layer(hidden, weights[f"hidden{layer}"], weights[f"bias{layer}"], xp)
         out = hidden @ weights["last"] + weights["last_bias"]
         return Functions(
             out[..., 0], out[..., 2:], positive_log(out[..., 1], inputs.least_sigma, xp)
         )
 
-    def _activate(self, z: Array, xp: ModuleType) -> Array:
-        """SiLU, or else ReLU."""
+    def _layer(self, x: Array, matrix: Array, bias: Array, xp: ModuleType) -> Array:
+        """With SiLU, or else ReLU. Written in place, which spares NumPy most of its allocations."""
+        z = x @ matrix
+        z += bias
         if not self.smooth:
             return xp.maximum(z, 0)
-        half = 0.5 * z
-        return half + half * xp.tanh(half)
+        z *= 0.5
+        silu = xp.tanh(z)
+        silu *= z
+        silu += z
+        return silu
