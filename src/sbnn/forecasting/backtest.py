@@ -42,7 +42,9 @@ def backtest(series: Series, structure: Structure, lead: float) -> Backtest:
         return Backtest({}, np.zeros(0), 1.0, 0)
 
     early = series.take(series.time <= origins[0]).thinned(_FIT_ROWS)
-    blind = Structure.start(series, structure.link, structure.seasons).fitted(early, 30)
+    blind = Structure.start(series, structure.link, structure.seasons, structure.reverts).fitted(
+        early, 30
+    )
     pasts = [series.take(series.time <= origin).thinned(_PAST_ROWS) for origin in origins]
     futures = [_following(series, origin, lead) for origin in origins]
     cases = list(zip(pasts, futures, strict=True))
@@ -74,9 +76,11 @@ def _following(series: Series, origin: float, lead: float) -> Series:
     return later.take(later.time <= max(origin + lead, later.time[0])).thinned(_PAST_ROWS)
 
 
-def widened(predictive: Predictive, factor: float) -> Predictive:
+def widened(predictive: Predictive, factor: Vector) -> Predictive:
     """The variance times `factor`. The noise stays as it is: what changes is the model's doubt."""
-    variance = factor * predictive.model_variance + max(factor - 1, 0) * predictive.variances[:, 0]
+    variance = (
+        factor * predictive.model_variance + np.maximum(factor - 1, 0) * predictive.variances[:, 0]
+    )
     return replace(predictive, model_variance=variance)
 
 

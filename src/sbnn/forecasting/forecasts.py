@@ -57,7 +57,9 @@ def forecast(
         given = _given_seasons(period, timeline, isinstance(times, pd.DatetimeIndex))
         structure = find_structure(series, timeline.cycles, given)
         tested = backtest(series, structure, leads[-1])
-        predictive = widened(structure.predict(series, places), tested.widening)
+        # Parameters are less sure to hold, the further the lead goes beside the history.
+        factor = tested.widening * (1 + leads / np.ptp(series.time))
+        predictive = widened(structure.predict(series, places), factor)
     if _too_short(series, timeline, structure):
         warn(
             f"The series is too short to show a season: it has {len(series.y)} rows. Its intervals "

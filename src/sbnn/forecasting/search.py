@@ -13,6 +13,8 @@ _SEARCH_ROWS, _FINAL_ROWS = 400, 800
 _MOST_SEASONS = 3
 # Log evidence that a season must add. A peak picked from a whole spectrum must add more.
 _CALENDAR_GAIN, _SPECTRUM_GAIN, _LOGARITHM_GAIN = 3.0, 8.0, 3.0
+# By chance, a random walk often seems to return to a line. Believing that is overconfident.
+_REVERSION_GAIN = 4.0
 
 
 def find_structure(
@@ -21,8 +23,8 @@ def find_structure(
     """Seasons are added greedily, unless the user has `given` them."""
     some, link = series.thinned(_SEARCH_ROWS), linear_link(series.y, -np.inf, np.inf)
 
-    def attempt(link: Link, seasons: tuple[Season, ...]) -> Structure:
-        return Structure.start(series, link, seasons).fitted(some, 25)
+    def attempt(link: Link, seasons: tuple[Season, ...], reverts: bool = True) -> Structure:
+        return Structure.start(series, link, seasons, reverts).fitted(some, 25)
 
     best = attempt(link, given)
     candidates = [] if given else _candidates(series, cycles)
@@ -42,6 +44,8 @@ def find_structure(
         logarithm = Link.logarithmic(floor, floor, 30 * series.y.max()).standardising(series.y)
         growing = attempt(logarithm, best.seasons)
         best = growing if growing.evidence > best.evidence + _LOGARITHM_GAIN else best
+    wandering = attempt(best.link, best.seasons, reverts=False)
+    best = best if best.evidence > wandering.evidence + _REVERSION_GAIN else wandering
     return best.fitted(series.thinned(_FINAL_ROWS), 40)
 
 

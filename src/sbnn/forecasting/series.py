@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from sbnn.forecasting.walks import Drift, Walk
+from sbnn.forecasting.walks import Drift, ShortMemory, Walk
 from sbnn.kernels import Constant, Linear, Matern, Periodic
 from sbnn.kernels.base import magnitude
 from sbnn.numerics.chunks import slices
@@ -58,29 +58,39 @@ class Season(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """`evidence` is for the values in the user's units, so that links can be compared."""
+    """`evidence` is for the values in the user's units, so that links can be compared.
+
+    If it `reverts`, a disturbance may last long and still die out.
+    """
 
     schema: Schema
     link: Link
     seasons: tuple[Season, ...]
+    reverts: bool
     process: GaussianProcess
     belief: Hyperprior
     evidence: float = -np.inf
 
     @classmethod
-    def start(cls, series: Series, link: Link, seasons: tuple[Season, ...]) -> "Structure":
+    def start(
+        cls, series: Series, link: Link, seasons: tuple[Season, ...], reverts: bool
+    ) -> "Structure":
         schema = Schema.learn(pd.DataFrame(series.places, columns=AXES), {}, "pandas", warp=False)
         span = float(np.ptp(series.time))
         kernel = Constant(amplitude=1.0) + Linear(amplitude=0.7, columns=0)
         kernel += Walk(amplitude=0.2, columns=0) + Drift(amplitude=0.05, columns=0)
-        kernel += Matern(3.0, nu=0.5, amplitude=0.2, columns=0)
+        kernel += (
+            Matern(3.0, nu=0.5, amplitude=0.2, columns=0)
+            if reverts
+            else ShortMemory(2.0, amplitude=0.2, columns=0)
+        )
         for season in seasons:
             cycle = Periodic(season.period, lengthscale=1.0, amplitude=0.5, columns=season.axis)
             cycle.fitted = () if season.known else ("period",)
             kernel += cycle * Matern(max(30 * season.period, 2 * span), nu=0.5, columns=0)
         process = GaussianProcess.bind(kernel, schema, schema.features(series.places), series.y)
         process = replace(process, noise_variance=0.02)
-        return cls(schema, link, seasons, process, Hyperprior(process, least_noise=1e-7))
+        return cls(schema, link, seasons, reverts, process, Hyperprior(process, least_noise=1e-7))
 
     def fitted(self, series: Series, evaluations: int) -> "Structure":
         process, evidence = maximise_evidence(

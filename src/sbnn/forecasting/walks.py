@@ -1,4 +1,4 @@
-"""Kernels for a level that wanders and never returns, so that doubt grows with the horizon."""
+"""Kernels for a level that wanders, so that doubt grows with the horizon."""
 
 import numpy as np
 
@@ -27,3 +27,15 @@ class Drift(Walk):
 
     def _diagonal(self, a: Features) -> Vector:
         return abs(a[:, 0]) ** 3 / 3
+
+
+class ShortMemory(Kernel):
+    """A disturbance that dies out over a fixed `lengthscale`, and so cannot pass for a walk."""
+
+    _fits_lengthscale = False
+
+    def evaluate(self, a: Features, b: Features) -> Gram:
+        return np.exp(-np.minimum(abs(a - b.T), 100))
+
+    def _diagonal(self, a: Features) -> Vector:
+        return np.ones(len(a))
