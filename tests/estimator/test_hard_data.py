@@ -29,6 +29,14 @@ def test_conflicting_repeats_raise_the_noise():
     assert conflicting.predict_dist(x).noise_std().min() > 0.25
 
 
+def test_conflicting_rows_that_the_pilot_misses_do_not_derail_the_prior():
+    for seed in range(4):
+        x = np.random.default_rng(seed).uniform(-2, 2, (520, 3))
+        x[1], truth = x[0], np.sin(2 * x[:, 0]) * x[:, 1]
+        y = np.r_[truth[0], truth[0] + 1.5, truth[2:]]
+        assert prior_alone(random_state=seed).fit(x, y).scores_.rmse < 0.3
+
+
 def test_working_memory_is_flat_in_the_rows():
     model, peaks = prior_alone(likelihood="gaussian").fit(*wave()), []
     for rows in (50_000, 200_000):

@@ -160,14 +160,14 @@ def test_two_devices_and_two_hosts_match_one(halves, tmp_path):
 
 @pytest.mark.slow
 def test_a_dead_host_ends_the_run_and_the_run_resumes(halves, tmp_path):
-    first, second = start_hosts(tmp_path, 8000)
+    first, second = start_hosts(tmp_path, 1000)
     while not list(tmp_path.glob("0.sbnn.checkpoint/*.safetensors")) and first.poll() is None:
         time.sleep(0.1)
     second.kill()
     assert "one has stopped" in finished(first)
     assert first.returncode != 0
     assert not (tmp_path / "0.sbnn").exists()
-    assert all("Saved" in finished(host) for host in start_hosts(tmp_path, 8000))
+    assert all("Saved" in finished(host) for host in start_hosts(tmp_path, 1000))
     resumed = sbnn.load(tmp_path / "0.sbnn").predict_interval(halves[1])
-    assert all("Saved" in finished(host) for host in start_hosts(tmp_path, 8000))
+    assert all("Saved" in finished(host) for host in start_hosts(tmp_path, 1000))
     assert np.array_equal(sbnn.load(tmp_path / "0.sbnn").predict_interval(halves[1]), resumed)

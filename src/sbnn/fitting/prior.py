@@ -11,7 +11,13 @@ from sbnn.kernels.base import Expression
 from sbnn.predictive import Link
 from sbnn.priors.base import Observations
 from sbnn.priors.conditioning import choose_anchors, condition
-from sbnn.priors.evidence import LEAST_NOISE, Hyperprior, best_start, maximise_evidence
+from sbnn.priors.evidence import (
+    LEAST_NOISE,
+    Hyperprior,
+    best_start,
+    log_evidence,
+    maximise_evidence,
+)
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.priors.optimism import cross_examined
 from sbnn.priors.simulator import SimulatedProcess, Simulator
@@ -86,12 +92,20 @@ def fit_prior(
         # More rows can reveal a wave that the pilot took for noise.
         if fitted.noise_variance > 0.7:
             fitted = best_start(belief, data)
+        elif fitted.noise_variance < 1e-3:
+            fitted = _with_enough_noise(fitted, data)
         fitted, _ = maximise_evidence(fitted, belief, data, 15 if len(rows.y) < _MANY_ROWS else 30)
     if (side := target.censored_side(rows.y[: len(data.y)], link)).any():
         for _ in range(2):
             fitted, _ = maximise_evidence(fitted, belief, uncensored(fitted, data, side), 10)
     fitted, optimism = cross_examined(fitted, belief, data, rows.keys[: len(data.y)])
     return FittedPrior(fitted, link, optimism)
+
+
+def _with_enough_noise(pilot: GaussianProcess, data: Observations) -> GaussianProcess:
+    """A pilot that met no conflicting rows finds no noise, and from there a search goes astray."""
+    noisier = replace(pilot, noise_variance=1e-2)
+    return max((pilot, noisier), key=lambda process: log_evidence(process, data))
 
 
 def uncensored(prior: Process, data: Observations, side: Vector) -> Observations:
