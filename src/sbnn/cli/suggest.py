@@ -44,15 +44,17 @@ def command(
     names, under_way = [column.name for column in schema.columns], None
 
     def typed(table: Table) -> pd.DataFrame:
+        if next(table.verbatim(), None) is None:
+            return pd.DataFrame()
         return pd.concat(renamed_frames(table, names, schema.expected_spellings)).reindex(
             columns=schema.names
         )
 
     if pending:
         with open_table(pending, names, options) as table:
-            under_way = typed(table) if next(table.verbatim(), None) is not None else None
+            under_way = typed(table)
     with open_table(candidates, names, options) as table:
-        offered = typed(table) if next(table.verbatim(), None) is not None else pd.DataFrame()
+        offered = typed(table)
         positions = suggest(estimator, offered, n, goal, under_way, seed)
         chosen = offered.iloc[positions]
         shown = pd.concat(chunk[chunk.index.isin(chosen.index)] for chunk in table.verbatim()).loc[

@@ -11,6 +11,7 @@ from sklearn.model_selection import cross_val_predict
 
 from sbnn.evaluation.splits import cross_validation
 from sbnn.predictive import Link, Predictive
+from sbnn.predictive.distribution import gaussians
 from sbnn.shapes import Features
 from sbnn.tables.source import Chunk
 
@@ -33,7 +34,5 @@ def predict_baseline(
     y, model = link.to_latent(train.y), BASELINES[name](len(train.y))
     groups = train.groups if train.groups is not None and len(np.unique(train.groups)) > 2 else None
     held_out = cross_val_predict(model, x, y, cv=cross_validation(len(y), 3, groups, 0))
-    variance, ones = max(np.mean((y - held_out) ** 2), 1e-18), np.ones((len(x_new), 1))
-    return Predictive(
-        model.fit(x, y).predict(x_new), 0 * ones[:, 0], ones, 0 * ones, variance * ones, link
-    )
+    mean, variance = model.fit(x, y).predict(x_new), max(np.mean((y - held_out) ** 2), 1e-18)
+    return gaussians(mean, np.zeros(len(mean)), variance, link)

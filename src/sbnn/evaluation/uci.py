@@ -61,7 +61,6 @@ SETS = {
     ),
 }
 SMALL = ("boston", "concrete", "energy", "wine", "yacht")
-LARGE = ("kin8nm", "naval", "power", "protein")
 
 
 def load_uci(name: str) -> tuple[Float[np.ndarray, "rows features"], Float[np.ndarray, " rows"]]:

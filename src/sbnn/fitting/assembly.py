@@ -60,7 +60,7 @@ def assemble_model(
     else:
         described = prior.in_user_units(schema, float(link.slope(np.median(ground.y))))
     seen = np.r_[ground.y, sample.y_range]
-    seen = seen[(ground.plausible[0] <= seen) & (seen <= ground.plausible[1])]
+    seen = seen[target.within(seen, ground.plausible)]
     extremes = float(seen.min()), float(seen.max())
     summary = Summary(name, sample.total, *extremes, described, devices.describe(), scores)
     rng = np.random.default_rng([settings.seed, 4])

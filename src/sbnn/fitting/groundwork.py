@@ -58,7 +58,7 @@ class Groundwork:
     held_out: HeldOut
 
     def records(self, chunk: Chunk, keys: np.ndarray) -> Records:
-        kept = (self.plausible[0] <= chunk.y) & (chunk.y <= self.plausible[1])
+        kept = target.within(chunk.y, self.plausible)
         link, y = self.link, chunk.y
         fields = (
             link.to_latent(y),

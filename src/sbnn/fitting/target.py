@@ -34,9 +34,13 @@ def plausible_range(y: Vector) -> tuple[float, float]:
     return float(middle - reach[0] * (high - low)), float(middle + reach[1] * (high - low))
 
 
+def within(y: Vector, ends: tuple[float, float]) -> Mask:
+    return (ends[0] <= y) & (y <= ends[1])
+
+
 def warn_of_outliers(y: Vector, plausible: tuple[float, float]) -> Mask:
     """Gives the rows that are none."""
-    believable = (plausible[0] <= y) & (y <= plausible[1])
+    believable = within(y, plausible)
     if not believable.all():
         warn(
             f"The target has outliers ({listed(np.unique(y[~believable]).tolist(), 5)}), orders of "

@@ -7,7 +7,7 @@ import numpy as np
 
 from sbnn.forecasting.series import Series, Structure
 from sbnn.predictive import Link, Predictive
-from sbnn.predictive.distribution import concatenate
+from sbnn.predictive.distribution import concatenate, gaussians
 from sbnn.predictive.scores import Scores, score
 from sbnn.shapes import Vector
 
@@ -90,9 +90,6 @@ def _seasonal_naive(past: Series, times: Vector, period: float) -> Predictive:
     periods_ahead = np.ceil((times - past.time[-1]) / period - 1e-9)
     later = past.time >= past.time[0] + period
     changes = past.y[later] - np.interp(past.time[later] - period, past.time, past.y)
-    variance = periods_ahead[:, None] * max(np.mean(changes**2), 1e-30)
-    mean, ones = (
-        np.interp(times - periods_ahead * period, past.time, past.y),
-        np.ones_like(variance),
-    )
-    return Predictive(mean, 0 * mean, ones, 0 * ones, variance, Link())
+    variance = periods_ahead * max(np.mean(changes**2), 1e-30)
+    mean = np.interp(times - periods_ahead * period, past.time, past.y)
+    return gaussians(mean, 0 * mean, variance, Link())

@@ -12,6 +12,7 @@ from sbnn.kernels import Constant, Linear, Matern, Periodic
 from sbnn.kernels.base import magnitude
 from sbnn.numerics.chunks import slices
 from sbnn.predictive import Link, Predictive
+from sbnn.predictive.distribution import gaussians
 from sbnn.priors.base import Observations
 from sbnn.priors.conditioning import choose_anchors, condition
 from sbnn.priors.evidence import Hyperprior, maximise_evidence
@@ -111,10 +112,7 @@ class Structure:
         conditioned, _ = condition(self.process, data, anchors, np.zeros(0, int))
         x = self.schema.features(places)
         mean, variance = np.hstack([conditioned.moments(x[rows]) for rows in slices(len(x))])
-        ones = np.ones((len(x), 1))
-        return Predictive(
-            mean, variance, ones, 0 * ones, self.process.noise_variance * ones, self.link
-        )
+        return gaussians(mean, variance, self.process.noise_variance, self.link)
 
     def _latent(self, series: Series) -> Observations:
         return Observations(

@@ -13,7 +13,6 @@ from sbnn.model.blend import Blend, Opinion
 from sbnn.numerics.chunks import by_chunks
 from sbnn.numerics.linalg import squared_norms
 from sbnn.shapes import Cells, Draws, Features, Gram, Mask, Vector
-from sbnn.tables.columns import UNSEEN
 from sbnn.tables.schema import Schema
 
 
@@ -79,16 +78,14 @@ class Posterior:
 def guess_unknown_cells(schema: Schema, blend: Blend, cells: Cells) -> tuple[Draws, Mask]:
     """The mean with each set of typical values in a row's gaps and unseen levels; zeros for a
     whole row. Also whether the row has an unknown cell of a sort that no training row had."""
-    unseen = (cells == UNSEEN) & [column.kind == "category" for column in schema.columns]
-    unknown, guesses = unseen | np.isnan(cells), np.zeros((len(cells), len(schema.typical)))
+    never_seen = schema.never_seen(cells)
+    unknown, guesses = never_seen | np.isnan(cells), np.zeros((len(cells), len(schema.typical)))
     if (rows := unknown.any(axis=1)).any():
         filled = np.where(unknown[rows, None], schema.typical, cells[rows, None])
         flat = filled.reshape(-1, cells.shape[1])
         means = by_chunks(lambda part: blend(schema.features(flat[part])).mean, len(flat))
         guesses[rows] = means.reshape(len(filled), -1)
-    return guesses, (unseen | (unknown & [not column.gaps for column in schema.columns])).any(
-        axis=1
-    )
+    return guesses, np.asarray(never_seen.any(axis=1))
 
 
 def gap_factors(guesses: Draws) -> Draws:

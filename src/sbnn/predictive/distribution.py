@@ -181,6 +181,15 @@ class Predictive:
         return values + np.zeros(len(self))
 
 
+def gaussians(
+    mean: Vector, model_variance: Vector, noise_variance: Vector | float, link: Link
+) -> Predictive:
+    """One Gaussian a row, on the latent scale."""
+    ones = np.ones((len(mean), 1))
+    noise = np.reshape(noise_variance, (-1, 1)) * ones
+    return Predictive(mean, model_variance, ones, 0 * ones, noise, link)
+
+
 def concatenate(parts: Iterable[Predictive]) -> Predictive:
     """The rows of several distributions that share a link and a spread."""
     first, *_ = pieces = list(parts)

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from sbnn.numerics.chunks import by_chunks
 from sbnn.numerics.linalg import squared_distances, squared_norms
 from sbnn.shapes import Cells, Features, Vector
-from sbnn.tables.columns import UNSEEN, CategoryColumn, Column
+from sbnn.tables.columns import CategoryColumn, Column
 from sbnn.tables.schema import Schema
 
 FLAG = 0.99
@@ -114,11 +114,8 @@ class Novelty:
 
     def unfamiliar(self, cells: Cells) -> np.ndarray:
         """Cells of a sort that no training row had: a first gap, a new level, a moved constant."""
-        columns = self.schema.columns
-        first_gap = np.isnan(cells) & [not column.gaps for column in columns]
-        new_level = (cells == UNSEEN) & [column.kind == "category" for column in columns]
         moved = (self.low == self.high) & (abs(cells - self.low) > 1e-6 * abs(self.low))
-        return first_gap | new_level | moved
+        return self.schema.never_seen(cells) | moved
 
     def _rank(self, position: int, cell: float) -> float:
         """Sorts the cell that is furthest out first."""

@@ -7,12 +7,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from sbnn import limits
 from sbnn.errors import InputError, warn
 from sbnn.shapes import Cells, Features
-from sbnn.tables.columns import CategoryColumn, Column, DateColumn, NumberColumn, number_cells
+from sbnn.tables.columns import (
+    UNSEEN,
+    CategoryColumn,
+    Column,
+    DateColumn,
+    NumberColumn,
+    number_cells,
+)
 from sbnn.tables.frames import as_array, as_frame, find_columns, form_of, in_form, read_texts
 from sbnn.tables.spelling import Conventions, Spelling, infer_spellings, is_text
 
@@ -91,6 +98,12 @@ class Schema:
     def features(self, cells: Cells) -> Features:
         parts = [c.features(v) for c, v in zip(self.columns, cells.T.astype(float), strict=True)]
         return np.concatenate(parts, axis=1, dtype=float)
+
+    def never_seen(self, cells: Cells) -> Bool[np.ndarray, "rows columns"]:
+        """The cells that hold a new level, or a gap in a column that had none."""
+        first_gap = np.isnan(cells) & [not column.gaps for column in self.columns]
+        new_level = (cells == UNSEEN) & [column.kind == "category" for column in self.columns]
+        return first_gap | new_level
 
     def frame(self, cells: Cells) -> pd.DataFrame:
         """Cells back in the user's units. Columns that the fit left out are empty."""
