@@ -1,0 +1,55 @@
+"""Files that releases have saved, with the answers that they gave then."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sbnn
+
+FILES = Path(__file__).parent / "files"
+PINNED = [
+    path.stem for path in sorted(FILES.glob("*.json")) if '"model_std"' in path.read_text("utf-8")
+]
+# In standard deviations of the prediction.
+TOLERANCE = 1e-3
+
+
+def draw(rng):
+    slope, step = rng.normal(0, 1), rng.normal(0, 4)
+    return lambda X: slope * X["load"].to_numpy() + step
+
+
+def opened(path):
+    return sbnn.load(path, **({"draw": draw} if "simulator" in path.name else {}))
+
+
+def check_answers(model, name):
+    """On ordinary rows, far rows, gaps and a new level."""
+    pinned = json.loads((FILES / f"{name}.json").read_text("utf-8"))
+    rows = pd.DataFrame(pinned["rows"])
+    predictive, std = model.predict_dist(rows), np.hypot(pinned["model_std"], pinned["noise_std"])
+    answers = {
+        "mean": predictive.mean(),
+        "model_std": predictive.model_std(),
+        "noise_std": predictive.noise_std(),
+        "quantiles": model.predict_quantiles(rows, [0.01, 0.25, 0.5, 0.9]),
+        "interval": model.predict_interval(rows),
+    }
+    for answer, values in answers.items():
+        assert (values - pinned[answer]).T / std == pytest.approx(0, abs=TOLERANCE), answer
+    covariance = model.predict(rows, return_cov=True)[1][3]
+    assert (covariance - pinned["covariance"]) / std / std[3] == pytest.approx(0, abs=TOLERANCE)
+    assert predictive.cdf(pinned["cdf_at"]) == pytest.approx(pinned["cdf"], abs=TOLERANCE / 3)
+    assert model.novelty(rows) == pytest.approx(pinned["novelty"], abs=1e-6)
+    assert model.likelihood_ == pinned["likelihood"]
+
+
+@pytest.mark.parametrize("name", PINNED)
+def test_a_released_file_gives_its_answers_and_can_be_saved_again(name, tmp_path):
+    model = opened(FILES / f"{name}.sbnn")
+    check_answers(model, name)
+    model.save(tmp_path / name)
+    check_answers(opened(tmp_path / name), name)
