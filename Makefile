@@ -28,8 +28,9 @@ peers: .venv-peers/installed
 # Hours on two cores. Each finished case is kept in results/, so it can be stopped and resumed.
 benchmark: peers
 	$(PEERS)/sbnn benchmark
-	$(PEERS)/sbnn benchmark --recipe paper --splits 0-4 boston concrete energy wine yacht
-	for name in side_by_side ablation speed scale forecasts experiments tuning gap_picture tables; do \
+	$(PEERS)/sbnn benchmark --recipe paper boston concrete energy wine
+	for name in side_by_side shifted paper_prior ablation updates speed scale forecasts \
+		experiments tuning gap_picture tables; do \
 		$(PEERS)/python -m benchmarks.$$name || exit 1; \
 	done
 

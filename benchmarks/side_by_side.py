@@ -14,7 +14,7 @@ import pandas as pd
 from benchmarks import real_tables
 from benchmarks.records import RESULTS
 from sbnn.evaluation import uci
-from sbnn.evaluation.runs import Method, run_split
+from sbnn.evaluation.benchmark import Method, run_split
 from sbnn.evaluation.splits import SHIFTS
 from sbnn.shapes import Vector
 

@@ -7,9 +7,11 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from benchmarks import real_tables
+from benchmarks.ablation import VARIANTS
 from benchmarks.records import records
 from benchmarks.side_by_side import SMALL_SPLITS
 from sbnn.evaluation import uci
@@ -51,8 +53,8 @@ def accuracy(runs: pd.DataFrame) -> str:
     return f"{number(runs['rmse'].mean())} / {runs['ll'].mean():.2f}"
 
 
-def honesty(runs: pd.DataFrame) -> str:
-    return f"{runs['ll'].mean():.2f} ({runs['coverage'].mean():.0%})"
+def honesty(runs: pd.DataFrame, digits: int = 2) -> str:
+    return f"{runs['ll'].mean():.{digits}f} ({runs['coverage'].mean():.0%})"
 
 
 def across(
@@ -92,11 +94,14 @@ def peers() -> Rows:
 
 
 def shifted() -> Rows:
+    peers = fits(uci.SMALL, SHIFTS, list(NAMES)[1:])
+    runs = pd.concat([records("shifted").assign(method="default"), peers])
     yield "case", *NAMES.values()
     for name in uci.SMALL:
         for shift in SHIFTS:
-            yield f"{name}, {shift}", *across(fits(name, [shift]), "method", NAMES, honesty)
-    yield "mean", *across(fits(uci.SMALL, SHIFTS), "method", NAMES, honesty)
+            own = runs[(runs["data"] == name) & (runs["split"] == shift)]
+            yield f"{name}, {shift}", *across(own, "method", NAMES, honesty)
+    yield "mean", *across(runs, "method", NAMES, honesty)
 
 
 def real() -> Rows:
@@ -120,24 +125,30 @@ def real_edges() -> Rows:
 
 
 def paper() -> Rows:
-    yield "set", "splits", "`from_paper`", "its coverage", "the paper"
-    for name in uci.SMALL:
-        runs = fits(name, SMALL_SPLITS, ["paper"])
-        yield (
-            name,
-            len(runs),
-            accuracy(runs),
-            f"{runs['coverage'].mean():.0%}",
-            PAPER.get(name, "not given"),
-        )
+    yield "set", "splits", "`from_paper`", "its coverage", "its prior, exactly", "the paper"
+    for name, published in PAPER.items():
+        runs, exact = (fits(name, map(str, range(20)), [each]) for each in ("paper", "paper_prior"))
+        coverage = f"{runs['coverage'].mean():.0%}"
+        yield name, len(runs), accuracy(runs), coverage, accuracy(exact), published
 
 
 def ablation() -> Rows:
-    runs, regimes = records("ablation"), ("standard", "few rows", *SHIFTS)
-    variants = ["whole", "whole, no KL", "prior alone", "networks alone", "networks alone, no KL"]
-    yield "", *variants
-    for regime in regimes:
-        yield regime, *across(runs[runs["regime"] == regime], "variant", variants, honesty)
+    runs, regimes = records("ablation"), ("standard", "tables", "few rows", *SHIFTS)
+    whole = runs[runs["variant"] == "whole"].set_index(["data", "regime", "split"])["rmse"]
+    yield "", *regimes, "standard RMSE"
+    for variant in VARIANTS:
+        own = runs[runs["variant"] == variant].set_index(["data", "regime", "split"])
+        ratio = np.exp(np.log(own["rmse"] / whole).xs("standard", level="regime").mean())
+        cells = (honesty(own.xs(regime, level="regime"), 3) for regime in regimes)
+        yield variant, *cells, f"{ratio - 1:+.1%}"
+
+
+def updates() -> Rows:
+    yield "set", "no update", "20 updates", "new fit", "least gain", "a batch, over a fit's time"
+    for name, runs in records("updates").groupby("data"):
+        means = (f"{runs[column].mean():.3f}" for column in ("no update", "updated", "new fit"))
+        least = (runs["updated"] - runs["no update"]).min()
+        yield name, *means, f"{least:+.3f}", f"{runs['time'].mean():.2f}"
 
 
 def tuning() -> Rows:

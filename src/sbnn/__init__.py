@@ -15,23 +15,9 @@ if TYPE_CHECKING:
     from sbnn.predictive import Predictive
 
 __version__ = "0.1.0"
-__all__ = [
-    "DivergenceError",
-    "InputError",
-    "ModelFileError",
-    "Predictive",
-    "SBNNRegressor",
-    "SbnnError",
-    "SbnnWarning",
-    "evaluate",
-    "forecast",
-    "kernels",
-    "load",
-    "plots",
-    "priors",
-    "suggest",
-    "tune",
-]
+__all__ = ["DivergenceError", "InputError", "ModelFileError", "SbnnError", "SbnnWarning"]
+__all__ += ["Predictive", "SBNNRegressor", "evaluate", "forecast", "load", "suggest", "tune"]
+__all__ += ["kernels", "plots", "priors"]
 
 # Imported on first use, so that `sbnn --help` starts at once.
 _HOMES = {

@@ -42,3 +42,9 @@ def check_count(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return value.__index__()
+
+
+def check_coverage(coverage: float) -> float:
+    if not 0 < coverage < 1:
+        raise InputError(f"The coverage must be between 0 and 1, such as 0.9, not {coverage}.")
+    return coverage

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from sbnn.errors import InputError
 
+FilePath = str | os.PathLike[str]
 
-def check_writable(path: str | os.PathLike[str]) -> Path:
+
+def check_writable(path: FilePath) -> Path:
     """Fail before the work, not after it, where `path` cannot become a file."""
     path = Path(path)
     if path.exists() and not path.is_file():
@@ -20,7 +22,7 @@ def check_writable(path: str | os.PathLike[str]) -> Path:
 
 
 @contextmanager
-def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_path(path: FilePath) -> Iterator[Path]:
     """A scratch path with the same name, which replaces `path` if the block ends well."""
     target = check_writable(path).resolve()
     with tempfile.TemporaryDirectory(prefix=".sbnn-", dir=target.parent) as folder:

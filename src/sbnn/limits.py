@@ -7,3 +7,5 @@ JOINT_ROWS = 10_000
 UPDATE_ROWS = 3_000
 HORIZON = 100_000
 MODEL_FILE_BYTES = 2**30
+# Up to both of these a model keeps its rows, so that an update can go on with the fit.
+KEPT_ROWS, KEPT_CELLS = 10_000, 2_000_000

@@ -1,11 +1,10 @@
-"""Pictures of a prior, a fitted model and a forecast. Each returns Matplotlib axes."""
+"""Pictures of a prior, a fit and a forecast. Each returns Matplotlib axes."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -17,12 +16,12 @@ from sbnn.kernels.base import Expression
 from sbnn.predictive import Link
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.priors.simulator import SimulatedProcess, Simulator
-from sbnn.shapes import Cells, Vector
+from sbnn.shapes import Cells, Intervals, Vector
 from sbnn.tables.columns import CategoryColumn
 from sbnn.tables.schema import Schema
 from sbnn.tables.source import memory_source
 
-__all__ = ["plot_effect", "plot_forecast", "plot_prior"]
+__all__ = ["plot_effect", "plot_forecast", "plot_prior", "plot_training"]
 
 INK, ACCENT, MUTED = "#1f5fa8", "#c8551b", "#555555"
 _MOST_LEVELS = 12
@@ -38,7 +37,7 @@ def plot_prior(
 ) -> Axes:
     """Functions drawn from `prior` before any fit, across the range that `column` has in `X`."""
     source, count = memory_source(X, np.zeros(len(X))), check_count("n_samples", n_samples)
-    schema = Schema.learn(source.whole().table, source.spellings, source.form, warp=False)
+    schema = Schema.learn(source.whole().x, source.spellings, source.form, warp=False)
     position = schema.position(column)
     cells, along = _sweep(schema, position, margin=0.0, points=400)
     x = schema.features(cells)
@@ -47,11 +46,8 @@ def plot_prior(
     else:
         # With no data to find a period in, a wave of four cycles stands in.
         wave = np.sin(np.linspace(0, 8 * np.pi, len(x)))
-        values, vectors = np.linalg.eigh(
-            GaussianProcess.bind(prior, schema, x, wave).covariance(x, x)
-        )
-        normal = np.random.default_rng(random_state).standard_normal((len(x), count))
-        draws = vectors * np.sqrt(values.clip(0)) @ normal
+        process = GaussianProcess.bind(prior, schema, x, wave)
+        draws = process.sample(np.random.default_rng(random_state), count)(x)[:, 0]
     ax = new_axes(ax)
     ax.plot(along, draws, linewidth=1.3)
     return label(ax, schema.columns[position].name, "draws from the prior")
@@ -68,7 +64,7 @@ def plot_effect(
 
     A number or a date is followed past the training rows by `margin` of their range.
     """
-    fitted, ax = model._fitted, new_axes(ax)
+    fitted, ax = model.model_, new_axes(ax)
     position = fitted.schema.position(column)
     cells, along = _sweep(fitted.schema, position, margin, points=200)
     predictive = fitted.predictive(cells)
@@ -77,21 +73,30 @@ def plot_effect(
         places = np.arange(len(cells))
         ax.vlines(places, lower, upper, color=INK, alpha=0.35, linewidth=6)
         ax.plot(places, mean, "o", color=INK)
-        ax.set_xticks(
-            places, [text[:16] for text in along], rotation=40, ha="right", parse_math=False
-        )
+        names = [text[:16] for text in along]
+        ax.set_xticks(places, names, rotation=40, ha="right", parse_math=False)
     else:
         band(ax, along, mean, lower, upper, coverage)
-        seen = fitted.schema.columns[position].values(fitted.novelty.reference[:300, position])
-        ax.plot(
-            seen,
-            np.zeros(len(seen)),
-            "|",
-            color=MUTED,
-            alpha=0.4,
-            transform=ax.get_xaxis_transform(),
-        )
+        seen = fitted.schema.columns[position].values(fitted.tried[:300, position])
+        foot = ax.get_xaxis_transform()
+        ax.plot(seen, np.zeros(len(seen)), "|", color=MUTED, alpha=0.4, transform=foot)
     return label(ax, fitted.schema.columns[position].name, fitted.summary.target)
+
+
+def plot_training(model: SBNNRegressor, ax: Axes | None = None) -> Axes:
+    """The SELBO and its two terms through training, with a line for each ensemble."""
+    history, ax = model.history_, new_axes(ax)
+    if history.empty:
+        raise InputError("The model has no record of training any networks.")
+    history["penalty"] = history["selbo"] - history["expected_log_likelihood"]
+    terms = {"selbo": "SELBO", "expected_log_likelihood": "expected log-likelihood"}
+    terms["penalty"] = "−λ · KL / batch size"
+    for (term, name), colour in zip(terms.items(), (INK, MUTED, ACCENT), strict=True):
+        lines = ax.plot(history.pivot(index="step", columns="ensemble", values=term), color=colour)
+        lines[0].set_label(name)
+    ax.set_yscale("symlog")
+    ax.legend(frameon=False)
+    return label(ax, "step", "nats a row")
 
 
 def plot_forecast(forecast: pd.DataFrame, data: Any, ax: Axes | None = None) -> Axes:
@@ -100,9 +105,7 @@ def plot_forecast(forecast: pd.DataFrame, data: Any, ax: Axes | None = None) -> 
     history, ax = read_history(data, time, target)[0], new_axes(ax, (9, 4))
     shown = history.iloc[-max(5 * len(forecast), 400) :]
     ax.plot(shown.index, shown, color=MUTED, linewidth=1, label="history")
-    mean, lower, upper = (
-        forecast[f"{target}_{name}"].to_numpy() for name in ("mean", "lower", "upper")
-    )
+    mean, lower, upper = (forecast[f"{target}_{n}"].to_numpy() for n in ("mean", "lower", "upper"))
     band(ax, forecast[time], mean, lower, upper, forecast.attrs["coverage"])
     ax.legend(frameon=False)
     return label(ax, time, target)
@@ -126,15 +129,8 @@ def save_picture(ax: Axes, path: Path) -> None:
 
 
 def band(ax: Axes, along: Any, mean: Vector, lower: Vector, upper: Vector, coverage: float) -> None:
-    ax.fill_between(
-        along,
-        lower,
-        upper,
-        color=INK,
-        alpha=0.2,
-        linewidth=0,
-        label=f"{100 * coverage:g}% interval",
-    )
+    name = f"{100 * coverage:g}% interval"
+    ax.fill_between(along, lower, upper, color=INK, alpha=0.2, linewidth=0, label=name)
     ax.plot(along, mean, color=INK, label="prediction")
 
 
@@ -146,7 +142,7 @@ def label(ax: Axes, x: str, y: str) -> Axes:
 
 
 def predicted_against_observed(
-    ax: Axes, y: Vector, mean: Vector, interval: Float[np.ndarray, "rows 2"], target: str
+    ax: Axes, y: Vector, mean: Vector, interval: Intervals, target: str
 ) -> Axes:
     lower, upper = interval.T
     inside = (lower <= y) & (y <= upper)
@@ -165,9 +161,7 @@ def _sweep(schema: Schema, position: int, margin: float, points: int) -> tuple[C
         values = np.union1d(column.typical, np.arange(min(len(column.levels), _MOST_LEVELS - 4)))
         values = np.arange(len(column.levels)) if len(column.levels) <= _MOST_LEVELS else values
     elif column.low == column.high:
-        raise InputError(
-            f"Column {column.name!r} has one value, so there is nothing to plot along."
-        )
+        raise InputError(f"Column {column.name!r} has one value: there is nothing to plot along.")
     else:
         reach = margin * (column.high - column.low)
         values = np.linspace(column.low - reach, column.high + reach, points)

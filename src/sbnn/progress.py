@@ -15,9 +15,8 @@ def progress_bar(shown: bool) -> Iterator[Callable[[str, float], None]]:
         return
     console, stages = Console(stderr=True), set()
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    with bar:
         task = bar.add_task("", total=1)
 
         def report(stage: str, share: float) -> None:

@@ -59,7 +59,7 @@ def test_fit_and_inspect_say_how_columns_were_read(fitted, sbnn_cli):
         "category",
         "date",
     ]
-    assert facts["format_version"] == 1
+    assert facts["format_version"] == 2
     assert 0.2 < facts["scores"]["rmse"] < 0.45
 
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy import integrate, stats
 
-from sbnn import InputError, SbnnWarning, limits, suggest
-from sbnn.decisions.acquisition import _log_expected_excess
-from tests.helpers import plant, prior_alone, quick, rmse, wave
+from sbnn import InputError, suggest
+from sbnn.decisions.acquisition import log_expected_excess
+from tests.helpers import plant, prior_alone, quick
 
 GRID = np.array(list(itertools.product(np.linspace(0, 1, 7), repeat=2)))
 TRIED = np.random.default_rng(0).uniform(0, 1, (12, 2))
@@ -22,7 +22,7 @@ def plane():
 def test_expected_improvement_is_the_integral(mean):
     density = stats.norm(mean, 2).pdf
     expected = integrate.quad(lambda f: f * density(f), 0, 40, epsabs=0)[0]
-    assert _log_expected_excess(np.array(mean), np.array(4.0)) == pytest.approx(np.log(expected))
+    assert log_expected_excess(np.array(mean), np.array(4.0)) == pytest.approx(np.log(expected))
 
 
 def test_minimising_is_maximising_the_negative(plane):
@@ -75,38 +75,3 @@ def test_new_levels_are_different_settings():
     model = prior_alone().fit(*plant(40))
     row = plant(1)[0]
     assert sorted(suggest(model, pd.concat([row.assign(site=site) for site in "KLK"]), 2)) == [0, 1]
-
-
-def test_an_update_in_a_gap_agrees_with_a_new_fit_and_keeps_the_rest():
-    x, y = wave(260)
-    gap = np.flatnonzero(abs(x[:, 0]) < 0.7)[:50]
-    old, line = abs(x[:, 0]) >= 0.7, np.linspace(-0.6, 0.6, 20)[:, None]
-    model, fresh = (
-        quick().fit(x[old], y[old]),
-        quick().fit(np.r_[x[old], x[gap]], np.r_[y[old], y[gap]]),
-    )
-    before, elsewhere = model.predict_dist(line), model.predict([[2.5]])
-    after, reference = model.update(x[gap], y[gap]).predict_dist(line), fresh.predict_dist(line)
-    assert (abs(after.mean() - reference.mean()) < 2 * reference.model_std()).all()
-    assert (after.model_std() < before.model_std()).all()
-    assert model.predict([[2.5]]) == pytest.approx(elsewhere, abs=0.02)
-
-
-def test_an_update_far_outside_moves_the_mean_and_clears_the_flag():
-    model, far = quick().fit(*wave()), np.array([[30.0], [30.5]])
-    doubt = model.predict_dist(far).model_std()
-    model.update(far, [2.5, 2.0])
-    assert rmse(model.predict(far), [2.5, 2.0]) < 0.1
-    assert (model.predict_dist(far).model_std() < 0.2 * doubt).all()
-    assert model.novelty(far).max() < 0.99
-
-
-def test_an_update_warns_of_a_due_fit_and_a_dropped_calibration():
-    model = prior_alone().fit(*wave(40)).calibrate(*wave(10, seed=1))
-    with pytest.warns(SbnnWarning, match="calibration .* dropped"):
-        model.update(*wave(2, seed=2))
-    assert np.isfinite(model.predict_interval([[0.0]], 0.99)).all()
-    with pytest.warns(SbnnWarning, match="new fit .* is due"):
-        model.update(*wave(30, seed=3))
-    with pytest.raises(InputError, match="limit"):
-        model.update(*wave(limits.UPDATE_ROWS))

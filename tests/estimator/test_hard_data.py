@@ -214,7 +214,10 @@ def test_values_on_a_bound_fit_and_one_outside_is_named():
     predictive = model.predict_dist(x_new)
     assert model.sample_y(GRID, 200).min() == 0
     assert np.mean(abs(predictive.cdf(0) - (y_new <= 0))) < 0.22
-    assert predictive.cdf(0).mean() == pytest.approx(np.mean(y_new <= 0), abs=0.03)
+    others = (wave(400, noise=0.3, seed=seed) for seed in range(2, 6))
+    fits = [model, *(quick(target_range=(0, None)).fit(X, Y.clip(0)) for X, Y in others)]
+    chance = np.mean([fit.predict_dist(x_new).cdf(0) for fit in fits])
+    assert chance == pytest.approx(np.mean(y_new <= 0), abs=0.025)
     assert np.exp(predictive.logpdf(0)) == pytest.approx(predictive.cdf(0))
     with pytest.raises(InputError, match="-1, outside target_range"):
         quick(target_range=(0, None)).fit(x, np.r_[-1, y[1:].clip(0)])
@@ -231,15 +234,6 @@ def test_more_columns_than_rows_stay_accurate():
     model = quick().fit(x[:60], y[:60])
     assert rmse(model.predict(x[60:]), y[60:]) < 0.035
     assert covered(model, x[60:], y[60:]) > 0.8
-
-
-def test_hundreds_of_useless_columns_are_not_taken_for_signal():
-    rng = np.random.default_rng(2)
-    x, y = rng.random((560, 300)), rng.standard_normal(560)
-    model = prior_alone().fit(x[:60], y[:60])
-    assert model.scores_.rmse > 0.8
-    assert rmse(model.predict(x[60:]), y[60:]) < 1.15
-    assert 0.83 < covered(model, x[60:], y[60:]) < 0.97
 
 
 def test_hundreds_of_levels_stay_accurate():

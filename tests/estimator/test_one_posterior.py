@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from sbnn import InputError, SBNNRegressor
-from tests.helpers import quick, wave
+from tests.helpers import prior_alone, quick, wave
 
 AT = np.array([[-1.0], [0.5], [3.3], [3.6], [4.2]])
 
@@ -80,3 +80,17 @@ def test_global_state_is_untouched():
 def test_a_vast_covariance_is_refused_with_its_size():
     with pytest.raises(InputError, match=r"8,000\.0 GB"):
         fit("default").predict(np.zeros((1_000_000, 1)), return_cov=True)
+
+
+def test_draws_repeat_but_are_never_shared_between_models_or_rows():
+    first, second = (prior_alone().fit(*wave(seed=seed)) for seed in (0, 1))
+    routes = {
+        "sample": lambda model, at: model.predict_dist(at).sample(2000)[0],
+        "sample_y": lambda model, at: model.sample_y(at, 2000)[0],
+        "sample_functions": lambda model, at: model.sample_functions(2000)(at)[0],
+    }
+    for name, draw in routes.items():
+        ours = draw(first, AT[:1])
+        assert np.array_equal(ours, draw(first, AT[:1]))
+        assert abs(np.corrcoef(ours, draw(second, AT[:1]))[0, 1]) < 0.08, name
+        assert abs(np.corrcoef(ours, draw(first, AT[1:2]))[0, 1]) < 0.15, name

@@ -1,12 +1,16 @@
 import os
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 
+from benchmarks import updates
 from sbnn import SBNNRegressor
-from sbnn.evaluation.splits import standard_split
+from sbnn.evaluation.splits import named_split, standard_split
 from sbnn.evaluation.uci import load_uci
-from tests.helpers import covered, prior_alone, wave
+from sbnn.predictive.scores import score
+from tests.helpers import covered, prior_alone, rmse, wave
 
 pytestmark = pytest.mark.slow
 needs_data = pytest.mark.skipif(
@@ -54,27 +58,60 @@ def test_noise_that_changes_sharply_is_followed():
 
 @needs_data
 def test_default_beats_the_papers_recipe_and_both_are_near_the_papers_table():
-    X, y, X_test, y_test = split_of("concrete")
-    default, paper = (
-        SBNNRegressor(recipe=recipe, random_state=0)
-        .fit(X, y)
-        .predict_dist(X_test)
-        .logpdf(y_test)
-        .mean()
-        for recipe in ("default", "paper")
-    )
-    assert default > paper > -3.016 - 0.35
+    X, y, X_test, y_test = split_of("boston")
+    fits = (SBNNRegressor(recipe=r, random_state=0).fit(X, y) for r in ("default", "paper"))
+    default, paper = (fit.predict_dist(X_test).logpdf(y_test).mean() for fit in fits)
+    assert default > paper > -2.296 - 0.35
 
 
 @needs_data
-def test_twenty_updates_come_close_to_a_new_fit():
-    X, y = load_uci("concrete")
-    order = np.random.default_rng(0).permutation(len(y))
-    X, y = X[order], y[order]
-    updated, fresh = (SBNNRegressor(random_state=0).fit(X[:rows], y[:rows]) for rows in (500, 700))
-    for start in range(500, 700, 10):
-        updated.update(X[start : start + 10], y[start : start + 10])
-    ours, theirs = (
-        model.predict_dist(X[700:]).logpdf(y[700:]).mean() for model in (updated, fresh)
-    )
-    assert ours > theirs - 0.1
+@pytest.mark.parametrize("name", ["concrete", "energy"])
+def test_twenty_updates_match_a_new_fit_on_average_and_never_do_harm(name):
+    runs = pd.DataFrame([updates.run(name, shuffle) for shuffle in range(updates.SHUFFLES)])
+    assert (runs["updated"] - runs["new fit"]).mean() > -0.05
+    assert (runs["updated"] >= runs["no update"]).all()
+
+
+@needs_data
+def test_the_gap_in_energy_is_covered_whatever_the_order_and_seed():
+    X, y = load_uci("energy")
+    train, test = named_split(X, y, "gap")
+    orders = [np.sort(train), *(np.random.default_rng(s).permutation(train) for s in range(5))]
+    fits = (SBNNRegressor(random_state=s).fit(X[o], y[o]) for s, o in enumerate(orders, 10))
+    coverages = [covered(fit, X[test], y[test]) for fit in fits]
+    assert np.mean(coverages) >= 0.75
+
+
+def on_useless_columns(rows, seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.random((rows + 1000, 300)), rng.standard_normal(rows + 1000)
+    model, new = prior_alone(random_state=seed).fit(x[:rows], y[:rows]), slice(rows, None)
+    return model.scores_.rmse, rmse(model.predict(x[new]), y[new]), covered(model, x[new], y[new])
+
+
+@pytest.mark.parametrize(("rows", "seeds"), [(60, 10), (450, 2), (451, 2), (900, 2)])
+def test_hundreds_of_useless_columns_are_not_taken_for_signal_at_any_size(rows, seeds):
+    claimed, error, coverage = np.mean([on_useless_columns(rows, s) for s in range(seeds)], axis=0)
+    assert claimed > 0.9 * error
+    assert error < 1.15
+    assert 0.86 < coverage < 0.94
+
+
+@pytest.mark.parametrize("signal", [0, 1])
+def test_the_fits_own_scores_do_not_flatter(signal):
+    """Each score is taken less the truth's on the same rows, which removes the luck of the draw."""
+    truth, flattery = stats.t(5, scale=0.5), []
+
+    def beside_truth(scores, noise):
+        inside = np.mean(abs(noise) < truth.ppf(0.95))
+        ll = scores.ll - truth.logpdf(noise).mean()
+        return np.array([ll, np.log(rmse(noise, 0) / scores.rmse), scores.coverage - inside])
+
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        x, noise = rng.uniform(-2, 2, (2100, 4)), truth.rvs(2100, rng)
+        y = signal * (np.sign(x[:, 0]) + x[:, 1] * x[:, 2]) + noise
+        model = SBNNRegressor(random_state=seed).fit(x[:100], y[:100])
+        real = score(model.predict_dist(x[100:]), y[100:])
+        flattery.append(beside_truth(model.scores_, noise[:100]) - beside_truth(real, noise[100:]))
+    assert (np.mean(flattery, axis=0) < 2 * stats.sem(flattery)).all()

@@ -23,9 +23,8 @@ def served(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
     monkeypatch.setattr(uci, "_ADDRESS", f"http://127.0.0.1:{server.server_port}/{{folder}}.txt")
-    monkeypatch.setitem(
-        uci.SETS, "yacht", uci.UciSet("yacht", 1, hashlib.sha256(path.read_bytes()).hexdigest())
-    )
+    monkeypatch.setitem(uci.SETS, "yacht", 1)
+    monkeypatch.setitem(uci.SHA256, "yacht", hashlib.sha256(path.read_bytes()).hexdigest())
     yield path
     server.shutdown()
     server.server_close()

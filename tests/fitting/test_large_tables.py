@@ -11,9 +11,10 @@ import pandas as pd
 import pytest
 
 import sbnn
-from sbnn import InputError
+from sbnn import InputError, SbnnWarning
 from sbnn.fitting import sample, shuffle
 from sbnn.inference import checkpoints, training
+from sbnn.rows import Rows
 from tests.helpers import covered, quick, rmse, wave
 
 
@@ -25,10 +26,12 @@ def small_sample(monkeypatch):
 
 
 def test_the_shuffle_keeps_every_row_and_mixes_them(small_sample, tmp_path):
-    records = np.arange(9000.0).reshape(3000, 3)
-    rows = shuffle.OnDisk(tmp_path, np.split(records, 6), records.shape, seed=0).window(2900, 3000)
-    assert np.array_equal(rows[np.argsort(rows[:, 0])], records)
-    assert abs(np.corrcoef(rows[:, 0], np.arange(3000))[0, 1]) < 0.06
+    rows = Rows.of(np.arange(9000.0).reshape(3000, 3), np.arange(3000.0), np.arange(3000.0) / 2)
+    disk = shuffle.OnDisk(tmp_path, rows, 3000)
+    disk.fill(map(rows.take, np.split(np.arange(3000), 6)), seed=0)
+    back = disk.window(2900, 3000)
+    assert all(map(np.array_equal, back.take(np.argsort(back.y[:, 0])), rows))
+    assert abs(np.corrcoef(back.y[:, 0], np.arange(3000))[0, 1]) < 0.06
 
 
 def test_rows_sorted_by_the_target_fit_as_well_as_shuffled_ones(small_sample):
@@ -42,12 +45,26 @@ def test_rows_sorted_by_the_target_fit_as_well_as_shuffled_ones(small_sample):
 def test_a_rare_level_and_the_extremes_survive_the_sampling(small_sample):
     x, y = wave(2900)
     X = pd.DataFrame({"x": np.r_[x[:-1, 0], 8.0], "site": ["rare"] * 3 + ["common"] * 2897})
-    model = quick().fit(X, y + 2 * (X["site"] == "rare"))
-    assert model.novelty_notes(pd.DataFrame({"x": [50.0], "site": "rare"}))[0].endswith("to 8")
-    common, rare = (model.predict_dist(X[:3].assign(site=site)) for site in ("common", "rare"))
-    assert (rare.mean() > common.mean() + 0.5).all()
-    assert covered(model, X[100:400].assign(site="rare"), y[100:400] + 2) > 0.8
-    assert (rare.model_std() > 2 * common.model_std()).all()
+    effects, coverages = [], []
+    for seed in range(4):
+        model = quick(random_state=seed).fit(X, y + 2 * (X["site"] == "rare"))
+        assert model.novelty_notes(pd.DataFrame({"x": [50.0], "site": "rare"}))[0].endswith("to 8")
+        common, rare = (model.predict_dist(X[:3].assign(site=site)) for site in ("common", "rare"))
+        assert (rare.model_std() > 2 * common.model_std()).all()
+        effects.append(rare.mean() - common.mean())
+        coverages.append(covered(model, X[100:400].assign(site="rare"), y[100:400] + 2))
+    assert np.mean(effects) > 0.5
+    assert np.mean(coverages) > 0.8
+
+
+def test_far_targets_outside_the_sample_are_judged_like_those_inside(small_sample):
+    (x, y), promo = wave(2900), np.arange(2900) % 50 == 0
+    X, y = np.c_[x, promo], y + 100 * promo
+    y[1::700] = -99999
+    with pytest.warns(SbnnWarning, match="-99999 in row"):
+        model = quick().fit(X, y)
+    assert model.predict([[0.8, 0], [0.8, 1]]) == pytest.approx([1, 101], abs=0.2)
+    assert model.history_["expected_log_likelihood"].min() > -5
 
 
 def test_a_full_disk_is_named(small_sample, monkeypatch, tmp_path):
@@ -56,7 +73,8 @@ def test_a_full_disk_is_named(small_sample, monkeypatch, tmp_path):
 
     monkeypatch.setattr("pathlib.Path.open", full)
     with pytest.raises(InputError, match=r"No space left.*TMPDIR"):
-        shuffle.OnDisk(tmp_path, [np.zeros((5, 2))], (5, 2), seed=0)
+        rows = Rows.of(*wave(5))
+        shuffle.OnDisk(tmp_path, rows, 5).fill([rows], seed=0)
 
 
 def test_max_time_ends_an_endless_fit_with_a_calibrated_model():

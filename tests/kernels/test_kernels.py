@@ -43,7 +43,7 @@ def test_covariance_is_scikit_learns_in_the_users_units(name):
     kernel, expected = CASES[name]
     process, x = bound(kernel)
     assert process.covariance(x, x) == pytest.approx(expected, abs=1e-6)
-    assert process.variance(x) == pytest.approx(expected.diagonal())
+    assert process.marginals(x).variance[:, 0] == pytest.approx(expected.diagonal())
 
 
 @pytest.mark.parametrize("name", CASES)

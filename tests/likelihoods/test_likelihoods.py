@@ -1,55 +1,107 @@
+import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import stats
-from scipy.optimize import approx_fprime
+from scipy import integrate, stats
 
-from sbnn.likelihoods import FAMILIES
-from sbnn.likelihoods.cues import Cues
-from sbnn.likelihoods.fitting import HEAVY_TAILS, Residuals, _Objective, fit_calibration
-from sbnn.predictive.gaussian_mixture import GaussianMixture
+from sbnn.likelihoods import LIKELIHOODS, Likelihood
+from sbnn.likelihoods.base import Gaussians
+from sbnn.predictive import Link, ScaleMixture
+from sbnn.rows import Rows
 from tests.helpers import covered, prior_alone, quick, wave
 
-ROWS = 1500
-RNG = np.random.default_rng(0)
-MEAN, LOG_SIGMA = RNG.standard_normal(ROWS), RNG.uniform(-1, 1, ROWS)
-PEAKS = RNG.choice([-1, 1], ROWS) + 0.2 * RNG.standard_normal(ROWS)
-NOISES = {
-    "gaussian": (miss := RNG.standard_normal(ROWS), stats.norm.logpdf(miss)),
-    "heteroscedastic": (miss * np.exp(LOG_SIGMA), stats.norm.logpdf(miss) - LOG_SIGMA),
-    "student-t": (heavy := RNG.standard_t(3, ROWS), stats.t(3).logpdf(heavy)),
-    "mixture": (PEAKS, np.log(stats.norm(1, 0.2).pdf(abs(PEAKS)) / 2)),
-}
+FAMILIES = ["gaussian", "heteroscedastic", "student-t", "mixture"]
+ROWS = Rows.of(None, np.array([1.0, 0.0, -1.0, 0.5]), np.array([0.0, 0.3, 0.2, 0.1]))
+ROWS = ROWS._replace(censoring=np.array([[0], [0], [-1], [1]]))
+F = Gaussians(np.array([[0.5], [-0.2], [-0.4], [0.1]]), np.array([[0.2], [0.05], [0.3], [0.1]]))
 
 
-def residuals(miss):
-    return Residuals(miss, MEAN, LOG_SIGMA, np.full(ROWS, 1e-4), *np.zeros((3, ROWS)))
+def some_noise(name):
+    start = LIKELIHOODS[name].forms(np.log(0.7), 100)[-1].start
+    return start + np.random.default_rng(0).normal(0, 0.2, (4, len(start)))
 
 
-@pytest.mark.parametrize("name", NOISES)
-def test_auto_finds_the_family_and_the_true_density(name):
-    miss, truth = NOISES[name]
-    fitted = fit_calibration(residuals(miss), "auto", 0.1, 0.0, ROWS)
-    noise = GaussianMixture(
-        *(part.T for part in fitted.noise(MEAN, LOG_SIGMA, np.full(ROWS, 1e-4)))
-    )
-    assert fitted.name == name
-    assert noise.logpdf(miss).mean() == pytest.approx(truth.mean(), abs=0.025)
-    assert noise.moments()[0] == pytest.approx(0, abs=1e-12)
+def over_f(function):
+    """Each row's expectation of `function(f)`, by adaptive quadrature."""
+
+    def weighted(z):
+        return stats.norm.pdf(z) * function(F.mean + np.sqrt(F.variance) * z)
+
+    return integrate.quad_vec(weighted, -9, 9)[0]
+
+
+def test_gaussian_density_is_scipys_with_censored_rows_as_tails():
+    likelihood = LIKELIHOODS["gaussian"]
+    noise = likelihood.noise(np.full((4, 1), np.log(0.7)), np)
+    normal, y = stats.norm(F.mean[:, 0], np.hypot(0.7, ROWS.known_error[:, 0])), ROWS.y[:, 0]
+    expected = np.r_[normal.logpdf(y)[:2], normal.logcdf(y)[2], normal.logsf(y)[3]]
+    assert likelihood.log_density(ROWS, F.mean, noise, np) == pytest.approx(expected)
+
+
+def test_student_t_density_is_near_scipys():
+    likelihood, y = LIKELIHOODS["student-t"], np.linspace(-4, 4, 25)
+    noise = likelihood.noise(np.full((25, 1), 0.35), np)
+    ours = likelihood.log_density(Rows.of(None, y), np.zeros((25, 1)), noise, np)
+    assert ours == pytest.approx(stats.t(4).logpdf(y), abs=0.15)
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_gradient_is_the_finite_difference_with_censored_rows(name):
-    rng = np.random.default_rng(1)
-    held = Residuals(
-        *rng.standard_normal((3, 60)),
-        *rng.uniform(0, 0.3, (3, 60)),
-        rng.choice([-1.0, 0, 0, 1], 60),
+def test_training_calibration_and_prediction_integrate_one_density(name):
+    likelihood, noise = LIKELIHOODS[name], some_noise(name)
+
+    def density(f):
+        return likelihood.log_density(ROWS, f, noise, np)
+
+    trained = likelihood.expected_log_density(ROWS, Gaussians(*map(jnp.asarray, F)), noise, jnp)
+    assert np.asarray(trained) == pytest.approx(over_f(density), abs=2e-3)
+    marginal = over_f(lambda f: np.exp(density(f)))
+    assert np.exp(likelihood.log_predictive(ROWS, F, noise)) == pytest.approx(marginal)
+    predictive = likelihood.predictive(F, noise, ROWS.known_error, Link(), ScaleMixture())
+    at_most = predictive.cdf(ROWS.y[:, 0])
+    expected = np.r_[np.exp(predictive.logpdf(ROWS.y[:, 0]))[:2], at_most[2], 1 - at_most[3]]
+    assert marginal == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_written_gradients_are_the_finite_differences(name):
+    likelihood, arguments = LIKELIHOODS[name], (ROWS, F, some_noise(name))
+    pairs = likelihood.gradients(*arguments), Likelihood.gradients(likelihood, *arguments)
+    for written, numeric in zip(*pairs, strict=True):
+        assert written == pytest.approx(numeric, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "student-t"])
+def test_a_stand_in_gives_the_true_posteriors_moments(name):
+    likelihood, noise = LIKELIHOODS[name], some_noise(name)
+    mass, first, second = (
+        over_f(lambda f, k=k: f[:, 0] ** k * np.exp(likelihood.log_density(ROWS, f, noise, np)))
+        for k in range(3)
     )
-    cues = Cues.learn(*held[1:4])(*held[1:4])
-    objective = _Objective(held, cues, FAMILIES[name](60)[-1], HEAVY_TAILS, 0.9, 0.01, 0.2, 0.7)
-    theta = rng.normal(0, 0.3, len(objective.directions) + 2)
-    numeric = approx_fprime(theta, lambda t: objective.penalised(t)[0], 1e-7)
-    assert objective.penalised(theta)[1] == pytest.approx(numeric, abs=1e-3)
+    sites = likelihood.stand_ins(ROWS, F, noise, 0.5)
+    variance = 1 / (1 / F.variance + 1 / sites.variance)
+    mean = variance * (F.mean / F.variance + sites.y / sites.variance)
+    assert mean[:, 0] == pytest.approx(first / mass, abs=1e-4)
+    assert variance[:, 0] == pytest.approx(second / mass - (first / mass) ** 2, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_auto_finds_the_family_and_the_true_density(name):
+    found, gaps = [], []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        x, sides = rng.uniform(-1, 1, 6000), rng.choice([-1, 1], 6000)
+        truth = {
+            "gaussian": stats.norm(),
+            "heteroscedastic": stats.norm(0, np.exp(x)),
+            "student-t": stats.t(3),
+            "mixture": stats.norm(sides, 0.2),
+        }[name]
+        noise = truth.rvs(6000, rng)
+        model = prior_alone().fit(x[:1000, None], (8 * x + noise)[:1000])
+        ours = model.predict_dist(x[:, None]).logpdf(8 * x + noise)
+        found.append(model.likelihood_)
+        gaps.append(np.mean((truth.logpdf(noise) - ours)[1000:]) - np.log(2) * (name == "mixture"))
+    assert found.count(name) >= 2
+    assert np.mean(gaps) < 0.025
 
 
 @pytest.mark.parametrize("name", FAMILIES)

@@ -7,7 +7,7 @@ import scoringrules
 from scipy import integrate, stats
 
 from sbnn import InputError
-from sbnn.predictive import Link, Predictive, Spread, joint
+from sbnn.predictive import Link, Predictive, ScaleMixture, joint
 from sbnn.predictive.conformal import Conformal
 
 LINKS = {
@@ -21,7 +21,7 @@ def mixture(link):
     weights = np.array([[0.3, 0.7], [0.5, 0.5], [0.9, 0.1]])
     offsets = np.array([[-0.7, 0.3], [-1.0, 1.0], [0.0, 0.0]])
     variances = np.array([[0.2, 0.5], [0.1, 0.1], [0.3, 2.0]])
-    spread = Spread((0.8, 0.2), (0.5, 3.0))
+    spread = ScaleMixture((0.8, 0.2), (0.5, 3.0))
     return Predictive(
         np.array([0.0, 1.0, -0.5]),
         np.array([0.1, 0.02, 0.3]),
@@ -78,7 +78,7 @@ def test_cdf_undoes_ppf(name, level):
 
 
 def test_crps_is_scoringrules_closed_form():
-    predictive = replace(mixture(Link()), spread=Spread())
+    predictive = replace(mixture(Link()), scales=ScaleMixture())
     y, means = np.array([0.3, -2.0, 4.0]), predictive.location[:, None] + predictive.offsets
     scales = np.sqrt(predictive.variances + predictive.model_variance[:, None])
     assert predictive.crps(y) == pytest.approx(
@@ -96,9 +96,7 @@ def test_joint_covariance_is_that_of_joint_draws(predictive):
     rng, scales = np.random.default_rng(0), np.sqrt(predictive.model_variance)
     latent = np.array([[1, 0.8, -0.4], [0.8, 1, 0], [-0.4, 0, 1]]) * np.outer(scales, scales)
     departures = rng.multivariate_normal(np.zeros(3), latent, 100_000).T
-    functions = predictive.location[:, None] + departures * predictive.spread.draw_scales(
-        rng, 100_000
-    )
+    functions = predictive.location[:, None] + departures * predictive.scales.draw(rng, 100_000)
     expected = np.cov(joint.function_values(predictive, functions)) + np.diag(
         predictive.noise_std() ** 2
     )

@@ -8,22 +8,23 @@ from sklearn.gaussian_process import kernels as sk
 
 from sbnn.kernels import RBF, Constant, Linear, Matern, Periodic, RationalQuadratic
 from sbnn.numerics.linalg import cholesky, inverse_factor
-from sbnn.priors.base import Observations
-from sbnn.priors.conditioning import choose_anchors, condition
 from sbnn.priors.evidence import Hyperprior, evidence_and_gradient, log_evidence
 from sbnn.priors.gaussian_process import GaussianProcess
+from sbnn.priors.independent import Independent
+from sbnn.processes.sparse import Inducing, condition
+from sbnn.rows import Rows
 from tests.helpers import schema_of
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.uniform(0, 5, (60, 2)), RNG.uniform(-2, 7, (8, 2))
 Y, KNOWN = np.sin(X[:, 0]) + 0.2 * RNG.standard_normal(60), RNG.uniform(0, 0.05, 60)
 SCHEMA, FOLDS = schema_of(X), np.arange(60) % 3
-DATA = Observations(SCHEMA.features(X), Y, KNOWN)
+DATA = Rows.of(SCHEMA.features(X), Y, np.sqrt(KNOWN))._replace(fold=FOLDS)
 
 
 def process(kernel=None):
     kernel = kernel or Matern([1.0, 2.0], amplitude=1.5)
-    return replace(GaussianProcess.bind(kernel, SCHEMA, DATA.features, Y), noise_variance=0.04)
+    return replace(GaussianProcess.bind(kernel, SCHEMA, DATA.x, Y), noise_variance=0.04)
 
 
 def oracle(rows=slice(None)):
@@ -33,12 +34,10 @@ def oracle(rows=slice(None)):
     )
 
 
-def exact(**options):
-    anchors = (
-        DATA.features,
-        inverse_factor(cholesky(process().covariance(DATA.features, DATA.features))),
-    )
-    return condition(process(), DATA, anchors, FOLDS, 3, **options)
+def exact(by_fold=False):
+    to_basis = inverse_factor(cholesky(process().covariance(DATA.x, DATA.x)))
+    rows = DATA.with_noise(0.04)._replace(group=by_fold * (1 + FOLDS))
+    return condition(Inducing(process(), DATA.x, np.zeros(60, int), to_basis), rows, 3)
 
 
 def test_marginal_likelihood_is_scikit_learns():
@@ -62,38 +61,63 @@ def test_gradient_is_the_finite_difference(kernel):
 
 
 def test_hyperprior_gradient_is_the_finite_difference():
-    belief = Hyperprior(process(Matern() + Linear()))
-    at = belief.start.parameters + np.linspace(-1, 2, 7)
-    assert belief.penalty(at)[1] == pytest.approx(
-        approx_fprime(at, lambda p: belief.penalty(p)[0]), abs=1e-5
+    hyperprior = Hyperprior(process(Matern() + Linear()))
+    at = hyperprior.start.parameters + np.linspace(-1, 2, 7)
+    assert hyperprior.penalty(at)[1] == pytest.approx(
+        approx_fprime(at, lambda p: hyperprior.penalty(p)[0]), abs=1e-5
     )
 
 
 def test_conditional_is_scikit_learns():
     conditioned, x = exact()[0], SCHEMA.features(NEW)
     mean, covariance = oracle().predict(NEW, return_cov=True)
-    assert np.array(conditioned.moments(x)) == pytest.approx(
-        np.array([mean, covariance.diagonal()]), abs=1e-7
+    assert np.hstack(conditioned.marginals(x)[:2]) == pytest.approx(
+        np.c_[mean, covariance.diagonal()], abs=1e-7
     )
     assert conditioned.covariance(x, x) == pytest.approx(covariance, abs=1e-7)
 
 
-def test_chosen_anchors_lose_nothing_that_shows():
-    conditioned, _ = condition(process(), DATA, choose_anchors(process(), DATA.features, 60), FOLDS)
-    assert conditioned.moments(DATA.features)[0] == pytest.approx(oracle().predict(X), abs=0.005)
+def test_chosen_inducing_points_lose_nothing_that_shows():
+    assert process().condition(DATA.with_noise(0.04)).mean(DATA.x)[:, 0] == pytest.approx(
+        oracle().predict(X), abs=0.005
+    )
 
 
 @pytest.mark.parametrize("by_fold", [False, True])
 def test_held_out_values_are_those_of_a_fit_without_the_rows(by_fold):
     held_out, rows = exact(by_fold=by_fold)[1], FOLDS == 1 if by_fold else np.arange(60) == 7
     mean, std = oracle(~rows).predict(X[rows], return_std=True)
-    assert held_out.mean[rows] == pytest.approx(mean, abs=1e-6)
-    assert held_out.variance[rows] == pytest.approx(std**2, abs=1e-6)
+    assert held_out.mean[rows, 0] == pytest.approx(mean, abs=1e-6)
+    assert held_out.variance[rows, 0] == pytest.approx(std**2, abs=1e-6)
 
 
 def test_pathwise_draws_have_the_conditional_correlation():
     x = np.linspace([1, 1], [7, 6], 12)
     covariance = oracle().predict(x, return_cov=True)[1]
-    draws = exact()[0].draw(np.random.default_rng(0), 4000)(SCHEMA.features(x))
+    draws = exact()[0].sample(np.random.default_rng(0), 4000)(SCHEMA.features(x))[:, 0]
     scales = np.sqrt(covariance.diagonal())
-    assert np.cov(draws) == pytest.approx(covariance / np.outer(scales, scales), abs=0.1)
+    assert (np.cov(draws) - covariance) / np.outer(scales, scales) == pytest.approx(0, abs=0.1)
+
+
+def test_conditioning_twice_is_conditioning_once():
+    rows, x = DATA.with_noise(0.04), SCHEMA.features(NEW)
+    twice = process().condition(rows.take(slice(20))).condition(rows.take(slice(20, None)))
+    mean, covariance = oracle().predict(NEW, return_cov=True)
+    assert twice.mean(x)[:, 0] == pytest.approx(mean, abs=1e-6)
+    assert twice.covariance(x, x) == pytest.approx(covariance, abs=1e-6)
+    draws = twice.sample(np.random.default_rng(0), 4000)(x)[:, 0]
+    assert draws.var(axis=1) == pytest.approx(twice.marginals(x).variance[:, 0], rel=0.25)
+
+
+def test_independent_outputs_are_each_their_own_process():
+    parts, x = (process(), process(RBF([2.0, 0.7]))), SCHEMA.features(NEW)
+    rows = Rows.of(DATA.x, np.c_[Y, X[:, 1]], 0.2)
+    both = Independent(parts).condition(rows)
+    covariance = both.covariance(x, x).reshape(8, 2, 8, 2)
+    assert covariance[:, 0, :, 1] == pytest.approx(0, abs=1e-9)
+    for at, part in enumerate(parts):
+        alone = part.condition(rows.output(at))
+        assert both.mean(x)[:, at] == pytest.approx(alone.mean(x)[:, 0], abs=1e-3)
+        assert covariance[:, at, :, at] == pytest.approx(alone.covariance(x, x), abs=1e-3)
+    draws = both.sample(np.random.default_rng(0), 4000)(x)
+    assert draws.var(axis=2) == pytest.approx(both.marginals(x).variance, rel=0.1)

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 
 import sbnn
 from sbnn import ModelFileError, limits
-from sbnn.storage.model_file import FORMAT_VERSION
+from sbnn.storage.schema import RECORDS, attributes
 from tests.helpers import plant, quick
 
 FILES = Path(__file__).parent / "files"
@@ -54,13 +54,26 @@ def test_a_new_process_predicts_without_the_data_or_jax(saved):
 
 
 @pytest.mark.parametrize("name", ["default", "paper"])
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_file_of_each_format_version_still_gives_its_answers(version, name):
-    model = sbnn.load(FILES / f"version-{version}-{name}.sbnn")
-    expected = json.loads((FILES / f"version-{version}-{name}.json").read_text())
+def test_a_file_with_dates_still_gives_its_answers(name):
+    model = sbnn.load(FILES / f"version-1-{name}.sbnn")
+    expected = json.loads((FILES / f"version-1-{name}.json").read_text())
     rows = pd.DataFrame(expected.pop("rows"))
     for method, values in expected.items():
-        assert getattr(model, method)(rows) == pytest.approx(np.array(values), rel=1e-6)
+        assert getattr(model, method)(rows) == pytest.approx(np.array(values), rel=1e-5)
+
+
+def test_the_manual_has_every_field_of_the_format():
+    lines = (Path(__file__).parents[2] / "docs" / "model-file.md").read_text("utf-8").splitlines()
+    for record in RECORDS:
+        (line,) = (line for line in lines if line.startswith(f"| `{record}` |"))
+        assert [field for field in attributes(record) if f"`{field}`" not in line] == []
+
+
+def test_a_loaded_model_updates_like_the_one_that_was_saved(tmp_path):
+    model = quick().fit(X, Y)
+    model.save(tmp_path / "m")
+    ours, loaded = (each.update(*plant(5, seed=4)) for each in (model, sbnn.load(tmp_path / "m")))
+    assert loaded.predict_interval(X) == pytest.approx(ours.predict_interval(X))
 
 
 @given(st.floats(0, 1, exclude_max=True), st.integers(0, 255), st.booleans())

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import sbnn
+from sbnn.storage.model_file import FORMAT_VERSION
 
 FILES = Path(__file__).parent / "files"
 PINNED = [
@@ -53,3 +54,20 @@ def test_a_released_file_gives_its_answers_and_can_be_saved_again(name, tmp_path
     check_answers(model, name)
     model.save(tmp_path / name)
     check_answers(opened(tmp_path / name), name)
+
+
+def test_every_format_version_has_pinned_files():
+    assert {int(name.split("-")[1]) for name in PINNED} == set(range(1, FORMAT_VERSION + 1))
+
+
+@pytest.mark.filterwarnings("ignore:(A new fit|The conformal):sbnn.SbnnWarning")
+@pytest.mark.parametrize("name", [name for name in PINNED if "simulator" not in name])
+def test_a_released_file_can_be_updated(name, tmp_path):
+    model, far = opened(FILES / f"{name}.sbnn"), pd.DataFrame({"load": [-8.0], "age": 300.0})
+    far["site"] = "North"
+    before = model.predict_dist(far)
+    wanted = before.ppf(0.8)
+    model.update(far.loc[[0] * 8], np.repeat(wanted, 8)).save(tmp_path / name)
+    after = opened(tmp_path / name).predict_dist(far)
+    assert abs(after.ppf(0.5) - wanted) <= 0.3 * abs(before.ppf(0.5) - wanted)
+    assert after.model_std() < before.model_std()

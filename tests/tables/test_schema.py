@@ -20,7 +20,7 @@ def model():
 
 def learned(X):
     source = memory_source(X, np.zeros(len(X)))
-    return Schema.learn(source.whole().table, source.spellings, source.form, warp=True)
+    return Schema.learn(source.whole().x, source.spellings, source.form, warp=True)
 
 
 def test_every_column_type_fits_and_is_left_untouched():
@@ -41,7 +41,7 @@ def test_every_column_type_fits_and_is_left_untouched():
     )
     before, y = X.copy(deep=True), 3.0 * (X["category"] == 2) + 0.1 * rng.standard_normal(80)
     fitted = prior_alone().fit(X, y)
-    kinds = [column.kind for column in fitted._fitted.schema.columns]
+    kinds = [column.kind for column in fitted.model_.schema.columns]
     assert kinds == [
         "category",
         "category",

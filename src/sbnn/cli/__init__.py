@@ -4,42 +4,26 @@ import os
 import signal
 import sys
 import warnings
-from typing import Annotated
+from importlib import import_module
+from typing import Any
 
 import platformdirs
 import typer
 
 import sbnn
-from sbnn.cli import (
-    benchmark,
-    demo,
-    evaluate,
-    fit,
-    forecast,
-    inspect,
-    predict,
-    suggest,
-    tune,
-    update,
-)
 from sbnn.cli.options import with_groups
 from sbnn.cli.output import complain
 from sbnn.errors import SbnnError, SbnnWarning
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for _module in (demo, fit, predict, inspect, evaluate, forecast, suggest, update, tune, benchmark):
-    app.command(_module.__name__.rpartition(".")[2])(with_groups(_module.command))
+_PLAIN: dict[str, Any] = {"pretty_exceptions_enable": False, "rich_markup_mode": None}
+app = typer.Typer(no_args_is_help=True, add_completion=False, **_PLAIN)
+_COMMANDS = "demo fit predict inspect evaluate forecast suggest update tune benchmark"
+for _name in _COMMANDS.split():
+    app.command(_name)(with_groups(import_module(f"sbnn.cli.{_name}").command))
 
 
 @app.callback(invoke_without_command=True)
-def _root(
-    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
-) -> None:
+def _root(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
     """Regression with error bars you can trust. Start with: sbnn demo"""
     if version:
         print(sbnn.__version__)
@@ -48,9 +32,8 @@ def _root(
 
 def main() -> None:
     # JAX reads these when it is first imported. Its cache is process-wide, so only we turn it on.
-    os.environ.setdefault(
-        "JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("sbnn") / "jax")
-    )
+    cache = platformdirs.user_cache_path("sbnn") / "jax"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
     # As an exception, a request to stop still removes scratch files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

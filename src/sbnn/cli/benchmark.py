@@ -4,24 +4,19 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from sbnn.cli.options import Json
+from sbnn.cli.options import Json, Names, Text, option
 from sbnn.cli.output import print_json, print_table
 from sbnn.errors import InputError
 
+_FIGURES = ("rmse", "ll", "crps", "coverage", "seconds")
+
 
 def command(
-    names: Annotated[
-        list[str] | None,
-        Argument(metavar="[NAME]...", help="Such as boston or protein. Default: all nine."),
-    ] = None,
-    splits: Annotated[
-        str | None, Option(metavar="LIST", help="Such as 0-4 or 0,3. Default: all.")
-    ] = None,
+    names: Annotated[Names, Argument(metavar="[NAME]...", help="Default: all nine sets.")] = None,
+    splits: Text = option("Such as 0-4 or 0,3. Default: all.", "LIST"),
     shifted: Annotated[bool, Option("--shifted", help="Run the gap and edge splits.")] = False,
-    recipe: Annotated[str, Option(metavar="NAME", help="default or paper.")] = "default",
-    results: Annotated[
-        Path, Option(metavar="FOLDER", help="Keeps each finished split, so that a run resumes.")
-    ] = Path("results"),
+    recipe: str = option("default or paper.", "NAME", "default"),
+    results: Path = option("Keeps each finished split, to resume from.", "FOLDER", Path("results")),
     as_json: Json = False,
 ) -> None:
     """Run the UCI benchmark.
@@ -34,24 +29,11 @@ def command(
     if recipe not in ("default", "paper"):
         raise InputError(f"--recipe takes default or paper, not {recipe!r}.")
     with progress_bar(True) as report:
-        lines = run_benchmark(
-            names or [], _numbers(splits), shifted, recipe, results, report
-        ).to_dict("records")
+        found = run_benchmark(names or [], _numbers(splits), shifted, recipe, results, report)
     if as_json:
-        return print_json(lines)
-    figures = ("rmse", "ll", "crps", "coverage", "seconds")
-    return print_table(
-        ["set", "split", "runs", "RMSE", "LL", "CRPS", "90% coverage", "seconds"],
-        (
-            [
-                line["data"],
-                line["kind"],
-                line["splits"],
-                *(_with_error(line, name) for name in figures),
-            ]
-            for line in lines
-        ),
-    )
+        return print_json(found.to_dict("records"))
+    header = ["set", "split", "runs", "RMSE", "LL", "CRPS", "90% coverage", "seconds"]
+    return print_table(header, map(_cells, found.to_dict("records")))
 
 
 def _numbers(text: str | None) -> list[int] | None:
@@ -64,5 +46,7 @@ def _numbers(text: str | None) -> list[int] | None:
     return sorted({number for each in filter(None, ranges) for number in each})
 
 
-def _with_error(line: dict[str, Any], figure: str) -> str:
-    return f"{line[figure]:.4g}" + (f" ± {line[f'{figure}_se']:.2g}" if line["splits"] > 1 else "")
+def _cells(line: dict[str, Any]) -> list[object]:
+    form = "{:.4g} ± {:.2g}" if line["splits"] > 1 else "{:.4g}"
+    figures = (form.format(line[name], line[f"{name}_se"]) for name in _FIGURES)
+    return [line["data"], line["kind"], line["splits"], *figures]

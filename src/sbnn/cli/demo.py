@@ -6,11 +6,11 @@ from typer import Option
 from sbnn.cli.options import Json, Seed
 from sbnn.cli.output import print_json, say, score_lines
 
+_PICTURE = Path("sbnn-demo.png")
+
 
 def command(
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="FILE", help="The picture to save.")
-    ] = Path("sbnn-demo.png"),
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A picture.")] = _PICTURE,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -20,35 +20,26 @@ def command(
     from sklearn.model_selection import train_test_split
 
     from sbnn import SBNNRegressor, plots
-    from sbnn.predictive.scores import score
+    from sbnn.predictive import score
 
     plots.check_picture(output)
-    X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
-    X_train, X_test, y_train, y_test = train_test_split(
-        X, y.rename("progression"), random_state=seed
-    )
+    (X, y), target = load_diabetes(return_X_y=True, as_frame=True, scaled=False), "progression"
+    X_train, X_test, y_train, y_test = train_test_split(X, y.rename(target), random_state=seed)
     model = SBNNRegressor(verbose=True, random_state=seed).fit(X_train, y_train)
     predictive, observed = model.predict_dist(X_test), y_test.to_numpy()
-    scores = {
-        "out of fold": vars(model.scores_),
-        "test rows": vars(score(predictive, observed)),
-    }
+    mean = predictive.mean()
+    scores = {"out of fold": vars(model.scores_), "test rows": vars(score(predictive, observed))}
 
     left, right = map(plots.new_axes, Figure((11, 4.4), layout="constrained").subplots(1, 2))
-    plots.predicted_against_observed(
-        left, observed, predictive.mean(), predictive.interval(), "progression"
-    )
+    plots.predicted_against_observed(left, observed, mean, predictive.interval(), target)
     plots.plot_effect(model, "bmi", margin=0.6, ax=right).legend(frameon=False)
     left.set_title("Patients that the fit did not see")
     right.set_title("One column's effect, past the patients seen (ticks)")
     plots.save_picture(left, output)
     if as_json:
         return print_json({"scores": scores, "plot": str(output)})
-    say(
-        f"Diabetes progression after a year (Efron et al., 2004): "
-        f"{len(y_train)} patients to fit, {len(y_test)} to test."
-    )
+    patients = f"{len(y_train)} patients to fit, {len(y_test)} to test"
+    say(f"Diabetes progression after a year (Efron et al., 2004): {patients}.")
     print("", *score_lines("", scores), "", sep="\n")
-    return say(
-        f"Saved {output}. Next, on your own table: sbnn fit DATA.csv --target COLUMN -o model.sbnn"
-    )
+    next_step = "sbnn fit DATA.csv --target COLUMN -o model.sbnn"
+    return say(f"Saved {output}. Next, on your own table: {next_step}")

@@ -14,11 +14,11 @@ _ORDERS = {"dmy": "day first", "mdy": "month first"}
 
 
 def describe(estimator: "SBNNRegressor") -> dict[str, Any]:
-    model = estimator._fitted
+    model = estimator.model_
     return {
         "target": model.summary.target,
         "rows": model.summary.rows,
-        "updated_rows": len(model.process.y),
+        "updated_rows": model.summary.updated_rows,
         "columns": [_column(model.schema, name) for name in model.schema.names],
         "prior": repr(estimator.prior_),
         "log_scale": bool(model.link.knee),
@@ -32,13 +32,9 @@ def describe(estimator: "SBNNRegressor") -> dict[str, Any]:
 def print_description(facts: dict[str, Any]) -> None:
     columns = facts["columns"]
     # In a wide table the columns that are not plain numbers are the ones to check.
-    shown = sorted(range(len(columns)), key=lambda at: columns[at]["kind"] == "number")[
-        :_MOST_COLUMNS_SHOWN
-    ]
-    print_table(
-        ["column", "read as", "gaps", "values"],
-        (list(columns[at].values()) for at in sorted(shown)),
-    )
+    ranked = sorted(range(len(columns)), key=lambda at: columns[at]["kind"] == "number")
+    shown = [list(columns[at].values()) for at in sorted(ranked[:_MOST_COLUMNS_SHOWN])]
+    print_table(["column", "read as", "gaps", "values"], shown)
     if len(columns) > len(shown):
         say(f"and {len(columns) - len(shown):,} more; --json lists them all")
     updates = f", and {facts['updated_rows']:,} more by updates" if facts["updated_rows"] else ""
@@ -60,10 +56,7 @@ def _column(schema: "Schema", name: str) -> dict[str, Any]:
         return {"name": name, "kind": "left out", "gaps": None, "values": "empty, or an identifier"}
     spelling = schema.expected_spellings[name]
     unit = "percentages, as fractions" if spelling.unit == "%" else spelling.unit
-    notes = [
-        note
-        for note in (unit, "decimal comma" * (spelling.decimal == ","), _ORDERS.get(spelling.order))
-        if note
-    ]
+    comma = "decimal comma" * (spelling.decimal == ",")
+    notes = list(filter(None, (unit, comma, _ORDERS.get(spelling.order))))
     values = column.describe() + (f" ({', '.join(notes)})" if notes else "")
     return {"name": name, "kind": column.kind, "gaps": column.gaps, "values": values}

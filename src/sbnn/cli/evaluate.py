@@ -1,9 +1,6 @@
 from pathlib import Path
-from typing import Annotated
 
-from typer import Option
-
-from sbnn.cli.options import Columns, Files, Json, Modelling, Reading, protect
+from sbnn.cli.options import Columns, Files, Json, Modelling, Reading, Text, option, protect
 from sbnn.cli.output import print_json, say, score_lines, tell
 
 
@@ -11,13 +8,9 @@ def command(
     data: Files,
     columns: Columns,
     *,
-    report: Annotated[
-        Path | None, Option(metavar="FILE.html", help="Also write a page with pictures.")
-    ] = None,
-    folds: Annotated[int, Option(min=2, help="How many folds.")] = 5,
-    time: Annotated[
-        str | None, Option(metavar="COLUMN", help="Predict each fold from earlier rows alone.")
-    ] = None,
+    report: Path | None = option("Also write a page with pictures.", "FILE.html"),
+    folds: int = option("How many folds.", default=5, min=2),
+    time: Text = option("Predict each fold from earlier rows alone.", "COLUMN"),
     modelling: Modelling,
     reading: Reading,
     as_json: Json = False,
@@ -26,27 +19,18 @@ def command(
 
     The baselines are a constant, a linear model and gradient boosting.
     """
-    from sbnn.evaluation.comparison import evaluate_rows
+    from sbnn.evaluation.comparison import evaluate_source
     from sbnn.tables.labelled import file_source
 
     protect(report, *data)
     model = modelling.estimator()
     with file_source(data, columns.roles(), reading.file_options()) as source:
-        found = evaluate_rows(
-            source.whole(), source.target, model, folds, time, True, modelling.seed
-        )
+        found = evaluate_source(source, model, folds, time, True, modelling.seed)
     scores = found.scores.to_dict("index")
     edge = None if found.extrapolation is None else found.extrapolation.to_dict("index")
     if as_json:
-        print_json(
-            {
-                "scheme": found.scheme,
-                "scores": scores,
-                "edge_column": found.edge_column,
-                "extrapolation": edge,
-                "verdict": found.verdict,
-            }
-        )
+        figures = {"scheme": found.scheme, "scores": scores, "edge_column": found.edge_column}
+        print_json(figures | {"extrapolation": edge, "verdict": found.verdict})
     else:
         edge_lines = [*score_lines(f"highest 15% of {found.edge_column}", edge), ""] if edge else []
         for line in (*score_lines(found.scheme, scores), "", *edge_lines, *found.verdict):

@@ -1,11 +1,9 @@
 import time
 from dataclasses import dataclass
-from typing import Annotated
 
-from typer import Option
-
+from sbnn.cli import options
 from sbnn.cli.describing import describe, print_description
-from sbnn.cli.options import Columns, Files, Group, Json, Modelling, ModelOut, Reading, protect
+from sbnn.cli.options import Columns, Files, Json, Modelling, ModelOut, Reading, option, protect
 from sbnn.cli.output import print_json, tell
 from sbnn.errors import InputError
 
@@ -13,18 +11,15 @@ _SECONDS_UNTIL_GIVEN_UP = 30
 
 
 @dataclass(frozen=True)
-class Cluster(Group):
-    coordinator: Annotated[
-        str | None, Option(metavar="ADDRESS:PORT", help="Of host 0, to train on several hosts.")
-    ] = None
-    hosts: Annotated[int, Option(min=1, help="How many hosts take part.")] = 1
-    host_index: Annotated[int, Option(min=0, help="This host's number, from 0.")] = 0
+class Cluster(options.Group):
+    coordinator: str | None = option("Of host 0, to train on several hosts.", "ADDRESS:PORT")
+    hosts: int = option("How many hosts take part.", default=1, min=1)
+    host_index: int = option("This host's number, from 0.", default=0, min=0)
 
     def join(self) -> None:
         if (self.coordinator is None) != (self.hosts == 1) or self.host_index >= self.hosts:
-            raise InputError(
-                "Several hosts need --coordinator, --hosts above 1, and a lower --host-index."
-            )
+            needs = "--coordinator, --hosts above 1, and a lower --host-index"
+            raise InputError(f"Several hosts need {needs}.")
         if self.coordinator:
             import jax
 
@@ -60,7 +55,7 @@ def command(
     model = modelling.estimator().set_params(verbose=True, checkpoint=f"{output}.checkpoint")
     with file_source(data, columns.roles(), reading.file_options()) as source:
         cluster.join()
-        model._fit_source(source)
+        model.fit(source, None)
     model.set_params(verbose=False).save(output)
     seconds = time.monotonic() - started
     if as_json:

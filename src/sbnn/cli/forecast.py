@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from sbnn.cli.options import Coverage, Data, Json, Reading, TableOut, Target, protect
+from sbnn.cli.options import Coverage, Data, Json, Reading, TableOut, Target, option, protect
 from sbnn.cli.output import print_json, say, score_lines, tell
 from sbnn.errors import InputError
 
@@ -15,17 +15,9 @@ def command(
     horizon: Annotated[int, Option(metavar="STEPS", help="How many steps to forecast.")],
     *,
     output: TableOut = None,
-    plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw the history and the forecast.")
-    ] = None,
-    period: Annotated[
-        list[float] | None,
-        Option(help="A known season: for dates in steps, else in the column's units. Repeatable."),
-    ] = None,
-    timezone: Annotated[
-        str | None,
-        Option(metavar="ZONE", help="Such as Europe/Paris: a file holds offsets, but no zone."),
-    ] = None,
+    plot: Path | None = option("Draw the history and the forecast.", "FILE"),
+    period: list[float] | None = option("A season: for dates in steps, else in units. Repeatable."),
+    timezone: str | None = option("Such as Europe/Paris: a file holds offsets only.", "ZONE"),
     coverage: Coverage = 0.9,
     reading: Reading,
     as_json: Json = False,
@@ -56,9 +48,8 @@ def command(
     write_table([future.rename(columns=inert)], output, {})
     if as_json:
         return print_json(future.attrs)
-    backtest = (
-        ["", *score_lines("backtest", future.attrs["backtest"])] if future.attrs["backtest"] else []
-    )
+    scores = future.attrs["backtest"]
+    backtest = ["", *score_lines("backtest", scores)] if scores else []
     for line in (*future.attrs["description"], *backtest):
         (say if output else tell)(line)
     return None

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SCORES = {"rmse": "RMSE", "ll": "LL", "crps": "CRPS", "coverage": "90% coverage", "width": "width"}
@@ -35,11 +35,7 @@ def table_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list
     """Aligned columns that are never cut or wrapped, so that they can be piped and searched."""
     cells = [[_plain(_text(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    padded = (
-        [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        for row in cells
-    )
-    return ["  ".join(row).rstrip() for row in padded]
+    return ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells]
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -47,18 +43,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def score_lines(title: str, scores: Mapping[str, Mapping[str, float]]) -> list[str]:
-    rows = (
-        [name, *(f"{own[key]:.1%}" if key == "coverage" else own[key] for key in _SCORES)]
-        for name, own in scores.items()
-    )
+    shown = ({**own, "coverage": f"{own['coverage']:.1%}"} for own in scores.values())
+    rows = ([name, *map(own.get, _SCORES)] for name, own in zip(scores, shown, strict=True))
     return table_lines([title, *_SCORES.values()], rows)
 
 
 def _text(cell: object) -> str:
     if isinstance(cell, float):
-        return (
-            "" if math.isnan(cell) else f"{cell:.0f}" if 1e4 <= abs(cell) < 1e12 else f"{cell:.4g}"
-        )
+        return "" if math.isnan(cell) else format(cell, ".0f" if 1e4 <= abs(cell) < 1e12 else ".4g")
     return "" if cell is None else str(cell)
 
 

@@ -1,15 +1,10 @@
 from sbnn.cli.options import Coverage, Data, ModelIn, Reading, TableOut, protect
 from sbnn.cli.output import tell
-from sbnn.errors import warn
+from sbnn.errors import check_coverage, warn
 
 
 def command(
-    model: ModelIn,
-    data: Data,
-    *,
-    output: TableOut = None,
-    coverage: Coverage = 0.9,
-    reading: Reading,
+    model: ModelIn, data: Data, reading: Reading, output: TableOut = None, coverage: Coverage = 0.9
 ) -> None:
     """Predict the rows of a table.
 
@@ -19,7 +14,6 @@ def command(
 
     from sbnn import load
     from sbnn.model.answers import SUFFIXES, answer_columns
-    from sbnn.predictive.distribution import check_coverage
     from sbnn.tables.labelled import renamed_frames
     from sbnn.tables.reading import explained, open_table
     from sbnn.tables.writing import check_output, inert, write_table
@@ -27,7 +21,7 @@ def command(
     check_coverage(coverage)
     check_output(output)
     protect(output, model, data)
-    fitted = load(model)._fitted
+    fitted = load(model).model_
     schema, target = fitted.schema, inert(fitted.summary.target)
     names, counts = [column.name for column in schema.columns], {"rows": 0, "flagged": 0}
 
@@ -38,22 +32,18 @@ def command(
         notes = [note and inert(note) for note in fitted.novelty.notes(typed, cells, novelty)]
         counts["rows"] += len(notes)
         counts["flagged"] += sum(map(bool, notes))
-        answers = answer_columns(
-            target, predictive, fitted.interval(predictive, coverage), novelty, notes
-        )
+        interval = fitted.interval(predictive, coverage)
+        answers = answer_columns(target, predictive, interval, novelty, notes)
         return pd.concat([verbatim, pd.DataFrame(answers, verbatim.index)], axis=1)
 
     with open_table(data, names, reading.file_options()) as table:
         kept = _make_room(table.names, [f"{target}_{suffix}" for suffix in SUFFIXES])
         verbatim = (chunk.set_axis(list(kept.values()), axis=1) for chunk in table.verbatim())
         typed = renamed_frames(table, names, schema.expected_spellings)
-        write_table(
-            map(answered, verbatim, typed), output, {kept[n]: t for n, t in table.raw.types.items()}
-        )
-    tell(
-        f"Predicted {counts['rows']:,} rows, "
-        f"and flagged {counts['flagged']:,} as unlike the training rows."
-    )
+        types = {kept[name]: kind for name, kind in table.raw.types.items()}
+        write_table(map(answered, verbatim, typed), output, types)
+    rows, flagged = counts.values()
+    tell(f"Predicted {rows:,} rows, and flagged {flagged:,} as unlike the training rows.")
 
 
 def _make_room(names: list[str], added: list[str]) -> dict[str, str]:
@@ -64,7 +54,5 @@ def _make_room(names: list[str], added: list[str]) -> dict[str, str]:
         while kept[name] in added or (kept[name] != name and kept[name] in names):
             kept[name] += "_input"
         if kept[name] != name:
-            warn(
-                f"Column {name!r} is written as {kept[name]!r}, since a prediction takes its name."
-            )
+            warn(f"Column {name!r} is written as {kept[name]!r}: a prediction takes its name.")
     return kept

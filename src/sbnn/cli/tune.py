@@ -1,9 +1,5 @@
-from typing import Annotated
-
-from typer import Option
-
 from sbnn.cli.describing import describe, print_description
-from sbnn.cli.options import Columns, Files, Json, Modelling, ModelOut, Reading, protect
+from sbnn.cli.options import Columns, Files, Json, Modelling, ModelOut, Reading, option, protect
 from sbnn.cli.output import print_json, print_table, say, tell
 from sbnn.errors import InputError
 
@@ -13,7 +9,7 @@ def command(
     columns: Columns,
     output: ModelOut,
     *,
-    trials: Annotated[int, Option(min=1, help="How many values to try. Each costs a fit.")] = 12,
+    trials: int = option("How many values to try. Each costs a fit.", default=12, min=1),
     modelling: Modelling,
     reading: Reading,
     as_json: Json = False,
@@ -34,15 +30,12 @@ def command(
     found.model.save(output)
     facts, papers = describe(found.model), found.trials.iloc[0]
     if as_json:
-        print_json(
-            facts | {"kl_weight": found.kl_weight, "trials": found.trials.to_dict("records")}
-        )
+        tried = found.trials.to_dict("records")
+        print_json(facts | {"kl_weight": found.kl_weight, "trials": tried})
     else:
         print_description(facts)
         say()
         print_table(["λ", "held-out LL"], found.trials.sort_values("kl_weight").to_numpy().tolist())
-        say(
-            f"Best λ: {found.kl_weight:.3g}, with LL {found.trials['ll'].max():.3f}. "
-            f"The paper's {papers.kl_weight:g} has {papers.ll:.3f}."
-        )
+        best = f"Best λ: {found.kl_weight:.3g}, with LL {found.trials['ll'].max():.3f}."
+        say(f"{best} The paper's {papers.kl_weight:g} has {papers.ll:.3f}.")
     tell(f"Saved {output}.")

@@ -11,46 +11,33 @@ from sbnn.shapes import Gram, Positions, Values, Vector
 _FANTASIES = 256
 
 
-def log_improvement(marginals: Predictive, sign: int, best: float) -> Vector:
-    """The logarithm of each row's expected improvement of the latent function over `best`."""
-    return _log_expected_excess(sign * marginals.location - best, marginals.model_variance)
-
-
 def most_improving(
-    marginals: Predictive,
-    covariance: Gram,
-    under_way: int,
-    count: int,
-    sign: int,
-    best: float,
-    rng: np.random.Generator,
+    excess: Vector, covariance: Gram, under_way: int, count: int, rng: np.random.Generator
 ) -> Positions:
-    """Batch expected improvement. The function's values at the rows picked so far are sampled,
-    and what one more row would add to their maximum has a closed form."""
-    means = np.tile(sign * marginals.location, (_FANTASIES, 1))
-    records, belief = np.full(_FANTASIES, best), _Shrinking(covariance)
+    """By each row's mean `excess` over the best. The function's values at the rows picked so far
+    are sampled, and what one more row would add to their maximum has a closed form."""
+    means = np.tile(excess, (_FANTASIES, 1))
+    records, posterior = np.zeros(_FANTASIES), _Shrinking(covariance)
     for step in range(under_way + count):
         row = step
         if step >= under_way:
-            gains = _log_expected_excess(means - records[:, None], belief.variance)
-            row = belief.best_open(np.logaddexp.reduce(gains, axis=0))
+            gains = log_expected_excess(means - records[:, None], posterior.variance)
+            row = posterior.best_open(np.logaddexp.reduce(gains, axis=0))
         half = rng.standard_normal(_FANTASIES // 2)
-        means += np.outer(rng.permutation(np.r_[half, -half]), belief.observe(row, 0.0))
+        means += np.outer(rng.permutation(np.r_[half, -half]), posterior.observe(row, 0.0))
         records = np.maximum(records, means[:, row])
-    return np.array(belief.observed[under_way:])
+    return np.array(posterior.observed[under_way:])
 
 
-def most_informative(
-    marginals: Predictive, covariance: Gram, under_way: int, count: int
-) -> Positions:
+def most_informative(rows: Predictive, covariance: Gram, under_way: int, count: int) -> Positions:
     """Each row is the one whose noisy result takes the most variance from all the candidates."""
-    noise = GaussianMixture(marginals.weights, marginals.offsets, marginals.variances).moments()[1]
-    belief = _Shrinking(covariance)
+    noise = GaussianMixture(rows.weights, rows.offsets, rows.variances).moments()[1]
+    posterior = _Shrinking(covariance)
     for step in range(under_way + count):
-        gains = squared_norms(belief.covariance[:, under_way:]) / (belief.variance + noise)
-        row = step if step < under_way else belief.best_open(gains)
-        belief.observe(row, noise[row])
-    return np.array(belief.observed[under_way:])
+        gains = squared_norms(posterior.covariance[:, under_way:]) / (posterior.variance + noise)
+        row = step if step < under_way else posterior.best_open(gains)
+        posterior.observe(row, noise[row])
+    return np.array(posterior.observed[under_way:])
 
 
 class _Shrinking:
@@ -76,7 +63,7 @@ class _Shrinking:
         return shift
 
 
-def _log_expected_excess(mean: Values, variance: Values) -> Values:
+def log_expected_excess(mean: Values, variance: Values) -> Values:
     """`log E[max(f, 0)]`, which stays in order far below zero, where the value underflows."""
     z = mean / np.sqrt(variance)
     near, far = np.maximum(z, -5), np.minimum(z, -5)

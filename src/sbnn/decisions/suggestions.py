@@ -8,9 +8,9 @@ import pandas as pd
 from sbnn.decisions import acquisition
 from sbnn.errors import InputError, check_count
 from sbnn.estimator import SBNNRegressor
-from sbnn.fitting.settings import seed_from
 from sbnn.model.model import Model
 from sbnn.numerics.chunks import by_chunks
+from sbnn.settings import seed_from
 from sbnn.shapes import Cells, Mask, Positions, Vector
 from sbnn.tables.columns import UNSEEN
 from sbnn.tables.schema import Schema
@@ -37,22 +37,17 @@ def suggest(
     """
     if goal not in GOALS:
         raise InputError(f"goal must be 'max', 'min' or 'learn', not {goal!r}.")
-    fitted, count = model._fitted, check_count("n", n)
+    fitted, count = model.model_, check_count("n", n)
     rng = np.random.default_rng(seed_from(random_state))
     if not len(candidates):
         raise InputError(f"Asked for {count} suggestions, but there are 0 candidates.")
-    tables = [
-        fitted.schema.select(rows)
-        for rows in (candidates, pending)
-        if rows is not None and len(rows)
-    ]
+    given = [rows for rows in (candidates, pending) if rows is not None and len(rows)]
+    tables = list(map(fitted.schema.select, given))
     cells = np.vstack([fitted.schema.cells_of_typed(table) for table in tables])
     offered = len(tables[0])
-    under_way = cells[offered:]
-    if count + len(under_way) > _MOST_IN_A_BATCH:
-        raise InputError(
-            f"n and the pending rows together are past the limit of {_MOST_IN_A_BATCH:,}."
-        )
+    under_way, busy = cells[offered:], len(cells) - offered
+    if count + busy > _MOST_IN_A_BATCH:
+        raise InputError(f"n and the pending rows are past the limit of {_MOST_IN_A_BATCH:,}.")
     left = _open_candidates(_settings(fitted.schema, tables, cells), offered, fitted.schema)
     if len(left) < count:
         raise InputError(
@@ -65,17 +60,16 @@ def suggest(
     shortlist = left[_shortlist(fitted, cells[left], max(_SHORTLIST, 2 * count), sign, best, rng)]
     marginals, covariance = fitted.joint(np.vstack([under_way, cells[shortlist]]))
     if goal == "learn":
-        picks = acquisition.most_informative(marginals, covariance, len(under_way), count)
+        picks = acquisition.most_informative(marginals, covariance, busy, count)
     else:
-        picks = acquisition.most_improving(
-            marginals, covariance, len(under_way), count, sign, best, rng
-        )
-    return shortlist[picks - len(under_way)]
+        excess = sign * marginals.location - best
+        picks = acquisition.most_improving(excess, covariance, busy, count, rng)
+    return shortlist[picks - busy]
 
 
 def chance_of_beating(model: SBNNRegressor, rows: Any, goal: str) -> Vector:
     """The probability that an observation at each row beats the best one seen."""
-    summary, predictive = model._fitted.summary, model.predict_dist(rows)
+    summary, predictive = model.model_.summary, model.predict_dist(rows)
     if goal == "min":
         return predictive.cdf(summary.least_seen) * (summary.least_seen > predictive.link.lower)
     return 1 - predictive.cdf(summary.most_seen)
@@ -83,7 +77,7 @@ def chance_of_beating(model: SBNNRegressor, rows: Any, goal: str) -> Vector:
 
 def _best_so_far(model: Model, sign: int) -> float:
     """The best latent mean at a row already tried. The best observation may owe much to luck."""
-    means = sign * model.predictive(model.novelty.reference).location
+    means = sign * model.predictive(model.tried).location
     return float(means.max())
 
 
@@ -96,9 +90,8 @@ def _shortlist(
 
     def merit(rows: slice) -> Vector:
         marginals = model.predictive(cells[rows])
-        return (
-            acquisition.log_improvement(marginals, sign, best) if sign else marginals.model_variance
-        )
+        excess, variance = sign * marginals.location - best, marginals.model_variance
+        return acquisition.log_expected_excess(excess, variance) if sign else variance
 
     order = np.argsort(-by_chunks(merit, len(cells), 16384), kind="stable")
     others = order[size // 2 : max(size, len(order) // 10) if sign else None]

@@ -9,13 +9,13 @@ from sklearn.base import clone
 from sbnn.errors import InputError
 from sbnn.estimator import SBNNRegressor
 from sbnn.tables.frames import as_frame, as_vector, find_columns, warn_of_dropped
-from sbnn.tables.source import Chunk, memory_source
+from sbnn.tables.source import Source, memory_source, single_source
 
 
-def labelled_rows(
+def labelled_source(
     data: Any, target: str, y_std: str | None, groups: str | None, ignore: Sequence[str]
-) -> tuple[Chunk, str]:
-    """The rows that have a target, and the target's name as the table spells it."""
+) -> Source:
+    """The rows that have a target."""
     frame = as_frame(data)
     roles = [name for name in (target, y_std, groups) if name is not None]
     if not all(isinstance(name, str) for name in roles):
@@ -26,10 +26,9 @@ def labelled_rows(
     frame = frame[~np.isnan(y)]
     left_out = find_columns([ignore] if isinstance(ignore, str) else ignore, frame.columns)
     errors, labels = (frame[found[name]] if name else None for name in (y_std, groups))
-    source = memory_source(
-        frame.drop(columns=[*found.values(), *left_out]), y[~np.isnan(y)], errors, labels
-    )
-    return source.whole(), found[target]
+    inputs = frame.drop(columns=[*found.values(), *left_out])
+    source = memory_source(inputs, y[~np.isnan(y)], errors, labels)
+    return single_source(source.whole(), found[target])
 
 
 def seeded_copy(model: SBNNRegressor | None, seed: int) -> SBNNRegressor:

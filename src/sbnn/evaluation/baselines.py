@@ -10,10 +10,9 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import cross_val_predict
 
 from sbnn.evaluation.splits import cross_validation
-from sbnn.predictive import Link, Predictive
-from sbnn.predictive.distribution import gaussians
+from sbnn.predictive import Link, Predictive, gaussians, linear_link
+from sbnn.rows import Rows
 from sbnn.shapes import Features
-from sbnn.tables.source import Chunk
 
 BASELINES: dict[str, Callable[[int], RegressorMixin]] = {
     "constant": lambda rows: DummyRegressor(),
@@ -25,14 +24,12 @@ BASELINES: dict[str, Callable[[int], RegressorMixin]] = {
 
 
 def predict_baseline(
-    name: str, x: Features, train: Chunk, x_new: Features, bounds: Link
+    name: str, x: Features, train: Rows, new: Features, bounds: Link
 ) -> Predictive:
     """The width comes from a cross-validation inside the training rows, so that it is fair."""
-    link = Link(
-        float(train.y.min()), float(np.ptp(train.y)) or 1.0, lower=bounds.lower, upper=bounds.upper
-    )
-    y, model = link.to_latent(train.y), BASELINES[name](len(train.y))
-    groups = train.groups if train.groups is not None and len(np.unique(train.groups)) > 2 else None
+    link = linear_link(train.y[:, 0], bounds.lower, bounds.upper)
+    y, model = link.to_latent(train.y[:, 0]), BASELINES[name](train.size)
+    groups = train.group if len(np.unique(train.group)) > 2 else None
     held_out = cross_val_predict(model, x, y, cv=cross_validation(len(y), 3, groups, 0))
-    mean, variance = model.fit(x, y).predict(x_new), max(np.mean((y - held_out) ** 2), 1e-18)
+    mean, variance = model.fit(x, y).predict(new), max(np.mean((y - held_out) ** 2), 1e-18)
     return gaussians(mean, np.zeros(len(mean)), variance, link)

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from sbnn.estimator import SBNNRegressor
-from sbnn.predictive.scores import COVERAGE, pooled
-from sbnn.tables.source import Chunk
-
-OURS = "sbnn"
+from sbnn.evaluation.report import OURS, write_report
+from sbnn.predictive import COVERAGE, pooled
+from sbnn.rows import Rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +22,7 @@ class Evaluation:
     model: SBNNRegressor
     scheme: str
     edge_column: str | None
-    _rows: Chunk
+    _rows: Rows
     _held_out: pd.DataFrame
     _edge: pd.DataFrame | None
 
@@ -40,24 +39,15 @@ class Evaluation:
     @property
     def verdict(self) -> list[str]:
         """The findings, a sentence each."""
-        sentences = [
-            f"On held-out rows, {_coverage_in_words(self._held_out)}.",
-            _race(self._held_out, "on held-out rows"),
-        ]
+        sentences = _findings(self._held_out, "On held-out rows", "on held-out rows")
         if self._edge is None:
             return [*sentences, "No column has enough distinct numbers to test extrapolation."]
         where = f"Fitted without the highest 15% of {self.edge_column} and tested there"
-        return [
-            *sentences,
-            f"{where}, {_coverage_in_words(self._edge)}.",
-            _race(self._edge, "in extrapolation"),
-        ]
+        return sentences + _findings(self._edge, where, "in extrapolation")
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         """One self-contained HTML page."""
-        from sbnn.evaluation.report import write_report
-
-        write_report(self, path)
+        write_report(self, self._rows, self._held_out, path)
 
     def __repr__(self) -> str:
         return "\n".join([self.scores.to_string(float_format="{:.4g}".format), *self.verdict])
@@ -68,16 +58,13 @@ def _by_method(lines: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: asdict(pooled(dict(own.items()))) for name, own in methods}).T
 
 
-def _coverage_in_words(lines: pd.DataFrame) -> str:
+def _findings(lines: pd.DataFrame, opening: str, where: str) -> list[str]:
     covered = lines.loc[lines["method"] == OURS, "coverage"]
     slack = max(0.02, 2 * np.sqrt(COVERAGE * (1 - COVERAGE) / len(covered)))
-    if covered.mean() < COVERAGE - slack:
-        judgement = "they are too narrow"
-    else:
-        judgement = (
-            "they hold, with room to spare" if covered.mean() > COVERAGE + slack else "they hold"
-        )
-    return f"the 90% intervals covered {covered.mean():.0%} of {len(covered):,} rows: {judgement}"
+    spare = ", with room to spare" if covered.mean() > COVERAGE + slack else ""
+    judgement = "they are too narrow" if covered.mean() < COVERAGE - slack else f"they hold{spare}"
+    held = f"the 90% intervals covered {covered.mean():.0%} of {len(covered):,} rows"
+    return [f"{opening}, {held}: {judgement}.", _race(lines, where)]
 
 
 def _race(lines: pd.DataFrame, where: str) -> str:
@@ -88,9 +75,8 @@ def _race(lines: pd.DataFrame, where: str) -> str:
     for label, (figure, sign) in rivals.items():
         rival = (sign * others[figure]).idxmax()
         if sign * others.at[rival, figure] > sign * ours[figure]:
-            losses.append(
-                f"{rival} on {label} ({others.at[rival, figure]:.4g} against {ours[figure]:.4g})"
-            )
+            figures = f"{others.at[rival, figure]:.4g} against {ours[figure]:.4g}"
+            losses.append(f"{rival} on {label} ({figures})")
     if losses:
         return f"A baseline beats sbnn {where}: {'; '.join(losses)}."
     rival = others["rmse"].idxmin()

@@ -2,8 +2,8 @@
 
 import base64
 import io
-import os
 from collections.abc import Iterator
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -14,57 +14,49 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from sbnn import plots
-from sbnn.evaluation.evidence import OURS, Evaluation
-from sbnn.files import atomic_path
+from sbnn.files import FilePath, atomic_path
 from sbnn.model.model import Model
-from sbnn.predictive.scores import COVERAGE
+from sbnn.predictive import COVERAGE
+from sbnn.rows import Rows
 from sbnn.shapes import Cells
 
+OURS = "sbnn"
 _MOST_COLUMNS, _MOST_RANKED, _MOST_POINTS, _SURPRISES = 6, 40, 1500, 10
 
 
-def write_report(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
-    model, rows, lines = evaluation.model._fitted, evaluation._rows, evaluation._held_out
+def write_report(evaluation: Any, rows: Rows, lines: pd.DataFrame, path: FilePath) -> None:
+    """`lines` has each method's held-out prediction of each row."""
+    model = evaluation.model.model_
     ours = lines[lines["method"] == OURS].reset_index(drop=True)
-    ours["observed"] = rows.y[ours["row"]]
-    cells = model.schema.cells_of_typed(rows.table)
+    ours["observed"] = rows.y[ours["row"], 0]
+    cells = model.schema.cells_of_typed(rows.x)
     importance = _importance(model, cells)
-    leading = [model.schema.position(name) for name in importance.index[:_MOST_COLUMNS]]
-    template = jinja2.Template(
-        files(__package__).joinpath("report.html").read_text("utf-8"), autoescape=True
-    )
-    page = template.render(
+    text = files(__package__).joinpath("report.html").read_text("utf-8")
+    names, target, seen = importance.index[:_MOST_COLUMNS], model.summary.target, cells[ours["row"]]
+    leading = list(map(model.schema.position, names))
+    regions = (list(_regions(model, at, seen[:, at], ours)) for at in leading)
+    effect = partial(plots.plot_effect, evaluation.model, margin=0)
+    page = jinja2.Template(text, autoescape=True).render(
         evaluation=evaluation,
-        target=model.summary.target,
-        rows=len(rows.y),
-        scatter=_picture(_scatter(ours, model.summary.target)),
+        target=target,
+        rows=rows.size,
+        scatter=_picture(_scatter(ours, target)),
         calibration=_picture(_calibration_curve(lines)),
-        regions=[
-            (model.schema.columns[at].name, list(_regions(model, at, cells[ours["row"], at], ours)))
-            for at in leading
-        ],
-        importance=_picture(_importance_bars(importance.iloc[:15], model.summary.target)),
-        effects=[
-            (name, _picture(_effect(evaluation, name))) for name in importance.index[:_MOST_COLUMNS]
-        ],
-        surprise_columns=list(importance.index[:4]),
-        surprises=list(_surprises(model, ours, cells, leading[:4], rows.table.index)),
+        regions=zip(names, regions, strict=True),
+        importance=_picture(_importance_bars(importance.iloc[:15], target)),
+        effects=[(name, _picture(effect(name, ax=plots.new_axes(size=(4, 3))))) for name in names],
+        surprise_columns=list(names[:4]),
+        surprises=list(_surprises(model, ours, cells, leading[:4], rows.x.index)),
     )
     with atomic_path(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
 
 
 def _scatter(ours: pd.DataFrame, target: str) -> Axes:
-    some, ax = (
-        ours.sample(min(len(ours), _MOST_POINTS), random_state=0),
-        plots.new_axes(size=(5.4, 4.4)),
-    )
+    some = ours.sample(min(len(ours), _MOST_POINTS), random_state=0)
+    ax = plots.new_axes(size=(5.4, 4.4))
     y, mean, interval = (some[part].to_numpy() for part in ("observed", "mean", ["lower", "upper"]))
     return plots.predicted_against_observed(ax, y, mean, interval, target)
-
-
-def _effect(evaluation: Evaluation, column: str) -> Axes:
-    return plots.plot_effect(evaluation.model, column, margin=0, ax=plots.new_axes(size=(4, 3)))
 
 
 def _importance(model: Model, cells: Cells) -> pd.Series:
@@ -77,9 +69,8 @@ def _importance(model: Model, cells: Cells) -> pd.Series:
         if model.novelty.low[at] < model.novelty.high[at]:
             shuffled = some.copy()
             shuffled[:, at] = rng.permutation(some[:, at])
-            moves[schema.columns[at].name] = np.sqrt(
-                np.mean((model.predictive(shuffled).mean() - mean) ** 2)
-            )
+            moved = model.predictive(shuffled).mean() - mean
+            moves[schema.columns[at].name] = np.sqrt(np.mean(moved**2))
     return pd.Series(moves, dtype=float).sort_values(ascending=False)
 
 
@@ -96,10 +87,8 @@ def _calibration_curve(lines: pd.DataFrame) -> Axes:
     for method, own in lines.groupby("method", sort=False):
         below, at_most = (own[name].to_numpy()[:, None] for name in ("below", "at_most"))
         # A value on a bound is spread evenly over the probability that the bound holds.
-        ends = [
-            np.clip((0.5 + side * levels / 2 - below) / (at_most - below + 1e-12), 0, 1)
-            for side in (-1, 1)
-        ]
+        reach = np.multiply.outer([-0.5, 0.5], levels)[:, None]
+        ends = np.clip((0.5 + reach - below) / (at_most - below + 1e-12), 0, 1)
         (line,) = ax.plot(levels, (ends[1] - ends[0]).mean(axis=0), label=method, linewidth=1)
         if method == OURS:
             line.set(linewidth=2.5, zorder=3)
@@ -117,24 +106,14 @@ def _regions(
     if column.kind == "category":
         keys = series.where(series.isin(series.value_counts().index[:6]))
     else:
-        keys = (
-            series if series.nunique() <= 4 else pd.qcut(series, 4, labels=False, duplicates="drop")
-        )
+        keys = series if series.nunique() <= 4 else pd.qcut(series, 4, False, duplicates="drop")
     for key, own in series.groupby(keys.fillna(np.inf)):
-        ends = (
-            []
-            if np.isinf(key)
-            else dict.fromkeys(column.show(end) for end in (own.min(), own.max()))
-        )
+        ends = dict.fromkeys(map(column.show, [] if np.isinf(key) else [own.min(), own.max()]))
         coverage = ours["coverage"][own.index].mean()
         short = coverage < COVERAGE - 2.5 * np.sqrt(COVERAGE * (1 - COVERAGE) / len(own))
         rest = "other or missing" if column.kind == "category" else "missing"
-        yield {
-            "name": " to ".join(ends) or rest,
-            "rows": len(own),
-            "coverage": coverage,
-            "short": short,
-        }
+        name = " to ".join(ends) or rest
+        yield {"name": name, "rows": len(own), "coverage": coverage, "short": short}
 
 
 def _surprises(
@@ -143,9 +122,7 @@ def _surprises(
     tail = np.minimum(ours["at_most"], 1 - ours["below"])
     for line in ours.assign(tail=tail).nsmallest(_SURPRISES, "tail").to_dict("records"):
         row = cells[line["row"]]
-        inputs = [
-            "" if np.isnan(row[at]) else model.schema.columns[at].show(row[at]) for at in shown
-        ]
+        inputs = ["" if np.isnan(row[c]) else model.schema.columns[c].show(row[c]) for c in shown]
         yield line | {"label": labels[line["row"]], "inputs": inputs}
 
 

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 from sbnn.errors import InputError
+from sbnn.shapes import Cells, Positions, Vector
 
 SHIFTS = ("gap", "edge")
 _TRAIN_SHARE = 0.9
@@ -17,8 +17,8 @@ _FEWEST_DISTINCT = 5
 class Split(NamedTuple):
     """Positions of the rows to fit and of the rows to score."""
 
-    train: Int[np.ndarray, " train"]
-    test: Int[np.ndarray, " test"]
+    train: Positions
+    test: Positions
 
 
 def standard_split(rows: int, index: int) -> Split:
@@ -31,9 +31,7 @@ def standard_split(rows: int, index: int) -> Split:
     return Split(order[:cut], order[cut:])
 
 
-def leading_column(
-    numbers: Float[np.ndarray, "rows columns"], y: Float[np.ndarray, " rows"]
-) -> int:
+def leading_column(numbers: Cells, y: Vector) -> int:
     """The column most correlated with `y`, among those with enough distinct values to sort by."""
     strength = {}
     for position, column in enumerate(numbers.T):
@@ -41,27 +39,21 @@ def leading_column(
         if len(np.unique(column[seen])) >= _FEWEST_DISTINCT and np.ptp(y[seen]) > 0:
             strength[position] = abs(np.corrcoef(column[seen], y[seen])[0, 1])
     if not strength:
-        raise InputError(
-            f"A shifted split needs a target that varies and a number column with at least "
-            f"{_FEWEST_DISTINCT} distinct values."
-        )
+        needs = f"a number column with at least {_FEWEST_DISTINCT} distinct values"
+        raise InputError(f"A shifted split needs a target that varies and {needs}.")
     return max(strength, key=strength.__getitem__)
 
 
-def shifted_split(column: Float[np.ndarray, " rows"], shift: str) -> Split:
+def shifted_split(column: Vector, shift: str) -> Split:
     """Test on the middle third ("gap") or the top 15% ("edge") of `column`; its gaps all train."""
     order = np.argsort(column, kind="stable")
     rows = int(np.count_nonzero(~np.isnan(column)))
-    start, stop = {
-        "gap": (rows // 3, 2 * rows // 3),
-        "edge": (rows - int(_EDGE_SHARE * rows), rows),
-    }[shift]
+    edge = rows - int(_EDGE_SHARE * rows), rows
+    start, stop = {"gap": (rows // 3, 2 * rows // 3), "edge": edge}[shift]
     return Split(np.concatenate([order[:start], order[stop:]]), order[start:stop])
 
 
-def named_split(
-    numbers: Float[np.ndarray, "rows columns"], y: Float[np.ndarray, " rows"], name: str
-) -> Split:
+def named_split(numbers: Cells, y: Vector, name: str) -> Split:
     """The split that `name` stands for: a shift, or the number of a standard split."""
     if name in SHIFTS:
         return shifted_split(numbers[:, leading_column(numbers, y)], name)
@@ -70,6 +62,7 @@ def named_split(
 
 def cross_validation(rows: int, folds: int, groups: np.ndarray | None, seed: int) -> list[Split]:
     """Shuffled folds, which keep each group whole."""
+    groups = groups if np.any(groups) else None
     units = rows if groups is None else len(np.unique(groups))
     if units < 3:
         raise InputError(f"Cross-validation needs at least 3 rows or groups, and got {units}.")
@@ -78,7 +71,7 @@ def cross_validation(rows: int, folds: int, groups: np.ndarray | None, seed: int
     return [Split(*pair) for pair in splitter.split(np.arange(rows), groups=groups)]
 
 
-def forward_in_time(times: Float[np.ndarray, " rows"], folds: int) -> list[Split]:
+def forward_in_time(times: Vector, folds: int) -> list[Split]:
     """Each fold is predicted from earlier times alone. Rows at one time stay together."""
     if np.isnan(times).any():
         raise InputError(f"{np.isnan(times).sum()} rows have no time. Give every row one.")

@@ -1,7 +1,7 @@
 """Choosing λ by Bayesian optimisation of the held-out log-likelihood, as the paper does."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +11,10 @@ from sklearn.base import clone
 
 from sbnn.errors import SbnnError, SbnnWarning, check_count
 from sbnn.estimator import SBNNRegressor
-from sbnn.evaluation.arguments import labelled_rows, seeded_copy
+from sbnn.evaluation.arguments import labelled_source, seeded_copy
 from sbnn.evaluation.splits import cross_validation
-from sbnn.fitting.recipes import PAPER_KL_WEIGHT
-from sbnn.fitting.settings import seed_from
 from sbnn.progress import progress_bar
+from sbnn.settings import PAPER_KL_WEIGHT, seed_from
 from sbnn.tables.source import Source, single_source
 
 _RANGE = (1e-3, 10.0)
@@ -43,8 +42,8 @@ def tune(
     random_state: Any = 0,
 ) -> Tuning:
     """Find the `kl_weight` with the best held-out log-likelihood, and fit `model` with it."""
-    rows, name = labelled_rows(data, target, y_std, groups, ignore)
-    return tune_source(single_source(rows, name), model, trials, verbose, random_state)
+    source = labelled_source(data, target, y_std, groups, ignore)
+    return tune_source(source, model, trials, verbose, random_state)
 
 
 def tune_source(
@@ -56,9 +55,6 @@ def tune_source(
         raise SbnnError("Tuning needs Optuna. Install it with: pip install optuna") from error
     seed, count = seed_from(random_state), check_count("trials", trials)
     base = seeded_copy(model, seed)
-    held_out_ll = (
-        _out_of_fold(base, source) if base.recipe != "paper" else _validation(base, source, seed)
-    )
 
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -72,29 +68,21 @@ def tune_source(
             for at in range(count):
                 report(f"Trial {at + 1} of {count}", at / count)
                 trial = study.ask()
-                study.tell(trial, held_out_ll(trial.suggest_float("kl_weight", *_RANGE, log=True)))
+                weight = trial.suggest_float("kl_weight", *_RANGE, log=True)
+                study.tell(trial, _held_out_ll(base, source, seed, weight))
     finally:
         optuna.logging.set_verbosity(verbosity)
-    table = pd.DataFrame(
-        [{"kl_weight": t.params["kl_weight"], "ll": t.value} for t in study.trials]
-    )
+    table = pd.DataFrame([trial.params | {"ll": trial.value} for trial in study.trials])
     best = float(study.best_params["kl_weight"])
-    return Tuning(base.set_params(kl_weight=best)._fit_source(source), best, table)
+    return Tuning(base.set_params(kl_weight=best).fit(source, None), best, table)
 
 
-def _out_of_fold(model: SBNNRegressor, source: Source) -> Callable[[float], float]:
-    return lambda weight: clone(model).set_params(kl_weight=weight)._fit_source(source).scores_.ll
-
-
-def _validation(model: SBNNRegressor, source: Source, seed: int) -> Callable[[float], float]:
-    """The paper's recipe holds nothing out, so a fifth of the rows is set aside for it."""
+def _held_out_ll(model: SBNNRegressor, source: Source, seed: int, weight: float) -> float:
+    model = clone(model).set_params(kl_weight=weight)
+    if model.recipe != "paper" and (scores := model.fit(source, None).scores_):
+        return scores.ll
+    # The paper's recipe holds nothing out, so a fifth of the rows is set aside for it.
     rows = source.whole()
-    train, test = (
-        rows.take(part) for part in cross_validation(len(rows.y), 5, rows.groups, seed)[0]
-    )
-
-    def held_out_ll(weight: float) -> float:
-        fitted = clone(model).set_params(kl_weight=weight).fit(*train)
-        return float(np.mean(fitted.predict_dist(test.table).logpdf(test.y)))
-
-    return held_out_ll
+    train, test = map(rows.take, cross_validation(rows.size, 5, rows.group, seed)[0])
+    model.fit(single_source(train, source.target), None)
+    return float(np.mean(model.predict_dist(test.x).logpdf(test.y[:, 0])))

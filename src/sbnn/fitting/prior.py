@@ -1,158 +1,88 @@
 """Fitting the prior to the sample, and with it the scale of the target."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from sbnn.fitting import target
-from sbnn.kernels import Linear, Matern
+from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.stand_ins import stand_ins_under
 from sbnn.kernels.base import Expression
 from sbnn.predictive import Link
-from sbnn.priors.base import Observations
-from sbnn.priors.conditioning import choose_anchors, condition
-from sbnn.priors.evidence import (
-    LEAST_NOISE,
-    Hyperprior,
-    best_start,
-    log_evidence,
-    maximise_evidence,
-)
-from sbnn.priors.gaussian_process import GaussianProcess
-from sbnn.priors.optimism import cross_examined
+from sbnn.priors.evidence import EVIDENCE_ROWS, LEAST_NOISE, PILOT_ROWS, Search
+from sbnn.priors.independent import Independent
 from sbnn.priors.simulator import SimulatedProcess, Simulator
+from sbnn.rows import Rows
 from sbnn.shapes import Features, Vector
-from sbnn.tables.schema import Schema
 
-_PILOT_ROWS, _EVIDENCE_ROWS, _MANY_ROWS = 300, 800, 10_000
-Process = GaussianProcess | SimulatedProcess
-
-
-class Measured(NamedTuple):
-    """Rows in random order, with the target and its known error in the user's units.
-
-    Rows with the same one of `keys` are held out together.
-    """
-
-    features: Features
-    y: Vector
-    y_std: Vector
-    keys: np.ndarray
-
-    def latent(self, link: Link, rows: int | None = None) -> Observations:
-        x, y, y_std = (part[:rows] for part in self[:3])
-        return Observations(x, link.to_latent(y), (y_std / link.slope(y)) ** 2)
-
-
-def default_kernel() -> Expression:
-    """Smooth in each column on its own scale, around a plane."""
-    return Matern() + Linear(amplitude=0.3)
-
-
-class FittedPrior(NamedTuple):
-    """Fitting it to all rows has shrunk held-out squared errors by the factor `optimism`."""
-
-    process: Process
-    link: Link
-    optimism: float = 1.0
+# From here the prior's fit is a small part of the whole, and gets twice the evaluations.
+_MANY_ROWS = 10_000
+# Log evidence that a logarithm must add: in all, and for each row. With many rows a mixture
+# learns a mild skew itself, and the mean is best fitted directly.
+_GAIN, _GAIN_A_ROW, _GAIN_A_ROW_OF_MANY = 3.0, 0.05, 0.3
+# The factor by which a logarithm may raise the RMSE.
+_TOLERATED = 1.1
+_HEAD = slice(EVIDENCE_ROWS)
 
 
 def fit_prior(
-    prior: Expression | Simulator,
-    stated: bool,
-    schema: Schema,
-    rows: Measured,
-    link: Link,
-    seed: int,
-) -> FittedPrior:
-    """A `stated` prior is about the target in the user's units, so its link stays linear."""
-    if isinstance(prior, Simulator):
-        process = SimulatedProcess(prior, schema, link, seed)
-        return FittedPrior(process.fitted(rows.latent(link, _EVIDENCE_ROWS)), link)
+    data: Dataset, stated: Expression | Simulator | None, seed: int
+) -> tuple[Dataset, Independent, list[Search]]:
+    """The data with its link chosen, the prior, and the search behind each Gaussian process.
 
-    unit = link.unit * link.scale if stated else 1.0
-    start = GaussianProcess.bind(
-        prior, schema, rows.features, link.to_latent(rows.y), unit, not stated
-    )
-    # A handful of rows can be explained exactly in many ways, none of them to be believed.
-    belief, pilot = (
-        Hyperprior(start, firmness=1 + 150 / len(rows.y) ** 2),
-        rows.latent(link, _PILOT_ROWS),
-    )
-    fitted, evidence = maximise_evidence(best_start(belief, pilot), belief, pilot, 50)
-    if not stated and (candidates := target.logarithmic_links(rows.y, link)):
-        fitted, link = _consider_logarithm(fitted, evidence, belief, rows, link, candidates)
+    A `stated` prior is about the target in the user's units, so it keeps the first link.
+    """
+    likelihood, link, y = data.likelihood, data.link, data.given.y[:, 0]
+    outputs, rough = range(likelihood.outputs), likelihood.first_stand_ins(data.rows)
+    if isinstance(stated, Simulator):
+        process, rough = SimulatedProcess(stated, data.schema, link, seed), rough.take(_HEAD)
+        return data, Independent(tuple(process.fitted(rough.output(k)) for k in outputs)), []
 
-    data, y = rows.latent(link, _EVIDENCE_ROWS), rows.y[:_PILOT_ROWS]
-    error = _trial(_spectrum(fitted, pilot.features), y, link)[1] / link.slope(np.median(y))
+    unit = link.unit * link.scale
+    searches = [Search.start(data.schema, rough.output(k), stated, unit) for k in outputs]
+    if not stated and (curves := likelihood.links(y, link.lower, link.upper)[1:]):
+        searches[0], link = _consider_logarithm(searches[0], data, curves)
+        data = data if link is data.link else replace(data, link=link)
+
+    rows = data.rows.take(_HEAD)
+    error = _trial(_spectrum(searches[0], rows), y[:PILOT_ROWS], link)[1] / link.slope(np.median(y))
     # Rounding is noise. Without it as a floor, repeated rows would drive the noise to zero.
-    least_noise = max(LEAST_NOISE, target.rounding_step(rows.y, link, error) ** 2 / 12)
-    belief = replace(belief, least_noise=least_noise)
-    if len(rows.y) > _PILOT_ROWS or fitted.noise_variance < least_noise:
-        # More rows can reveal a wave that the pilot took for noise.
-        if fitted.noise_variance > 0.7:
-            fitted = best_start(belief, data)
-        elif fitted.noise_variance < 1e-3:
-            fitted = _with_enough_noise(fitted, data)
-        fitted, _ = maximise_evidence(fitted, belief, data, 15 if len(rows.y) < _MANY_ROWS else 30)
-    if (side := target.censored_side(rows.y[: len(data.y)], link)).any():
-        for _ in range(2):
-            fitted, _ = maximise_evidence(fitted, belief, uncensored(fitted, data, side), 10)
-    fitted, optimism = cross_examined(fitted, belief, data, rows.keys[: len(data.y)])
-    return FittedPrior(fitted, link, optimism)
+    least_noise = max(LEAST_NOISE, likelihood.resolution(y, link, error) ** 2 / 12)
+    rough, evaluations = likelihood.first_stand_ins(rows), 15 if len(y) < _MANY_ROWS else 30
+    searches = [searches[k].extended(rough.output(k), least_noise, evaluations) for k in outputs]
+    for _ in range(0 if likelihood.is_gaussian(rows) else 2):
+        sites = beyond_noise(data, prior_of(searches))
+        searches = [search.continued(sites.output(k), 10) for k, search in enumerate(searches)]
+    return data, prior_of(searches), searches
 
 
-def _with_enough_noise(pilot: GaussianProcess, data: Observations) -> GaussianProcess:
-    """A pilot that met no conflicting rows finds no noise, and from there a search goes astray."""
-    noisier = replace(pilot, noise_variance=1e-2)
-    return max((pilot, noisier), key=lambda process: log_evidence(process, data))
+def prior_of(searches: list[Search]) -> Independent:
+    return Independent(tuple(search.process for search in searches))
 
 
-def uncensored(prior: Process, data: Observations, side: Vector) -> Observations:
-    """`data`, with each target on a bound replaced by its Gaussian stand-in."""
-    cut, y, known = side != 0, data.y.copy(), data.known_variance.copy()
-    anchors = choose_anchors(prior, data.features[:1000], 300)
-    for _ in range(6):
-        _, held = condition(prior, Observations(data.features, y, known), anchors, np.zeros(0, int))
-        noise = prior.noise_variance + data.known_variance[cut]
-        values, variances = target.stand_ins(
-            data.y[cut], side[cut], held.mean[cut], held.variance[cut] + noise
-        )
-        # Half steps in precision, since all rows move at once.
-        old, new = 1 / (prior.noise_variance + known[cut]), 1 / (noise + variances)
-        y[cut] = (old * y[cut] + new * values) / (old + new)
-        known[cut] = np.maximum(2 / (old + new) - prior.noise_variance, 0)
-    return Observations(data.features, y, known)
+def beyond_noise(data: Dataset, prior: Independent) -> Rows:
+    """Stand-ins for the evidence's rows, less the noise that the evidence fits itself."""
+    sites = stand_ins_under(prior, data.likelihood, data.rows.take(_HEAD))
+    excess = np.maximum(sites.known_error**2 - prior.noise_variance, 0)
+    return sites._replace(known_error=np.sqrt(excess))
 
 
-def _consider_logarithm(
-    fitted: GaussianProcess,
-    evidence: float,
-    belief: Hyperprior,
-    rows: Measured,
-    linear: Link,
-    candidates: list[Link],
-) -> tuple[GaussianProcess, Link]:
+def _consider_logarithm(plain: Search, data: Dataset, curves: list[Link]) -> tuple[Search, Link]:
     """The best logarithm, if it makes the targets clearly likelier and predicts them no worse."""
-    x, y = rows.features[:_PILOT_ROWS], rows.y[:_PILOT_ROWS]
-    spectrum = _spectrum(fitted, x)
-    trials = [_trial(spectrum, y, link) for link in candidates]
+    pilot = data.given._replace(x=data.rows.x).take(slice(PILOT_ROWS))
+    y, line, spectrum = pilot.y[:, 0], data.link, _spectrum(plain, pilot)
     # The plain logarithm keeps predictions positive, so it wins close calls.
-    bonus = [3.0 * (link.origin < rows.y.min()) for link in candidates]
-    link = candidates[int(np.argmax([t[0] + b for t, b in zip(trials, bonus, strict=True)]))]
-    start = replace(fitted, noise_variance=max(fitted.noise_variance, 1e-3))
-    refitted, gained = maximise_evidence(start, belief, rows.latent(link, _PILOT_ROWS), 30)
-    gain = gained - evidence + np.sum(np.log(linear.slope(y) / link.slope(y)))
-    error = _trial(_spectrum(refitted, x), y, link)[1]
-    # With many rows a mixture learns a mild skew itself, and the mean is best fitted directly.
-    needed = 3 + len(y) * (0.05 if len(rows.y) < _MANY_ROWS else 0.3)
-    if gain > needed and error < 1.1 * _trial(spectrum, y, linear)[1]:
-        return refitted, link
-    return fitted, linear
+    link = max(curves, key=lambda c: _trial(spectrum, y, c)[0] + _GAIN * (c.origin < line.origin))
+    start = replace(plain.process, noise_variance=max(plain.process.noise_variance, 1e-3))
+    curved = plain._replace(process=start).continued(link.encode(pilot), 30)
+    gain = curved.evidence - plain.evidence + np.sum(np.log(line.slope(y) / link.slope(y)))
+    needed = _GAIN + len(y) * (_GAIN_A_ROW if data.given.size < _MANY_ROWS else _GAIN_A_ROW_OF_MANY)
+    error = _trial(_spectrum(curved, pilot), y, link)[1]
+    better = gain > needed and error < _TOLERATED * _trial(spectrum, y, line)[1]
+    return (curved, link) if better else (plain, line)
 
 
-def _spectrum(process: GaussianProcess, x: Features) -> tuple[Vector, Features]:
-    return np.linalg.eigh(process.covariance(x, x))
+def _spectrum(search: Search, rows: Rows) -> tuple[Vector, Features]:
+    return np.linalg.eigh(search.process.covariance(rows.x[:PILOT_ROWS], rows.x[:PILOT_ROWS]))
 
 
 def _trial(spectrum: tuple[Vector, Features], y: Vector, link: Link) -> tuple[float, float]:

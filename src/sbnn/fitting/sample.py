@@ -1,83 +1,88 @@
 """A sample of bounded size that stands for all rows, on which all but the networks are fitted."""
 
-from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 
 from sbnn import limits
-from sbnn.shapes import Mask, Vector
-from sbnn.tables.source import Chunk, join
+from sbnn.errors import InputError
+from sbnn.inference import devices
+from sbnn.predictive import Link
+from sbnn.rows import Rows, join
+from sbnn.settings import Settings
+from sbnn.shapes import Mask
+from sbnn.tables.source import Source
 
 SAMPLE_ROWS = 50_000
 _SAMPLE_CELLS = 20_000_000
-_ROWS_PER_LEVEL = 5
+_ROWS_PER_LEVEL, _EXTREME_TARGETS = 5, 10
 
 
 class Sample(NamedTuple):
-    """Rows in the order of their random `tickets`, of which the first `uniform` are a fair draw.
+    """Rows in the order of their random `keys`, of which the first `uniform` are a fair draw.
 
-    The others are there for a column's extreme, a gap or a rare level. `counts` has the number of
-    rows that each host read.
+    The others are there for an extreme, a gap or a rare level.
     """
 
-    rows: Chunk
-    tickets: np.ndarray
+    rows: Rows
+    keys: np.ndarray
     uniform: int
-    counts: tuple[int, ...]
-    y_range: tuple[float, float]
-
-    @property
-    def total(self) -> int:
-        return sum(self.counts)
+    total: int
 
     @property
     def layout(self) -> tuple[tuple[str, bool, bool], ...]:
         """Each column's name, and whether it holds numbers, or dates."""
-        return tuple((n, d.kind in "iuf", d.kind == "M") for n, d in self.rows.table.dtypes.items())
-
-    @property
-    def keys(self) -> np.ndarray:
-        """Rows with the same key are held out together."""
-        return self.tickets if self.rows.groups is None else self.rows.groups
+        return tuple((n, d.kind in "iuf", d.kind == "M") for n, d in self.rows.x.dtypes.items())
 
 
-def tickets(start: int, count: int, seed: int, host: int) -> np.ndarray:
+def random_keys(start: int, count: int, seed: int, host: int) -> np.ndarray:
     """Random numbers that depend on a row's place alone, not on how the file is chunked."""
     salt = pd.util.hash_array(np.array([seed * 65_537 + host], np.uint64))
     return pd.util.hash_array(np.arange(start, start + count, dtype=np.uint64) + salt)
 
 
-def survey(
-    chunks: Iterable[Chunk], seed: int, host: int, check: Callable[[Vector], None]
-) -> Sample | None:
-    """One pass over a host's rows. None if there are none."""
-    sample = None
-    for chunk in chunks:
-        if rows := len(chunk.y):
-            check(chunk.y)
-            drawn = tickets(sample.total if sample else 0, rows, seed, host)
-            own = Sample(chunk, drawn, rows, (rows,), (float(chunk.y.min()), float(chunk.y.max())))
-            sample = merge([sample, own] if sample else [own])
-            sample = sample._replace(counts=(sample.total,))
+def gather_sample(source: Source, settings: Settings) -> Sample:
+    """From one pass over each host's rows."""
+    samples = devices.gather(lambda: _survey(source, settings))
+    if len({sample.layout for sample in samples}) > 1:
+        raise InputError("The hosts' tables differ in their columns, or in which are numbers.")
+    if (sample := _merge(samples)).total < 2:
+        raise InputError("A fit needs at least 2 rows to judge its error, and got 1 sample.")
     return sample
 
 
-def merge(samples: list[Sample]) -> Sample:
-    rows, drawn = join([s.rows for s in samples]), np.concatenate([s.tickets for s in samples])
-    order = np.argsort(drawn)
-    counts = tuple(count for sample in samples for count in sample.counts)
-    uniform = min(sum(counts), SAMPLE_ROWS, _SAMPLE_CELLS // max(rows.table.shape[1], 1))
+def _survey(source: Source, settings: Settings) -> Sample:
+    sample, (lower, upper) = None, settings.bounds
+    for rows in source.chunks():
+        if rows.size:
+            Link(lower=lower, upper=upper).check(rows.y)
+            start = sample.total if sample else 0
+            drawn = random_keys(start, rows.size, settings.seed, jax.process_index())
+            own = Sample(rows, drawn, rows.size, rows.size)
+            sample = _merge([sample, own] if sample else [own])
+    if not sample:
+        raise InputError("There are no rows to fit (0 samples).")
+    return sample
+
+
+def _merge(samples: list[Sample]) -> Sample:
+    rows, drawn = join([s.rows for s in samples]), np.concatenate([s.keys for s in samples])
+    order, total = np.argsort(drawn), sum(sample.total for sample in samples)
+    uniform = min(total, SAMPLE_ROWS, _SAMPLE_CELLS // max(rows.x.shape[1], 1))
     if len(order) > uniform:
-        order = order[(np.arange(len(order)) < uniform) | _remarkable(rows.table.iloc[order])]
-    ranges = np.array([sample.y_range for sample in samples])
-    return Sample(rows.take(order), drawn[order], uniform, counts, (ranges.min(), ranges.max()))
+        order = order[(np.arange(len(order)) < uniform) | _remarkable(rows.take(order))]
+    return Sample(rows.take(order), drawn[order], uniform, total)
 
 
-def _remarkable(table: pd.DataFrame) -> Mask:
-    """The rows that hold each column's extremes, and the first few with each level or gap."""
-    wanted = np.zeros(len(table), bool)
+def _remarkable(rows: Rows) -> Mask:
+    """The rows with extreme targets or cells, and the first few with each level or gap."""
+    wanted, table = np.zeros(rows.size, bool), rows.x
+    for y in rows.y.T:
+        distinct = pd.Series(y).drop_duplicates()
+        for extremes in (distinct.nsmallest, distinct.nlargest):
+            wanted[extremes(_EXTREME_TARGETS).index] = True
     for _, column in table.items():
         gaps = column.isna().to_numpy()
         wanted[np.flatnonzero(gaps)[:_ROWS_PER_LEVEL]] = True

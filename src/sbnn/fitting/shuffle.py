@@ -1,66 +1,101 @@
 """All of a host's rows in random order, in memory or on disk."""
 
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple
 
+import jax
 import numpy as np
-from jaxtyping import Float
+import pandas as pd
 
 from sbnn.errors import InputError
+from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.sample import random_keys
+from sbnn.inference import devices
+from sbnn.rows import Rows
+from sbnn.tables.source import Source
 
-# A row's cells, then its latent target, known variance, censored side and fold.
-Records = Float[np.ndarray, "rows fields"]
 _BUCKET_BYTES = 2**26
+# The sample holds the most extreme targets. So a row this many ranges beyond those that it
+# believed is like one that it did not.
+_BEYOND = 2.0
 
 
-class Shuffled(Protocol):
-    def window(self, start: int, count: int) -> Records:
-        """`count` consecutive rows, going round again after the last."""
+class InMemory(NamedTuple):
+    rows: Rows
 
-
-class InMemory:
-    def __init__(self, records: Records) -> None:
-        self.records = records
-
-    def window(self, start: int, count: int) -> Records:
-        return self.records[(start + np.arange(count)) % len(self.records)]
+    def window(self, start: int, count: int) -> Rows:
+        return self.rows.take((start + np.arange(count)) % self.rows.size)
 
 
 class OnDisk:
-    """Rows are dealt to buckets at random and each bucket is shuffled, so memory stays flat."""
+    """About `count` rows, with fields `like` those given. They are dealt to buckets at random and
+    each bucket is shuffled, so memory stays flat."""
 
-    def __init__(
-        self, folder: Path, chunks: Iterable[Records], shape: tuple[int, int], seed: int
-    ) -> None:
-        self.path, self.fields, rng = folder / "rows", shape[1], np.random.default_rng(seed)
-        buckets = [folder / str(at) for at in range(1 + 8 * shape[0] * shape[1] // _BUCKET_BYTES)]
-        for records in chunks:
-            dealt = rng.integers(len(buckets), size=len(records))
-            for at, bucket in enumerate(buckets):
+    def __init__(self, folder: Path, like: Rows, count: int) -> None:
+        self.path = folder / "rows"
+        self.record = np.dtype([(n, a.dtype, a.shape[1:]) for n, a in like._asdict().items()])
+        buckets = 1 + count * self.record.itemsize // _BUCKET_BYTES
+        self.buckets = [folder / str(at) for at in range(buckets)]
+
+    def fill(self, chunks: Iterable[Rows], seed: int) -> None:
+        # As plain bytes, which NumPy moves several times faster than records.
+        rng, plain = np.random.default_rng(seed), np.dtype((np.void, self.record.itemsize))
+        for rows in chunks:
+            records = np.rec.fromarrays(rows, self.record).view(plain, np.ndarray)
+            dealt = rng.integers(len(self.buckets), size=rows.size)
+            for at, bucket in enumerate(self.buckets):
                 _append(bucket, records[dealt == at])
-        for bucket in buckets:
-            records = np.fromfile(bucket).reshape(-1, self.fields)
+        for bucket in self.buckets:
+            records = np.fromfile(bucket, plain)
             bucket.unlink()
-            _append(self.path, rng.permutation(records))
-        self.rows = self.path.stat().st_size // (8 * self.fields)
+            _append(self.path, records[rng.permutation(len(records))])
 
-    def window(self, start: int, count: int) -> Records:
-        parts = []
+    def window(self, start: int, count: int) -> Rows:
+        parts, size = [], self.record.itemsize
         while count:
-            start %= self.rows
-            rows = min(count, self.rows - start)
-            parts.append(
-                np.fromfile(self.path, count=rows * self.fields, offset=8 * start * self.fields)
-            )
-            start, count = start + rows, count - rows
-        return np.concatenate(parts).reshape(-1, self.fields)
+            start %= self.path.stat().st_size // size
+            parts.append(np.fromfile(self.path, self.record, count, offset=start * size))
+            start, count = start + len(parts[-1]), count - len(parts[-1])
+        return Rows(*(np.concatenate([part[name] for part in parts]) for name in Rows._fields))
 
 
-def _append(path: Path, records: Records) -> None:
+# Its `window` has rows of cells and latent targets, and goes round again after the last.
+Shuffled = InMemory | OnDisk
+
+
+@contextmanager
+def shuffled(source: Source, data: Dataset, seed: int, needed: bool = True) -> Iterator[Shuffled]:
+    host, hosts = jax.process_index(), jax.process_count()
+    sample = data.link.encode(data.sample.take(data.believed))
+    if data.sample.size == data.total or not needed:
+        yield InMemory(sample.take(slice(host, None, hosts)))
+        return
+    with tempfile.TemporaryDirectory(prefix="sbnn-") as folder:
+        rows = OnDisk(Path(folder), sample, data.total)
+        devices.gather(lambda: rows.fill(_streamed(source, data, seed), seed))
+        yield rows
+
+
+def _streamed(source: Source, data: Dataset, seed: int) -> Iterator[Rows]:
+    y, start = data.sample.y[data.believed], 0
+    folds = pd.Series(data.sample.fold).groupby(data.sample.group).first()
+    for rows in source.chunks():
+        own = random_keys(start, rows.size, seed, jax.process_index())
+        keys = np.where(rows.group, rows.group, own)
+        start, known = start + rows.size, folds.index.get_indexer(keys)
+        fold = np.where(known < 0, (keys % data.folds).astype(np.int8), folds.to_numpy()[known])
+        rows = rows._replace(x=data.schema.cells_of_typed(rows.x), fold=fold)
+        near = abs(rows.y - np.clip(rows.y, y.min(), y.max())) <= _BEYOND * np.ptp(y)
+        yield data.link.encode(rows.take(near.all(axis=1)))
+
+
+def _append(path: Path, records: np.ndarray) -> None:
     try:
         with path.open("ab") as file:
-            file.write(np.ascontiguousarray(records).data)
+            file.write(records.tobytes())
     except OSError as error:
         raise InputError(
             f"Cannot write the shuffled rows to {path.parent}: {error.strerror}. Free some space, "

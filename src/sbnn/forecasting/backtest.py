@@ -6,9 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sbnn.forecasting.series import Series, Structure
-from sbnn.predictive import Link, Predictive
-from sbnn.predictive.distribution import concatenate, gaussians
-from sbnn.predictive.scores import Scores, score
+from sbnn.predictive import Link, Predictive, Scores, concatenate, gaussians, score
 from sbnn.shapes import Vector
 
 _ORIGINS = 6
@@ -41,23 +39,17 @@ def backtest(series: Series, structure: Structure, lead: float) -> Backtest:
     if first < 4 or lead < 1:
         return Backtest({}, np.zeros(0), 1.0, 0)
 
-    early = series.take(series.time <= origins[0]).thinned(_FIT_ROWS)
-    blind = Structure.start(series, structure.link, structure.seasons, structure.reverts).fitted(
-        early, 30
-    )
+    start = Structure.start(series, structure.link, structure.seasons, structure.reverts)
+    blind = start.fitted(series.take(series.time <= origins[0]).thinned(_FIT_ROWS), 30)
     pasts = [series.take(series.time <= origin).thinned(_PAST_ROWS) for origin in origins]
     futures = [_following(series, origin, lead) for origin in origins]
     cases = list(zip(pasts, futures, strict=True))
     y = np.concatenate([future.y for future in futures])
-    ours, final = (
-        concatenate(s.predict(past, future.places) for past, future in cases)
-        for s in (blind, structure)
-    )
+    ours = concatenate(blind.predict(past, future.places) for past, future in cases)
+    final = concatenate(structure.predict(past, future.places) for past, future in cases)
     naive = concatenate(_seasonal_naive(past, future.time, period) for past, future in cases)
-    scores = {
-        "sbnn": score(ours, y),
-        "seasonal naive" if structure.seasons else "naive": score(naive, y),
-    }
+    rival = "seasonal naive" if structure.seasons else "naive"
+    scores = {"sbnn": score(ours, y), rival: score(naive, y)}
 
     miss = structure.link.to_latent(y) - final.location
     squares = np.minimum(miss**2 / (final.model_variance + final.variances[:, 0]), 25)
@@ -77,10 +69,9 @@ def _following(series: Series, origin: float, lead: float) -> Series:
 
 
 def widened(predictive: Predictive, factor: Vector) -> Predictive:
-    """The variance times `factor`. The noise stays as it is: what changes is the model's doubt."""
-    variance = (
-        factor * predictive.model_variance + np.maximum(factor - 1, 0) * predictive.variances[:, 0]
-    )
+    """The variance times `factor`. The noise stays as it is, and the model's part changes."""
+    from_noise = np.maximum(factor - 1, 0) * predictive.variances[:, 0]
+    variance = factor * predictive.model_variance + from_noise
     return replace(predictive, model_variance=variance)
 
 

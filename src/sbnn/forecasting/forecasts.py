@@ -10,16 +10,16 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from sbnn import limits
-from sbnn.errors import InputError, check_count, listed, warn
-from sbnn.fitting.target import plausible_range, warn_of_outliers
+from sbnn.errors import InputError, check_count, check_coverage, listed, warn
+from sbnn.fitting.outliers import believable
 from sbnn.forecasting.backtest import Backtest, backtest, widened
 from sbnn.forecasting.history import read_history
 from sbnn.forecasting.search import find_structure
-from sbnn.forecasting.series import Places, Season, Series, Structure
+from sbnn.forecasting.series import Places, Season, Seasons, Series, Structure
 from sbnn.forecasting.timeline import Timeline, find_timeline
 from sbnn.kernels.base import Length, magnitude
 from sbnn.model.answers import answer_columns
-from sbnn.predictive.distribution import check_coverage
+from sbnn.rows import Rows
 from sbnn.shapes import Vector
 
 _SHORT_ROWS = 16
@@ -46,9 +46,11 @@ def forecast(
     history, unused = read_history(data, time, target)
     if unused:
         warn(f"A forecast reads only the time and the target. Unused columns: {listed(unused)}.")
+    if not np.ptp(history):
+        warn(f"The target is constant: it is {history.iloc[0]:g} in every row.")
     timeline = find_timeline(history.index.unique())
     series = Series(_places(timeline, history.index), history.to_numpy())
-    series = series.take(warn_of_outliers(series.y, plausible_range(series.y)))
+    series = series.take(believable(series.schema, Rows.of(series.places, series.y), history.index))
     times = timeline.after(horizon)
     places = _places(timeline, times)
     leads = places[:, 0] - series.time[-1]
@@ -61,17 +63,14 @@ def forecast(
         factor = tested.widening * (1 + leads / np.ptp(series.time))
         predictive = widened(structure.predict(series, places), factor)
     if _too_short(series, timeline, structure):
-        warn(
-            f"The series is too short to show a season: it has {len(series.y)} rows. Its intervals "
-            "are widened to allow for one."
-        )
+        cause = f"The series is too short to show a season: it has {len(series.y)} rows."
+        warn(f"{cause} Its intervals are widened to allow for one.")
         # The latent variance of the series is 1, and an unseen season could be larger still.
         predictive = replace(predictive, model_variance=2 * predictive.model_variance + 1)
 
     novelty, notes = _novelty(series, structure, tested, places)
-    columns = answer_columns(
-        str(history.name), predictive, predictive.interval(coverage), novelty, notes
-    )
+    name, interval = str(history.name), predictive.interval(coverage)
+    columns = answer_columns(name, predictive, interval, novelty, notes)
     table = pd.DataFrame({history.index.name: times, **columns})
     table.attrs = {
         "step": timeline.step,
@@ -87,7 +86,7 @@ def _places(timeline: Timeline, times: pd.Index) -> Places:
     return np.column_stack([timeline.place(times), (timeline.clock or timeline.place)(times)])
 
 
-def _given_seasons(period: Any, timeline: Timeline, dated: bool) -> tuple[Season, ...]:
+def _given_seasons(period: Any, timeline: Timeline, dated: bool) -> Seasons:
     seasons = []
     for each in period if isinstance(period, list | tuple) else [] if period is None else [period]:
         duration = isinstance(each, timedelta | np.timedelta64)
@@ -95,20 +94,16 @@ def _given_seasons(period: Any, timeline: Timeline, dated: bool) -> tuple[Season
             raise InputError(f"A period is a number, or for dates a duration, not {each!r}.")
         steps = magnitude(each) / (1 if dated and not duration else timeline.size)
         if not 2 <= steps < np.inf:
-            raise InputError(
-                f"A period must span at least 2 steps of {timeline.step}, not {each!r}."
-            )
-        name = next(
-            (n for n, cycle in timeline.cycles.items() if abs(steps / cycle - 1) < 1e-3), ""
-        )
+            least = f"at least 2 steps of {timeline.step}"
+            raise InputError(f"A period must span {least}, not {each!r}.")
+        name = next((n for n, own in timeline.cycles.items() if abs(steps / own - 1) < 1e-3), "")
         seasons.append(Season(timeline.cycles.get(name, steps), name))
     return tuple(seasons)
 
 
 def _too_short(series: Series, timeline: Timeline, structure: Structure) -> bool:
-    periods = [s.period for s in structure.seasons if s.known] or [
-        p for p in timeline.cycles.values() if 2 <= p <= 60
-    ]
+    usual = [period for period in timeline.cycles.values() if 2 <= period <= 60]
+    periods = [season.period for season in structure.seasons if season.known] or usual
     return bool(np.ptp(series.time) + 1 < 2 * min(periods, default=_SHORT_ROWS / 2))
 
 
@@ -118,21 +113,16 @@ def _novelty(
     """The share of backtested forecasts that were nearer, or 1 at a phase that no row has."""
     leads = places[:, 0] - series.time[-1]
     beyond = leads > tested.leads.max(initial=0) + 1e-6
-    novelty = np.where(
-        beyond, 1, 0.99 * np.searchsorted(np.sort(tested.leads), leads) / max(len(tested.leads), 1)
-    )
+    nearer = np.searchsorted(np.sort(tested.leads), leads) / max(len(tested.leads), 1)
+    novelty = np.where(beyond, 1, 0.99 * nearer)
     notes = np.where(beyond, "further ahead than any backtest reached", "").astype(object)
     for season in structure.seasons:
-        phases, bins = (
-            (np.r_[series.places[:, 1], places[:, 1]] / season.period) % 1,
-            int(min(season.period, 24)),
-        )
+        phases = (np.r_[series.places[:, 1], places[:, 1]] / season.period) % 1
+        bins = int(min(season.period, 24))
         seen, coming = np.split(np.rint(phases * bins) % bins, [len(series.y)])
         unseen = ~np.isin(coming, seen)
-        novelty[unseen], notes[unseen] = (
-            1,
-            f"no row falls at this point of the {season.name or 'seasonal'} cycle",
-        )
+        novelty[unseen] = 1
+        notes[unseen] = f"no row falls at this point of the {season.name or 'seasonal'} cycle"
     return novelty, list(notes)
 
 
@@ -145,19 +135,15 @@ def _describe(
     if abs(change) > 1.5 * np.std(series.y - line(series.time)) + 1e-9 * abs(series.y).max():
         direction = "rising" if change > 0 else "falling"
         trend = f"A {direction} trend, of {change / np.ptp(series.time):.3g} a step on average."
-    seasons = [
-        f"A {s.name} season of {s.period:.4g} steps.".replace("A  ", "A ")
-        for s in structure.seasons
-    ]
+    named = ((f"A {season.name}".strip(), season.period) for season in structure.seasons)
+    seasons = [f"{name} season of {period:.4g} steps." for name, period in named]
     sentences = [f"Step: {timeline.step}.", trend, *(seasons or ["No season."])]
     if structure.link.knee:
         sentences.append(f"The {'season grows' if seasons else 'changes grow'} with the level.")
     if tested.origins:
-        sentences.append(
-            f"Backtested from {tested.origins} origins, up to {tested.leads.max():.0f} steps ahead."
-        )
+        ahead = f"up to {tested.leads.max():.0f} steps ahead"
+        sentences.append(f"Backtested from {tested.origins} origins, {ahead}.")
     if abs(tested.widening - 1) > 0.1:
-        sentences.append(
-            f"The backtest scaled the model's uncertainty by {tested.widening**0.5:.2f}."
-        )
+        factor = tested.widening**0.5
+        sentences.append(f"The backtest scaled the model's uncertainty by {factor:.2f}.")
     return sentences

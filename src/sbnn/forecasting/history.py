@@ -23,16 +23,14 @@ def read_history(data: Any, time: str, target: str) -> tuple[pd.Series, list[str
     if time == target:
         raise InputError("The time and the target must be different columns.")
     pair = frame[[time, target]]
-    pair = read_texts(
-        pair, infer_spellings(pair, Conventions(strict=True), {target: Spelling("number")})
-    )
+    spellings = infer_spellings(pair, Conventions(strict=True), {target: Spelling("number")})
+    pair = read_texts(pair, spellings)
     complete = pair.dropna()
     warn_of_dropped(len(pair) - len(complete), f"{time!r} or {target!r}")
     if (times := complete[time].nunique()) < _FEWEST_TIMES:
         raise InputError(f"A forecast needs values at {_FEWEST_TIMES} times or more, not {times}.")
-    history = pd.Series(
-        number_cells(complete[target]), _times(complete[time]).rename(time), name=target
-    )
+    index = _times(complete[time]).rename(time)
+    history = pd.Series(number_cells(complete[target]), index, name=target)
     # By value too, so that rows on one date give the same fit in any order.
     ordered = history.sort_values().sort_index(kind="stable")
     return ordered, [name for name in frame.columns if name not in (time, target)]
@@ -60,9 +58,8 @@ def _times(column: pd.Series) -> pd.Index:
     if column.dtype.kind == "M":
         return pd.DatetimeIndex(column).as_unit("us")
     if column.dtype.kind not in "iuf":
-        raise InputError(
-            f"The time column {column.name!r} must hold dates or numbers, not {column.iloc[0]!r}."
-        )
+        wanted = f"must hold dates or numbers, not {column.iloc[0]!r}"
+        raise InputError(f"The time column {column.name!r} {wanted}.")
     values = number_cells(column)
     # Counting on from 20240131 in ones would give dates that do not exist.
     if np.all((values >= 19000101) & (values <= 21001231) & (values == np.rint(values))):

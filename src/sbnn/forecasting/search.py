@@ -4,10 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sbnn.fitting.target import linear_link
-from sbnn.forecasting.series import AXES, Season, Series, Structure
+from sbnn.forecasting.series import AXES, Season, Seasons, Series, Structure
 from sbnn.numerics.spectrum import strongest_periods
-from sbnn.predictive import Link
+from sbnn.predictive import Link, linear_link
 
 _SEARCH_ROWS, _FINAL_ROWS = 400, 800
 _MOST_SEASONS = 3
@@ -17,28 +16,25 @@ _CALENDAR_GAIN, _SPECTRUM_GAIN, _LOGARITHM_GAIN = 3.0, 8.0, 3.0
 _REVERSION_GAIN = 4.0
 
 
-def find_structure(
-    series: Series, cycles: Mapping[str, float], given: tuple[Season, ...]
-) -> Structure:
+def find_structure(series: Series, cycles: Mapping[str, float], given: Seasons) -> Structure:
     """Seasons are added greedily, unless the user has `given` them."""
-    some, link = series.thinned(_SEARCH_ROWS), linear_link(series.y, -np.inf, np.inf)
+    some, link = series.thinned(_SEARCH_ROWS), linear_link(series.y)
 
-    def attempt(link: Link, seasons: tuple[Season, ...], reverts: bool = True) -> Structure:
+    def attempt(link: Link, seasons: Seasons, reverts: bool = True) -> Structure:
         return Structure.start(series, link, seasons, reverts).fitted(some, 25)
 
     best = attempt(link, given)
     candidates = [] if given else _candidates(series, cycles)
     while candidates and len(best.seasons) < _MOST_SEASONS:
         trials = {season: attempt(link, (*best.seasons, season)) for season in candidates}
-        gains = {s: trial.evidence - best.evidence - _price(s) for s, trial in trials.items()}
+        prices = {s: _CALENDAR_GAIN if s.name else _SPECTRUM_GAIN for s in candidates}
+        gains = {s: trial.evidence - best.evidence - prices[s] for s, trial in trials.items()}
         winner = max(gains, key=gains.__getitem__)
         if gains[winner] <= 0:
             break
         best = trials[winner]
         # A weak calendar season may show once a strong one is explained.
-        candidates = [
-            s for s in candidates if s.period != winner.period and (s.name or gains[s] > 0)
-        ]
+        candidates = [s for s in gains if s.period != winner.period and (s.name or gains[s] > 0)]
     if series.y.min() > 0 and series.y.max() > 1.5 * series.y.min():
         floor = series.y.min() / 100
         logarithm = Link.logarithmic(floor, floor, 30 * series.y.max()).standardising(series.y)
@@ -52,12 +48,8 @@ def find_structure(
 def _candidates(series: Series, cycles: Mapping[str, float]) -> list[Season]:
     span = np.ptp(series.time) + 1
     axes = AXES if np.ptp(series.places[:, 0] - series.places[:, 1]) > 1e-6 else AXES[:1]
-    seasons = [
-        Season(period, name, axis)
-        for name, period in cycles.items()
-        if 2 <= period <= span / 2
-        for axis in axes
-    ]
+    seen = {name: period for name, period in cycles.items() if 2 <= period <= span / 2}
+    seasons = [Season(period, name, axis) for name, period in seen.items() for axis in axes]
     # Differences flatten the spectrum of a wandering level, under which a short cycle would hide.
     peaks = strongest_periods(series.time, series.y, 2)
     peaks += strongest_periods(series.time[1:], np.diff(series.y), 2)
@@ -68,10 +60,6 @@ def _candidates(series: Series, cycles: Mapping[str, float]) -> list[Season]:
             whole = abs(cycles_seen - span / round(period)) < 0.1 and period < span / 8
             seasons.append(Season(float(round(period)) if whole else period, known=whole))
     return seasons
-
-
-def _price(season: Season) -> float:
-    return _CALENDAR_GAIN if season.name else _SPECTRUM_GAIN
 
 
 def _explains(season: Season, period: float, span: float) -> bool:

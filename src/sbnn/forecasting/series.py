@@ -10,20 +10,19 @@ from jaxtyping import Float
 from sbnn.forecasting.walks import Drift, ShortMemory, Walk
 from sbnn.kernels import Constant, Linear, Matern, Periodic
 from sbnn.kernels.base import magnitude
-from sbnn.numerics.chunks import slices
-from sbnn.predictive import Link, Predictive
-from sbnn.predictive.distribution import gaussians
-from sbnn.priors.base import Observations
-from sbnn.priors.conditioning import choose_anchors, condition
+from sbnn.numerics.chunks import by_chunks
+from sbnn.predictive import Link, Predictive, gaussians
 from sbnn.priors.evidence import Hyperprior, maximise_evidence
 from sbnn.priors.gaussian_process import GaussianProcess
+from sbnn.processes.sparse import choose_inducing, condition
+from sbnn.rows import Rows
 from sbnn.shapes import Positions, Vector
 from sbnn.tables.schema import Schema
 
 # Steps since the first row, as they passed and as the local clock showed them.
 Places = Float[np.ndarray, "rows 2"]
 AXES = ("elapsed", "clock")
-_EXACT_ROWS, _ANCHORS, _CONDITIONED_ROWS = 1500, 700, 30_000
+_EXACT_ROWS, _INDUCING, _CONDITIONED_ROWS = 1500, 700, 30_000
 
 
 class Series(NamedTuple):
@@ -35,6 +34,10 @@ class Series(NamedTuple):
     @property
     def time(self) -> Vector:
         return self.places[:, 0]
+
+    @property
+    def schema(self) -> Schema:
+        return Schema.learn(pd.DataFrame(self.places, columns=AXES), {}, "pandas", warp=False)
 
     def take(self, rows: Positions | slice) -> "Series":
         return Series(self.places[rows], self.y[rows])
@@ -57,6 +60,9 @@ class Season(NamedTuple):
     known: bool = True
 
 
+Seasons = tuple[Season, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Structure:
     """`evidence` is for the values in the user's units, so that links can be compared.
@@ -66,25 +72,19 @@ class Structure:
 
     schema: Schema
     link: Link
-    seasons: tuple[Season, ...]
+    seasons: Seasons
     reverts: bool
     process: GaussianProcess
-    belief: Hyperprior
+    hyperprior: Hyperprior
     evidence: float = -np.inf
 
     @classmethod
-    def start(
-        cls, series: Series, link: Link, seasons: tuple[Season, ...], reverts: bool
-    ) -> "Structure":
-        schema = Schema.learn(pd.DataFrame(series.places, columns=AXES), {}, "pandas", warp=False)
-        span = float(np.ptp(series.time))
+    def start(cls, series: Series, link: Link, seasons: Seasons, reverts: bool) -> "Structure":
+        schema, span = series.schema, float(np.ptp(series.time))
         kernel = Constant(amplitude=1.0) + Linear(amplitude=0.7, columns=0)
         kernel += Walk(amplitude=0.2, columns=0) + Drift(amplitude=0.05, columns=0)
-        kernel += (
-            Matern(3.0, nu=0.5, amplitude=0.2, columns=0)
-            if reverts
-            else ShortMemory(2.0, amplitude=0.2, columns=0)
-        )
+        lasting = Matern(3.0, nu=0.5, amplitude=0.2, columns=0)
+        kernel += lasting if reverts else ShortMemory(2.0, amplitude=0.2, columns=0)
         for season in seasons:
             cycle = Periodic(season.period, lengthscale=1.0, amplitude=0.5, columns=season.axis)
             cycle.fitted = () if season.known else ("period",)
@@ -94,27 +94,23 @@ class Structure:
         return cls(schema, link, seasons, reverts, process, Hyperprior(process, least_noise=1e-7))
 
     def fitted(self, series: Series, evaluations: int) -> "Structure":
-        process, evidence = maximise_evidence(
-            self.process, self.belief, self._latent(series), evaluations
-        )
-        periods = [
-            magnitude(f.kernel.period) for f in process.factors if isinstance(f.kernel, Periodic)
-        ]
+        rows = self._latent(series)
+        process, evidence = maximise_evidence(self.process, self.hyperprior, rows, evaluations)
+        kernels = (factor.kernel for factor in process.factors)
+        periods = [magnitude(kernel.period) for kernel in kernels if isinstance(kernel, Periodic)]
         seasons = tuple(s._replace(period=p) for s, p in zip(self.seasons, periods, strict=True))
         evidence -= float(np.log(self.link.slope(series.y)).sum())
         return replace(self, seasons=seasons, process=process, evidence=evidence)
 
     def predict(self, history: Series, places: Places) -> Predictive:
-        """Old rows inform trend and seasons through anchors; recent rows are anchors themselves."""
+        """Old rows inform trend and seasons through inducing points, which recent rows all are."""
         data = self._latent(history.thinned(_CONDITIONED_ROWS))
-        candidates = history.thinned(_ANCHORS) if len(history.y) > _EXACT_ROWS else history
-        anchors = choose_anchors(self.process, self.schema.features(candidates.places), _EXACT_ROWS)
-        conditioned, _ = condition(self.process, data, anchors, np.zeros(0, int))
+        candidates = history.thinned(_INDUCING) if len(history.y) > _EXACT_ROWS else history
+        inducing = choose_inducing(self.process, self._latent(candidates).x, _EXACT_ROWS)
+        posterior, _ = condition(inducing, data.with_noise(self.process.noise_variance))
         x = self.schema.features(places)
-        mean, variance = np.hstack([conditioned.moments(x[rows]) for rows in slices(len(x))])
+        mean, variance = by_chunks(lambda r: np.hstack(posterior.marginals(x[r])[:2]), len(x)).T
         return gaussians(mean, variance, self.process.noise_variance, self.link)
 
-    def _latent(self, series: Series) -> Observations:
-        return Observations(
-            self.schema.features(series.places), self.link.to_latent(series.y), 0 * series.y
-        )
+    def _latent(self, series: Series) -> Rows:
+        return Rows.of(self.schema.features(series.places), self.link.to_latent(series.y))

@@ -72,22 +72,16 @@ def _months(times: pd.DatetimeIndex, local: pd.DatetimeIndex, gap: pd.Timedelta)
         "first weekday": pd.offsets.BMonthBegin,
         "last weekday": pd.offsets.BMonthEnd,
     }
-    anchor = next(
-        (name for name, kind in anchors.items() if all(map(kind().is_on_offset, days))), ""
-    )
+    fitting = (name for name, kind in anchors.items() if all(map(kind().is_on_offset, days)))
+    anchor = next(fitting, "")
     if not anchor and np.ptp(local.day) > 4:
         return None
 
     def after(steps: int) -> pd.Index:
-        day = (
-            {}
-            if anchor
-            else {"day": int(local.day.max() if local.day.min() >= 28 else local[-1].day)}
-        )
+        day = {"day": int(local.day.max() if local.day.min() >= 28 else local[-1].day)}
         move = anchors[anchor] if anchor else lambda months: pd.DateOffset(months=months, **day)
-        return _in_zone(
-            pd.DatetimeIndex([local[-1] + move(count * k) for k in range(1, steps + 1)]), times
-        )
+        coming = [local[-1] + move(count * k) for k in range(1, steps + 1)]
+        return _in_zone(pd.DatetimeIndex(coming), times)
 
     def place(t: pd.Index) -> Vector:
         return np.asarray(12 * (t.year - local[0].year) + t.month - local[0].month, float) / count
@@ -111,9 +105,8 @@ def _days(times: pd.DatetimeIndex, local: pd.DatetimeIndex, count: int) -> Timel
 
     week = open_days.sum() / count
     name = {1: "day", 7: "week"}.get(count, f"{count} days")
-    name = (
-        "weekday" if open_days.tolist() == [True] * 5 + [False] * 2 else name + _skipping(open_days)
-    )
+    weekdays = open_days.tolist() == [True] * 5 + [False] * 2
+    name = "weekday" if weekdays else name + _skipping(open_days)
     cycles = {"weekly": week, "yearly": week * _YEAR_DAYS / 7}
     return Timeline(name, 7 * _DAY.total_seconds() / week, place, after, cycles)
 
@@ -125,28 +118,20 @@ def _durations(times: pd.DatetimeIndex, local: pd.DatetimeIndex, gap: pd.Timedel
 
     def after(steps: int) -> pd.Index:
         spare = 0 if open_days.all() else 7 * steps + int(min(7 * _DAY / gap, 1e6))
-        coming = pd.date_range(
-            times[-1] + gap, periods=steps + spare, freq=pd.tseries.frequencies.to_offset(gap)
-        )
+        step = pd.tseries.frequencies.to_offset(gap)
+        coming = pd.date_range(times[-1] + gap, periods=steps + spare, freq=step)
         return coming[open_days[coming.day_of_week]][:steps]
 
     def clock(t: pd.Index) -> Vector:
         return np.asarray((t.tz_localize(None) - local[0]) / gap)
 
     seconds = gap.total_seconds()
-    unit, size = next(
-        ((u, s) for u, s in (("hour", 3600), ("minute", 60)) if seconds % s == 0), ("second", 1)
-    )
+    sizes = ("hour", 3600), ("minute", 60)
+    unit, size = next(((u, s) for u, s in sizes if seconds % s == 0), ("second", 1))
     name = unit if seconds == size else f"{seconds / size:g} {unit}s"
     cycles = {"daily": _DAY / gap, "weekly": 7 * _DAY / gap, "yearly": _YEAR_DAYS * _DAY / gap}
-    return Timeline(
-        name + _skipping(open_days),
-        seconds,
-        lambda t: np.asarray((t - times[0]) / gap),
-        after,
-        cycles,
-        clock,
-    )
+    name += _skipping(open_days)
+    return Timeline(name, seconds, lambda t: np.asarray((t - times[0]) / gap), after, cycles, clock)
 
 
 def _open_days(local: pd.DatetimeIndex) -> np.ndarray:
@@ -165,6 +150,5 @@ def _skipping(open_days: np.ndarray) -> str:
 def _in_zone(local: pd.DatetimeIndex, like: pd.DatetimeIndex) -> pd.DatetimeIndex:
     if local.year.max() > 9999:
         raise InputError("The horizon runs past the year 9999.")
-    return local.tz_localize(
-        like.tz, ambiguous=np.ones(len(local), bool), nonexistent="shift_forward"
-    )
+    summer = np.ones(len(local), bool)
+    return local.tz_localize(like.tz, ambiguous=summer, nonexistent="shift_forward")

@@ -1,4 +1,4 @@
-"""Kernels for a level that wanders, so that doubt grows with the horizon."""
+"""Kernels for a level that wanders, so that uncertainty grows with the horizon."""
 
 import numpy as np
 

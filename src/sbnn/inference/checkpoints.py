@@ -31,16 +31,12 @@ class Checkpoint:
         try:
             saved = load_file(self.path)
         except SafetensorError as error:
-            raise InputError(
-                f"{self.path} is damaged ({error}). Delete it to start afresh."
-            ) from error
+            raise InputError(f"{self.path} is damaged ({error}). Delete it to restart.") from error
         return jax.tree.unflatten(structure, [saved[str(at)] for at in range(len(saved))])
 
     def save(self, state: object) -> None:
         if time.monotonic() - self.saved_at >= SECONDS_BETWEEN:
-            leaves = {
-                str(i): np.array(leaf, order="C") for i, leaf in enumerate(jax.tree.leaves(state))
-            }
+            leaves = {str(i): np.array(a, order="C") for i, a in enumerate(jax.tree.leaves(state))}
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_path(self.path) as scratch:
                 scratch.write_bytes(save(leaves))

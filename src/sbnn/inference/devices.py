@@ -4,7 +4,7 @@ import pickle
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
@@ -27,10 +27,13 @@ def place(tree: T, split_axis: int | None = None) -> T:
     spec = PartitionSpec() if split_axis is None else PartitionSpec(*[None] * split_axis, "rows")
     sharding = NamedSharding(Mesh(np.array(jax.devices()), ("rows",)), spec)
 
-    def put(leaf: Any) -> jax.Array:
+    alone = jax.device_count() == 1
+
+    def put(leaf: Any) -> Any:
         array = np.asarray(leaf)
         array = array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
-        return jax.make_array_from_process_local_data(sharding, array)
+        # With one device, the compiled call takes NumPy's arrays faster by itself.
+        return array if alone else jax.make_array_from_process_local_data(sharding, array)
 
     return jax.tree.map(put, tree)
 
@@ -48,9 +51,7 @@ def gather(work: Callable[[], T]) -> list[T]:
     message = np.frombuffer(pickle.dumps(outcome), np.uint8)
     sizes = multihost_utils.process_allgather(np.array(len(message)))
     padded = multihost_utils.process_allgather(np.pad(message, (0, sizes.max() - len(message))))
-    outcomes = [
-        pickle.loads(data[:size].tobytes()) for data, size in zip(padded, sizes, strict=True)
-    ]
+    outcomes = [pickle.loads(padded[at, :size].tobytes()) for at, size in enumerate(sizes)]
     for each in outcomes:
         if isinstance(each, Exception):
             raise each
@@ -70,8 +71,13 @@ def lost_hosts_named() -> Iterator[None]:
         ) from error
 
 
-def agreed(value: T) -> T:
-    """The first host's number, or tuple of numbers, on every host."""
+def agreed(value: Any) -> Any:
+    """The first host's numbers, on every host."""
     if jax.process_count() == 1:
         return value
-    return jax.tree.map(lambda a: a.item(), multihost_utils.broadcast_one_to_all(value))
+    return np.asarray(multihost_utils.broadcast_one_to_all(value), float)
+
+
+def on_first_host(work: Callable[..., T], *arguments: object) -> T:
+    """Done once and sent to the others, since hosts can differ in their last digits."""
+    return cast(T, gather(lambda: None if jax.process_index() else work(*arguments))[0])

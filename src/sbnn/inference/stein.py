@@ -14,7 +14,8 @@ def stein_score(
     center = samples.mean(axis=0, keepdims=True)
     samples, at = samples - center, at - center
     squared = _squared_distances(samples, samples)
-    bandwidth = jnp.median(squared[jnp.triu_indices(len(samples), 1)]) + 1e-12
+    # The samples are in no order, so neighbours are a fair and far cheaper draw of all pairs.
+    bandwidth = jnp.median(jnp.diagonal(squared, 1)) + 1e-12
     gram = jnp.exp(-0.5 * squared / bandwidth)
     values, vectors = jnp.linalg.eigh(gram)
     kept = jnp.cumsum(values) > (1 - _SPECTRUM_KEPT) * values.sum()

@@ -7,19 +7,50 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float, Int
 
 from sbnn.errors import DivergenceError
 from sbnn.inference import devices
 from sbnn.inference.checkpoints import Checkpoint
 from sbnn.inference.measurement import Sampler
-from sbnn.inference.selbo import Batch, Method, State, Step, take_steps
-from sbnn.networks.base import Ensemble, Inputs, Weights
+from sbnn.inference.selbo import Method, State, Step, take_steps
+from sbnn.networks.base import Weights
+from sbnn.processes.ensemble import Ensemble
+from sbnn.rows import Rows
+from sbnn.shapes import Vector
 
 STEPS_PER_CALL = 50
 _WARM_UP_STEPS = 20
 _CHECKS = 60
-# Shares of the run after which a team may give up, or may stop for want of progress.
+# Shares of the run after which training may give up, or may stop for want of progress.
 _PILOT, _PATIENCE = 0.2, 0.4
+# For each call: the steps taken so far, then the means of the SELBO and its two terms.
+History = Float[np.ndarray, "calls 4"]
+PerMember = Float[np.ndarray, " members"]
+
+
+def constant(step: Vector, share: Vector) -> Vector:
+    return np.ones(len(step))
+
+
+def cosine(step: Vector, share: Vector) -> Vector:
+    """Not Optax's, since under `max_time` the `share` of the run follows the clock."""
+    return np.minimum((step + 1) / _WARM_UP_STEPS, 1) * (1 + np.cos(np.pi * share)) / 2
+
+
+class Budget(NamedTuple):
+    steps: int
+    batch_size: int
+    learning_rate: float
+    kl_weight: float
+    schedule: Callable[[Vector, Vector], Vector]
+
+
+class EarlyStopping(NamedTuple):
+    """`errors` are each member's on its own fold. Past a mean of `hopeless`, training gives up."""
+
+    errors: Callable[[Ensemble], PerMember]
+    hopeless: float
 
 
 class Progress(NamedTuple):
@@ -27,104 +58,97 @@ class Progress(NamedTuple):
 
     state: State
     best: Weights
-    least_error: float = np.inf
+    least_errors: PerMember
+    history: History
     best_share: float = 0.0
-    calls: int = 0
     share: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
-class Team:
-    """Members of one kind, trained side by side. Each call's draws depend on its number alone.
-
-    With `held_out_error`, the rate follows a cosine and the best weights are kept. A team whose
-    error is above `hopeless` after a pilot gives up.
-    """
+class Trainer:
+    """Trains an ensemble's members side by side. Each call's draws depend on its number alone."""
 
     method: Method
-    inputs: Inputs
-    members: int
-    batches: Callable[[int], Batch]
+    start: Ensemble
+    held_out: Int[np.ndarray, " members"]
+    batches: Callable[[int], Rows]
     sampler: Sampler
-    steps: int
-    learning_rate: float
-    kl_weight: float
+    budget: Budget
     seed: int
-    held_out_error: Callable[[Ensemble], float] | None = None
-    hopeless: float = np.inf
+    stopping: EarlyStopping | None = None
 
     def train(
         self, deadline: float, checkpoint: Checkpoint | None, report: Callable[[float], None]
-    ) -> Ensemble:
-        progress = self._start(checkpoint)
-        inputs, state = devices.place((self.inputs, progress.state))
-        calls = -(-self.steps // STEPS_PER_CALL)
-        upcoming, pace = self.draw(progress.calls, progress.share), 0.0
+    ) -> tuple[Ensemble, History]:
+        progress, steps = self._start(checkpoint), self.budget.steps
+        inputs, state = devices.place((self.start.inputs, progress.state))
+        calls = -(-steps // STEPS_PER_CALL)
+        upcoming, pace = self.draw(len(progress.history), progress.share), 0.0
         while progress.share < 1:
-            state = take_steps(self.method, inputs, state, upcoming)
-            started, done = time.monotonic(), progress.calls + 1
+            state, terms = take_steps(self.method, inputs, state, upcoming)
+            started, done = time.monotonic(), len(progress.history) + 1
             # Under a deadline the schedule runs on the clock, and so still ends at a low rate.
             in_time = (1 - progress.share) * pace / max(deadline - started, 1e-9) if pace else 0
             hurried = 1.0 if started > deadline else progress.share + in_time
-            share = devices.agreed(max(done / calls, hurried))
+            share = float(devices.agreed(max(done / calls, hurried)))
             upcoming = self.draw(done, share)
-            progress = progress._replace(state=jax.device_get(state), calls=done, share=share)
+            line = np.r_[min(done * STEPS_PER_CALL, steps), np.mean(jax.device_get(terms), (1, 2))]
+            history = np.vstack([progress.history, line])
+            progress = progress._replace(state=jax.device_get(state), history=history, share=share)
             if share >= 1 or done % (1 + calls // _CHECKS) == 0:
                 progress = self._judge(progress)
             if checkpoint:
                 checkpoint.save(progress)
             pace = time.monotonic() - started
             report(min(progress.share, 1.0))
-        return self.ensemble(progress.best)
-
-    def initial_state(self) -> State:
-        rng = np.random.default_rng(self.seed)
-        drawn = self.method.network.initial(rng, self.inputs, self.members)
-        weights = {name: array.astype(np.float32) for name, array in drawn.items()}
-        shapes = jax.eval_shape(self.method.optimiser.build().init, weights)
-        return State(weights, jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes))
+        return self.ensemble(progress.best), progress.history
 
     def draw(self, call: int, share: float) -> Step:
-        """What one call of the compiled loop reads, on the devices."""
+        """What one call of the compiled loop reads."""
         rng, batch = np.random.default_rng([self.seed, call]), self.batches(call)
-        index = call * STEPS_PER_CALL + np.arange(STEPS_PER_CALL)
-        rate = self.learning_rate * (index < self.steps)
-        if self.held_out_error:
-            at = np.minimum(share + np.arange(STEPS_PER_CALL) / self.steps, 1)
-            rate *= np.minimum((index + 1) / _WARM_UP_STEPS, 1) * (1 + np.cos(np.pi * at)) / 2
-        measurements = self.sampler.draw(rng, np.asarray(batch.x))
-        noise = self.method.network.draw_noise(rng, self.inputs, STEPS_PER_CALL)
-        shared = devices.place((measurements, noise, np.full(STEPS_PER_CALL, self.kl_weight), rate))
-        rows = devices.place(batch[:4], split_axis=1)
-        return Step(Batch(*rows, devices.place(batch.trains, split_axis=2)), *shared)
+        ahead, budget = np.arange(STEPS_PER_CALL), self.budget
+        step, shares = call * STEPS_PER_CALL + ahead, np.minimum(share + ahead / budget.steps, 1)
+        shared = (
+            np.tile(self.held_out, (STEPS_PER_CALL, 1)),
+            self.sampler(rng, batch.x),
+            self.method.network.draw(rng, self.start.inputs, STEPS_PER_CALL),
+            np.full(STEPS_PER_CALL, budget.kl_weight),
+            budget.learning_rate * (step < budget.steps) * budget.schedule(step, shares),
+        )
+        return Step(devices.place(batch, split_axis=1), *devices.place(shared))
 
     def ensemble(self, weights: Weights) -> Ensemble:
+        """With four steps' draws of any random weights, fixed for good."""
         network, rng = self.method.network, np.random.default_rng([self.seed, 0, 1])
-        draws = network.draw_noise(rng, self.inputs, 4).items()
-        noise = {name: np.concatenate(values) for name, values in draws}
-        return Ensemble(
-            network, self.inputs, {n: np.asarray(w, float) for n, w in weights.items()}, noise
-        )
+        drawn = network.draw(rng, self.start.inputs, 4)
+        draws = {name: np.concatenate(steps, -1) for name, steps in drawn.items()}
+        doubles = {name: np.asarray(array, float) for name, array in weights.items()}
+        return Ensemble(network, self.start.inputs, doubles, draws)
 
     def _start(self, checkpoint: Checkpoint | None) -> Progress:
-        state = self.initial_state()
-        fresh = Progress(state, state.weights)
+        weights = {name: array.astype(np.float32) for name, array in self.start.weights.items()}
+        state = State(weights, jax.device_get(self.method.optimiser.build().init(weights)))
+        fresh = Progress(state, weights, np.full(len(self.held_out), np.inf), np.zeros((0, 4)))
         # Only the first host keeps checkpoints, so the hosts need no shared disk.
-        found = devices.gather(lambda: checkpoint.restore(fresh) if checkpoint else fresh)[0]
-        return Progress(found.state, found.best, *(np.asarray(value).item() for value in found[2:]))
+        found = devices.on_first_host(lambda: checkpoint.restore(fresh) if checkpoint else fresh)
+        return found._replace(best_share=float(found.best_share), share=float(found.share))
 
     def _judge(self, progress: Progress) -> Progress:
-        weights = progress.state.weights
+        weights, share = progress.state.weights, progress.share
         if not all(np.abs(array).max() < 1e4 for array in weights.values()):
             raise DivergenceError(
-                f"Training diverged within {progress.calls * STEPS_PER_CALL} steps: the weights "
-                f"grew without bound. Lower learning_rate, which is {self.learning_rate:g}."
+                f"Training diverged within {progress.history[-1, 0]:.0f} steps: the weights grew "
+                f"without bound. Lower learning_rate, which is {self.budget.learning_rate:g}."
             )
-        if not self.held_out_error:
+        if not self.stopping:
             return progress._replace(best=weights)
-        error = devices.agreed(self.held_out_error(self.ensemble(weights)))
-        if error < progress.least_error:
-            progress = progress._replace(best=weights, least_error=error, best_share=progress.share)
-        hopeless = progress.share >= _PILOT and progress.least_error > self.hopeless
-        settled = progress.share - progress.best_share >= _PATIENCE
-        return progress._replace(share=1.0) if hopeless or settled else progress
+        # A member's step is chosen on the other folds, so that its own stays a fair test.
+        others = self.held_out[:, None] != self.held_out
+        errors = others @ devices.agreed(self.stopping.errors(self.ensemble(weights)))
+        errors /= others.sum(axis=1)
+        better, least = errors < progress.least_errors, np.fmin(errors, progress.least_errors)
+        best = {n: np.where(better, own.T, progress.best[n].T).T for n, own in weights.items()}
+        best_share = share if better.any() else progress.best_share
+        hopeless = share >= _PILOT and least.mean() > self.stopping.hopeless
+        share = 1.0 if hopeless or share - best_share >= _PATIENCE else share
+        return Progress(progress.state, best, least, progress.history, best_share, share)

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable
 from datetime import timedelta
+from operator import add, mul, truediv
 from typing import Any
 
 from sbnn import kernels
@@ -13,6 +14,7 @@ _KERNELS = [name for name in kernels.__all__ if name != "Kernel"]
 _CALLS: dict[str, Callable[..., Any]] = {name.lower(): getattr(kernels, name) for name in _KERNELS}
 _CALLS |= {"timedelta": timedelta, "matérn": kernels.Matern}
 _LONGEST = 20_000
+_UNREADABLE = SyntaxError, TypeError, ValueError, ArithmeticError, RecursionError, MemoryError
 
 
 def parse_prior(text: str) -> Expression:
@@ -23,14 +25,7 @@ def parse_prior(text: str) -> Expression:
         prior = _value(ast.parse(" ".join(text.splitlines()).strip(), mode="eval").body)
     except InputError:
         raise
-    except (
-        SyntaxError,
-        TypeError,
-        ValueError,
-        ArithmeticError,
-        RecursionError,
-        MemoryError,
-    ) as error:
+    except _UNREADABLE as error:
         raise InputError(f"Cannot read the prior {text[:200]!r}: {error}") from error
     if not isinstance(prior, Expression):
         raise InputError(f"The prior must be a kernel, such as RBF(), not {text[:200]!r}.")
@@ -49,13 +44,7 @@ def _value(node: ast.expr) -> Any:
             a, b = _value(left), _value(right)
             if isinstance(a, str | bytes | list) or isinstance(b, str | bytes | list):
                 raise TypeError("only kernels, numbers and durations can be combined")
-            return (
-                a + b
-                if isinstance(operator, ast.Add)
-                else a * b
-                if isinstance(operator, ast.Mult)
-                else a / b
-            )
+            return {ast.Add: add, ast.Mult: mul, ast.Div: truediv}[type(operator)](a, b)
         case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("kernels" | "datetime"), name)):
             if name.lower() not in _CALLS:
                 raise InputError(f"Unknown kernel {name!r}. The kernels are {listed(_KERNELS)}.")

@@ -105,9 +105,7 @@ class Matern(Stationary):
         r = self._radius(squared)
         if self.nu == 0.5:
             return -0.5 * value / np.maximum(r, 1e-6)
-        return (
-            -1.5 * value / (1 + r) if self.nu == 1.5 else -2.5 * value * (1 + r) / (3 + r * (3 + r))
-        )
+        return value * (-1.5 / (1 + r) if self.nu == 1.5 else -2.5 * (1 + r) / (3 + r * (3 + r)))
 
     def _radius(self, squared: Gram) -> Gram:
         # Capped, since products of vanishing numbers become subnormal and very slow.
@@ -116,10 +114,8 @@ class Matern(Stationary):
     def _frequency_scales(self, rng: np.random.Generator, count: int) -> tuple[Vector, Vector]:
         # Rare high frequencies are what remains after conditioning, so they are oversampled.
         precision = np.maximum(rng.gamma(0.4, 1 / 0.4, count), 1e-12)
-        weights = np.exp(
-            _log_gamma_density(precision, self.nu) - _log_gamma_density(precision, 0.4)
-        )
-        return precision**-0.5, weights
+        wanted, drawn = (_log_gamma_density(precision, shape) for shape in (self.nu, 0.4))
+        return precision**-0.5, np.exp(wanted - drawn)
 
 
 class RationalQuadratic(Stationary):

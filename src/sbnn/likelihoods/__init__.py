@@ -1,14 +1,17 @@
-"""Observation models. Each file gives one family of noise, as a mixture of Gaussians."""
+"""Observation models. A file here with a named subclass of `Likelihood` adds one."""
 
-from collections.abc import Callable
+import pkgutil
+from importlib import import_module
 
-from sbnn.likelihoods import gaussian, heteroscedastic, mixture, student_t
-from sbnn.likelihoods.family import Family
+from sbnn.likelihoods.base import LIKELIHOODS, Gaussians, Likelihood, Noise
 
-# Each takes the number of held-out rows, and gives the forms of its family that suit so many.
-FAMILIES: dict[str, Callable[[float], list[Family]]] = {
-    "gaussian": gaussian.forms,
-    "heteroscedastic": heteroscedastic.forms,
-    "student-t": student_t.forms,
-    "mixture": mixture.forms,
-}
+__all__ = ["LIKELIHOODS", "Gaussians", "Likelihood", "Noise", "candidates"]
+
+for _module in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")
+
+
+def candidates(name: str) -> list[Likelihood]:
+    """The likelihood to train with, followed by any others that calibration may prefer."""
+    names = ("heteroscedastic", "gaussian", "student-t", "mixture") if name == "auto" else (name,)
+    return [LIKELIHOODS[each] for each in names]

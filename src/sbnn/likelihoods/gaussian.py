@@ -1,8 +1,17 @@
 """Gaussian noise of one size."""
 
-from sbnn.likelihoods import cues
-from sbnn.likelihoods.family import LOG_VARIANCE, Family, constant, direction
+from types import ModuleType
+
+from sbnn.likelihoods.base import Form, Latent, Noise
+from sbnn.likelihoods.mixture_noise import MixtureNoise
 
 
-def forms(rows: float) -> list[Family]:
-    return [Family(constant([0], [0], [-0.5]), [direction(LOG_VARIANCE, cues.ONE, [2.0])])]
+class Gaussian(MixtureNoise):
+    name = "gaussian"
+
+    def noise(self, log_scale: Latent, xp: ModuleType) -> Noise:
+        return super().noise(log_scale.mean(axis=-2, keepdims=True) + 0 * log_scale, xp)
+
+    def forms(self, log_scale: float, rows: float) -> list[Form]:
+        (form,) = super().forms(log_scale, rows)
+        return [form._replace(directions=form.directions[:1])]

@@ -2,38 +2,34 @@
 
 import numpy as np
 
-from sbnn.likelihoods import cues
-from sbnn.likelihoods.family import (
-    LOG_VARIANCE,
-    LOGIT,
-    OFFSET,
-    Family,
-    along_levels,
-    constant,
-    direction,
-)
-from sbnn.likelihoods.heteroscedastic import varying_size
+from sbnn.likelihoods.base import Form
+from sbnn.likelihoods.covariates import LOG_SCALE, ONE, SCALE, along, scaling
+from sbnn.likelihoods.mixture_noise import LOG_VARIANCE, LOGIT, OFFSET, MixtureNoise, move
+
+# Logits, offsets and log variances: two shoulders, with more rows a peak, and a rare wide tail.
+_THREE = np.array([[0, 0, -2], [-0.6, 0.6, 0], [-1, -1, 1.5]])
+_FOUR = np.array([[0, 0, 0, -2], [-0.9, 0.9, 0, 0], [-1, -1, -1.5, 1.5]])
+_ROWS_FOR_FOUR = 2000
+# Components half a step wide add up to a flat density, so rounding can earn no spikes.
+_ROUNDING = 1 / 4
 
 
-def forms(rows: float) -> list[Family]:
-    rich = rows >= 2000
-    offsets, log_variances = (
-        ([-0.9, 0.9, 0, 0], [-1.5, -1.5, -2, 1]) if rich else ([-0.6, 0.6, 0], [-1.5, -1.5, 1])
-    )
-    count = len(offsets)
-    base = constant([0] * (count - 1) + [-2], offsets, log_variances)
-    directions = varying_size(count)
-    for own in np.eye(count):
-        for part, cue in (
-            (LOGIT, cues.LOG_SIGMA),
-            (OFFSET, cues.SIGMA),
-            (LOG_VARIANCE, cues.LOG_SIGMA),
-        ):
-            size = 0.5 if part == OFFSET else 1.0
-            directions += [
-                direction(part, cues.ONE, size * own),
-                direction(part, cue, 0.4 * size * own),
-            ]
-            directions += along_levels(part, (0.5 if rich else 0.15) * size * own)
-    # Components half a step wide add up to a flat density, so rounding can earn no spikes.
-    return [Family(base, directions, heavy_tails=True, grain=1 / 4)]
+class Mixture(MixtureNoise):
+    """It trains as one Gaussian, which aims the function at the mean. Calibration parts it."""
+
+    name = "mixture"
+    hurdle = 2.0
+    heavy_tails = True
+
+    def forms(self, log_scale: float, rows: float) -> list[Form]:
+        shape, by_level = (_FOUR, 0.5) if rows >= _ROWS_FOR_FOUR else (_THREE, 0.15)
+        (logits, offsets, log_variances), scale = shape, np.exp(log_scale)
+        start = np.r_[logits, scale * offsets, log_variances + 2 * log_scale]
+        parts = (LOGIT, 1.0, LOG_SCALE), (OFFSET, scale / 2, SCALE), (LOG_VARIANCE, 1.0, LOG_SCALE)
+        each = [
+            along(move(part, size * own), {ONE: 1.0, covariate: 0.4}, by_level)
+            for own in np.eye(len(logits))
+            for part, size, covariate in parts
+        ]
+        together = scaling(move(LOG_VARIANCE, np.ones(len(logits))))
+        return [Form(start, np.concatenate([together, *each]), _ROUNDING)]

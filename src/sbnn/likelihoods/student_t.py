@@ -2,17 +2,23 @@
 
 import numpy as np
 
-from sbnn.likelihoods import cues
-from sbnn.likelihoods.family import LOGIT, Family, constant, direction
-from sbnn.likelihoods.heteroscedastic import varying_size
+from sbnn.likelihoods.base import Form
+from sbnn.likelihoods.covariates import ONE, along
+from sbnn.likelihoods.mixture_noise import LOGIT, MixtureNoise, move
 
 _LADDER = np.array([-1.2, 0.0, 1.3, 2.8, 4.8])
+# A t's variance is inverse-gamma, whose log density is linear in the degrees of freedom.
+_PER_DEGREE = -0.5 * (_LADDER + np.exp(-_LADDER))
 _DEGREES_OF_FREEDOM, _THEIR_SPREAD = 4.0, 1.2
 
 
-def forms(rows: float) -> list[Family]:
-    # A t's variance is inverse-gamma, whose log density is linear in the degrees of freedom.
-    per_degree = -0.5 * (_LADDER + np.exp(-_LADDER))
-    base = constant(_DEGREES_OF_FREEDOM * per_degree, 0 * _LADDER, _LADDER - 1.2)
-    tails = direction(LOGIT, cues.ONE, _THEIR_SPREAD * per_degree)
-    return [Family(base, [tails, *varying_size(len(_LADDER))], heavy_tails=True)]
+class StudentT(MixtureNoise):
+    name = "student-t"
+    hurdle = 1.0
+    heavy_tails = True
+    shape = np.array([_DEGREES_OF_FREEDOM * _PER_DEGREE, 0 * _LADDER, _LADDER - 0.7])
+
+    def forms(self, log_scale: float, rows: float) -> list[Form]:
+        (form,) = super().forms(log_scale, rows)
+        tails = along(move(LOGIT, _PER_DEGREE), {ONE: _THEIR_SPREAD})
+        return [form._replace(directions=np.r_[tails, form.directions])]

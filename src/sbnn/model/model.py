@@ -3,63 +3,98 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
 from sbnn import limits
-from sbnn.errors import InputError, warn
+from sbnn.errors import InputError
 from sbnn.kernels.base import Expression
-from sbnn.model.posterior import Belief, Posterior
-from sbnn.model.updates import Updated
+from sbnn.likelihoods.noise import NoiseModel
 from sbnn.numerics.chunks import by_chunks, slices
-from sbnn.predictive import Link, Predictive, joint
-from sbnn.predictive.conformal import Conformal
-from sbnn.predictive.distribution import concatenate
-from sbnn.predictive.scores import Scores
+from sbnn.predictive import Conformal, Link, Predictive, Scores, concatenate, joint
 from sbnn.priors import Simulator
-from sbnn.shapes import Cells, Draws, Gram, Vector
+from sbnn.processes.base import Process
+from sbnn.processes.imputed import Imputed
+from sbnn.rows import Rows
+from sbnn.shapes import Cells, Draws, Gram, Intervals, Mask, Vector
 from sbnn.tables.novelty import Novelty
 from sbnn.tables.schema import Schema
 
+T = TypeVar("T")
 # Few enough rows that a layer stays in the processor's cache.
 _PREDICTED_TOGETHER = 256
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Summary:
-    """What a fit reports of itself. `rows` leaves out those of later updates."""
+    """What a fit reports of itself. `history` has each ensemble's training."""
 
     target: str
     rows: int
+    updated_rows: int
     least_seen: float
     most_seen: float
     prior: Expression | Simulator
     devices: str
     scores: Scores | None
+    history: tuple[Float[np.ndarray, "calls 4"], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Kept:
+    """What an update needs, beside the rows, to go on with the fit."""
+
+    members: int
+    folds: int
+    optimism: Vector
+    query: Cells
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    process: Updated
+    """`rows` are those of updates, after the fit's own if they were `kept`. Those that are
+    `believed`, and that the `posterior` has not learned from, have `stand_ins`."""
+
+    posterior: Imputed
+    noise: NoiseModel
     link: Link
     novelty: Novelty
     summary: Summary
+    rows: Rows
+    believed: Mask
+    stand_ins: Rows
+    kept: Kept | None = None
     conformal: Conformal | None = None
 
-    @property
-    def posterior(self) -> Posterior:
-        return self.process.posterior
+    @cached_property
+    def process(self) -> Process:
+        return self.posterior.condition(self.stand_ins) if self.stand_ins.size else self.posterior
 
     @property
     def schema(self) -> Schema:
         return self.posterior.schema
 
+    def layer(self, kind: type[T]) -> T | None:
+        """The process of this kind that the posterior is built on, if any."""
+        layer: object = self.posterior
+        while layer and not isinstance(layer, kind):
+            layer = getattr(layer, "base", None)
+        return layer if isinstance(layer, kind) else None
+
+    @property
+    def tried(self) -> Cells:
+        """Every row that the model has seen or, of a fit that kept none, a sample."""
+        return self.rows.x if self.kept else self.novelty.reference
+
     def predictive(self, cells: Cells) -> Predictive:
         def part(rows: slice) -> Predictive:
-            return self._marginals(self.posterior.at(cells[rows]))
+            f = self.process.marginals(cells[rows])
+            return self.noise.predictive(f.gaussians, f.sources, self.link)
 
         pieces = slices(len(cells), _PREDICTED_TOGETHER)
         if len(pieces) < 8 or isinstance(self.summary.prior, Simulator):
@@ -68,7 +103,7 @@ class Model:
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
             return concatenate(pool.map(part, pieces))
 
-    def interval(self, predictive: Predictive, coverage: float) -> Float[np.ndarray, "rows 2"]:
+    def interval(self, predictive: Predictive, coverage: float) -> Intervals:
         if self.conformal:
             return self.conformal.interval(predictive, coverage)
         return predictive.interval(coverage)
@@ -81,70 +116,23 @@ class Model:
                 f"{8e-9 * len(cells) ** 2:,.1f} GB; the limit is {limits.JOINT_ROWS:,} rows. "
                 "Use return_std, or sample_y for joint draws."
             )
-        belief = self.posterior.at(cells)
-        return self._marginals(belief), self.process.covariance(belief)
+        return self.predictive(cells), self.process.covariance(cells, cells)
 
-    def functions(self, count: int, rng: np.random.Generator) -> Callable[[Cells], Draws]:
-        return self._sampler(count, rng, joint.function_values)
+    def functions(self, count: int, seed: int) -> Callable[[Cells], Draws]:
+        return self._sampler(count, seed, joint.function_values)
 
-    def observations(self, cells: Cells, count: int, rng: np.random.Generator) -> Draws:
-        return self._sampler(
-            count, rng, lambda rows, latent: joint.observations(rows, latent, rng)
-        )(cells)
-
-    def updated(self, cells: Cells, y: Vector) -> "Model":
-        process, summary = self.process, self.summary
-        added = len(process.y) + len(y)
-        if added > limits.UPDATE_ROWS:
-            raise InputError(
-                f"Updates would pass their limit of {limits.UPDATE_ROWS:,} rows. Make a new fit."
-            )
-        for reason in self._reasons_to_refit(cells, y, added)[:1]:
-            warn(f"A new fit on all rows is due: {reason}.")
-        if self.conformal:
-            warn(
-                "The conformal calibration no longer holds, and was dropped. Call calibrate again."
-            )
-        rows = np.vstack([process.cells, cells]), np.r_[process.y, self.link.to_latent(y)]
-        least, most = min(summary.least_seen, y.min()), max(summary.most_seen, y.max())
-        summary = replace(summary, least_seen=float(least), most_seen=float(most))
-        return Model(
-            Updated(self.posterior, *rows), self.link, self.novelty.including(cells), summary
-        )
-
-    def _reasons_to_refit(self, cells: Cells, y: Vector, added: int) -> list[str]:
-        lower, upper = self.predictive(cells).interval(0.99).T
-        missed = int(np.sum((y < lower) | (y > upper)))
-        reasons = {
-            f"updates have added {added:,} rows to the {self.summary.rows:,} of the fit": (
-                2 * added > min(self.summary.rows, limits.UPDATE_ROWS)
-            ),
-            f"{missed} of the {len(y)} new rows fell outside their 99% intervals": (
-                missed > max(2, 0.1 * len(y))
-            ),
-            "the new rows hold a level, a gap or a changed constant that only a fit can learn": (
-                self.novelty.unfamiliar(cells).any()
-            ),
-        }
-        return [reason for reason, holds in reasons.items() if holds]
-
-    def _marginals(self, belief: Belief) -> Predictive:
-        mean, variance = self.process.moments(belief)
-        weights, offsets, variances = (part.T for part in belief.noise)
-        spread = self.posterior.calibration.spread
-        return Predictive(mean, variance, weights, offsets, variances, self.link, spread)
+    def observations(self, cells: Cells, count: int, seed: int) -> Draws:
+        noise = self.predictive(cells[:_PREDICTED_TOGETHER])._generator([seed, 1])
+        return self._sampler(count, seed, lambda rows, f: rows._observe(f, noise))(cells)
 
     def _sampler(
-        self, count: int, rng: np.random.Generator, finish: Callable[[Predictive, Draws], Draws]
+        self, count: int, seed: int, finish: Callable[[Predictive, Draws], Draws]
     ) -> Callable[[Cells], Draws]:
-        departures = self.process.draw(rng, count)
-        scales = self.posterior.calibration.spread.draw_scales(rng, count)
+        rng = self.predictive(self.schema.typical)._generator(seed)
+        departures, scales = self.process.sample(rng, count), self.noise.scales.draw(rng, count)
 
         def part(cells: Cells) -> Draws:
-            belief = self.posterior.at(cells)
-            marginals = self._marginals(belief)
-            return finish(marginals, marginals.location[:, None] + scales * departures(belief))
+            rows = self.predictive(cells)
+            return finish(rows, rows.location[:, None] + scales * departures(cells)[:, 0])
 
-        return lambda cells: by_chunks(
-            lambda rows: part(cells[rows]), len(cells), _PREDICTED_TOGETHER
-        )
+        return lambda cells: by_chunks(lambda r: part(cells[r]), len(cells), _PREDICTED_TOGETHER)

@@ -1,27 +1,27 @@
 """What training and prediction need of a network."""
 
-from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from sbnn.numerics.hats import Hats
-from sbnn.shapes import Features
+from sbnn.shapes import Array, Features
 
-Array: TypeAlias = Any  # NumPy's or JAX's
 # Every array has the members on its first axis.
 Weights: TypeAlias = dict[str, Array]
-_HAT_HEIGHT = 2.0
 
 
 class Functions(NamedTuple):
-    """A distribution over functions at some rows, with covariance `factors @ factors.T`."""
+    """A distribution over functions at some rows, with covariance `factors @ factors.T`.
 
-    mean: Float[Array, "members rows"]
-    factors: Float[Array, "members rows rank"]
-    log_sigma: Float[Array, "members rows"]
+    `log_scale` is the network's estimate of the noise.
+    """
+
+    mean: Float[Array, "members rows outputs"]
+    factors: Float[Array, "members rows outputs rank"]
+    log_scale: Float[Array, "members rows outputs"]
 
     def at(self, rows: slice) -> "Functions":
         return Functions(*(part[:, rows] for part in self))
@@ -35,17 +35,24 @@ class Inputs(NamedTuple):
     scales: Float[np.ndarray, " features"]
     hatted: Int[np.ndarray, " variables"]
     hats: Hats
-    least_sigma: Float[np.ndarray, ""]
+    least_noise: Float[np.ndarray, " outputs"]
 
     @property
     def width(self) -> int:
         return self.scales.size + self.hats.knots.size
 
+    @property
+    def outputs(self) -> int:
+        return self.least_noise.size
+
     def __call__(self, x: Features, xp: ModuleType) -> Float[Array, "rows width"]:
         plain = xp.clip(x, self.low, self.high) * self.scales
         if not self.hatted.size:
             return plain
-        return xp.concatenate([plain, _HAT_HEIGHT * self.hats(x[:, self.hatted], xp)], axis=1)
+        return xp.concatenate([plain, self.hats(x[:, self.hatted], xp)], axis=1)
+
+    def log_scale(self, raw: Array, xp: ModuleType) -> Array:
+        return xp.log(self.least_noise + xp.logaddexp(raw, 0))
 
 
 class Network(Protocol):
@@ -53,31 +60,9 @@ class Network(Protocol):
 
     def initial(self, rng: np.random.Generator, inputs: Inputs, members: int) -> Weights: ...
 
-    def draw_noise(self, rng: np.random.Generator, inputs: Inputs, steps: int) -> Weights:
+    def draw(self, rng: np.random.Generator, inputs: Inputs, steps: int) -> Weights:
         """The standard normal numbers that `functions` needs, for each of `steps`."""
 
     def functions(
-        self, weights: Weights, inputs: Inputs, x: Features, noise: Weights, xp: ModuleType
+        self, weights: Weights, inputs: Inputs, x: Features, draws: Weights, xp: ModuleType
     ) -> Functions: ...
-
-
-@dataclass(frozen=True, eq=False)
-class Ensemble:
-    """Trained members, with any noise fixed so that a row's answer never changes."""
-
-    network: Network
-    inputs: Inputs
-    weights: Weights
-    noise: Weights
-
-    def __call__(self, x: Features) -> Functions:
-        return self.network.functions(self.weights, self.inputs, x, self.noise, np)
-
-    def member(self, index: int) -> "Ensemble":
-        own = {name: array[index : index + 1] for name, array in self.weights.items()}
-        return Ensemble(self.network, self.inputs, own, self.noise)
-
-
-def positive_log(raw: Array, least: Array, xp: ModuleType) -> Array:
-    """The logarithm of `least + softplus(raw)`."""
-    return xp.log(least + xp.logaddexp(raw, 0))

@@ -5,8 +5,8 @@ from types import ModuleType
 
 import numpy as np
 
-from sbnn.networks.base import Array, Functions, Inputs, Weights, positive_log
-from sbnn.shapes import Features
+from sbnn.networks.base import Functions, Inputs, Weights
+from sbnn.shapes import Array, Features
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,12 @@ class GaussianLastLayer:
     def initial(self, rng: np.random.Generator, inputs: Inputs, members: int) -> Weights:
         # Only two hats of a variable are above zero at a time.
         active = np.sum(inputs.scales**2) + 3 * inputs.hatted.size
+        heads = inputs.outputs * (2 + self.rank)
         weights = {
             "first": rng.standard_normal((members, inputs.width, self.width)) / np.sqrt(active),
             "first_bias": 0.3 * rng.standard_normal((members, 1, self.width)),
-            "last": rng.standard_normal((members, self.width, 2 + self.rank))
-            * 0.1
-            / self.width**0.5,
-            "last_bias": np.zeros((members, 1, 2 + self.rank)),
+            "last": rng.standard_normal((members, self.width, heads)) * 0.1 / self.width**0.5,
+            "last_bias": np.zeros((members, 1, heads)),
         }
         # Hats start small, so that a column is smooth until the data says otherwise.
         weights["first"][:, inputs.scales.size :] *= 0.3
@@ -37,19 +36,18 @@ class GaussianLastLayer:
             weights[f"bias{layer}"] = np.zeros((members, 1, self.width))
         return weights
 
-    def draw_noise(self, rng: np.random.Generator, inputs: Inputs, steps: int) -> Weights:
+    def draw(self, rng: np.random.Generator, inputs: Inputs, steps: int) -> Weights:
         return {}
 
     def functions(
-        self, weights: Weights, inputs: Inputs, x: Features, noise: Weights, xp: ModuleType
+        self, weights: Weights, inputs: Inputs, x: Features, draws: Weights, xp: ModuleType
     ) -> Functions:
         hidden = self._layer(inputs(x, xp), weights["first"], weights["first_bias"], xp)
         for layer in range(1, self.depth):
             hidden = self._layer(hidden, weights[f"hidden{layer}"], weights[f"bias{layer}"], xp)
         out = hidden @ weights["last"] + weights["last_bias"]
-        return Functions(
-            out[..., 0], out[..., 2:], positive_log(out[..., 1], inputs.least_sigma, xp)
-        )
+        out = out.reshape(*out.shape[:2], inputs.outputs, 2 + self.rank)
+        return Functions(out[..., 0], out[..., 2:], inputs.log_scale(out[..., 1], xp))
 
     def _layer(self, x: Array, matrix: Array, bias: Array, xp: ModuleType) -> Array:
         """With SiLU, or else ReLU. Written in place, which spares NumPy most of its allocations."""

@@ -1,6 +1,9 @@
 """Predictive distributions and their scores, in NumPy alone."""
 
-from sbnn.predictive.distribution import Predictive, Spread
-from sbnn.predictive.link import Link
+from sbnn.predictive.conformal import Conformal
+from sbnn.predictive.distribution import Predictive, ScaleMixture, concatenate, gaussians
+from sbnn.predictive.link import Link, linear_link
+from sbnn.predictive.scores import COVERAGE, Scores, pooled, row_scores, score
 
-__all__ = ["Link", "Predictive", "Spread"]
+__all__ = ["COVERAGE", "Conformal", "Link", "Predictive", "ScaleMixture", "Scores"]
+__all__ += ["concatenate", "gaussians", "linear_link", "pooled", "row_scores", "score"]

@@ -1,5 +1,6 @@
 """The distribution of a new observation at each of several rows."""
 
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from sbnn.errors import InputError
+from sbnn.errors import InputError, check_coverage
 from sbnn.numerics.chunks import by_chunks
 from sbnn.predictive.gaussian_mixture import GaussianMixture
 from sbnn.predictive.link import Link
@@ -21,7 +22,7 @@ _ROW_FIELDS = ("location", "model_variance", "weights", "offsets", "variances")
 
 
 @dataclass(frozen=True)
-class Spread:
+class ScaleMixture:
     """A random factor, of mean 1, on the variance of a whole function.
 
     With several values, a Gaussian process gains the heavy tails of a Student-t process.
@@ -30,7 +31,7 @@ class Spread:
     chances: tuple[float, ...] = (1.0,)
     factors: tuple[float, ...] = (1.0,)
 
-    def draw_scales(self, rng: np.random.Generator, shape: int | tuple[int, ...]) -> Values:
+    def draw(self, rng: np.random.Generator, shape: int | tuple[int, ...]) -> Values:
         return np.sqrt(rng.choice(self.factors, shape, p=self.chances))
 
 
@@ -48,7 +49,7 @@ class Predictive:
     offsets: Float[np.ndarray, "rows components"]
     variances: Float[np.ndarray, "rows components"]
     link: Link = field(default_factory=Link)
-    spread: Spread = field(default_factory=Spread)
+    scales: ScaleMixture = field(default_factory=ScaleMixture)
 
     def __len__(self) -> int:
         return len(self.location)
@@ -114,10 +115,18 @@ class Predictive:
 
     def sample(self, n_samples: int = 1, random_state: Any = 0) -> Draws:
         """Observations, each row drawn on its own. `sample_y` draws rows jointly."""
-        rng, shape = np.random.default_rng(random_state), (len(self), n_samples)
-        departures = self.spread.draw_scales(rng, shape) * rng.standard_normal(shape)
+        rng, shape = self._generator(random_state), (len(self), n_samples)
+        departures = self.scales.draw(rng, shape) * rng.standard_normal(shape)
         functions = self.location[:, None] + np.sqrt(self.model_variance)[:, None] * departures
         return self._observe(functions, rng)
+
+    def _generator(self, random_state: Any) -> np.random.Generator:
+        """Seeded by the distribution too, so that two of them never share their draws."""
+        seed = int(np.random.default_rng(random_state).integers(2**63))
+        content = np.r_[self.link.to_target(self.location), self.model_variance]
+        # Leading digits only, which the last bits of a machine's arithmetic leave alone.
+        salt = zlib.crc32(np.array(np.frexp(content), np.float16).tobytes())
+        return np.random.default_rng([seed, salt])
 
     def _observe(self, functions: Draws, rng: np.random.Generator) -> Draws:
         """Latent function values with noise added, in the user's units."""
@@ -126,16 +135,15 @@ class Predictive:
 
     def _given(self, functions: Draws) -> tuple[Draws, Draws]:
         """The target's mean and variance, were the latent function to take these values."""
-        means, variances = self.link.moments(
-            functions[..., None] + self.offsets[:, None], self.variances[:, None]
-        )
+        centres = functions[..., None] + self.offsets[:, None]
+        means, variances = self.link.moments(centres, self.variances[:, None])
         return GaussianMixture(self.weights[:, None], means, variances).moments()
 
     def _quadrature(self) -> tuple[Draws, Draws, Vector]:
-        """`_given` at Gauss-Hermite nodes for each factor of the spread, and the nodes' weights."""
-        nodes = np.outer(np.sqrt(self.spread.factors), NODES).ravel()
+        """`_given` at Gauss-Hermite nodes for each of the scales, and the nodes' weights."""
+        nodes = np.outer(np.sqrt(self.scales.factors), NODES).ravel()
         functions = self.location[:, None] + np.sqrt(self.model_variance)[:, None] * nodes
-        return *self._given(functions), np.outer(self.spread.chances, NODE_WEIGHTS).ravel()
+        return *self._given(functions), np.outer(self.scales.chances, NODE_WEIGHTS).ravel()
 
     @cached_property
     def _variances(self) -> Float[np.ndarray, "rows 2"]:
@@ -166,13 +174,11 @@ class Predictive:
         return np.sum(widths * errors * (levels - (errors < 0)), axis=0)
 
     def _latent(self) -> GaussianMixture:
-        factors = self.spread.factors
+        factors = self.scales.factors
         variances = [self.variances + f * self.model_variance[:, None] for f in factors]
-        return GaussianMixture(
-            np.hstack([chance * self.weights for chance in self.spread.chances]),
-            np.tile(self.location[:, None] + self.offsets, len(factors)),
-            np.hstack(variances),
-        )
+        weights = np.hstack([chance * self.weights for chance in self.scales.chances])
+        means = np.tile(self.location[:, None] + self.offsets, len(factors))
+        return GaussianMixture(weights, means, np.hstack(variances))
 
     def _per_row(self, values: ArrayLike) -> Values:
         values = np.asarray(values, float)
@@ -191,15 +197,7 @@ def gaussians(
 
 
 def concatenate(parts: Iterable[Predictive]) -> Predictive:
-    """The rows of several distributions that share a link and a spread."""
+    """The rows of several distributions that share a link and scales."""
     first, *_ = pieces = list(parts)
-    columns: dict[str, Any] = {
-        name: np.concatenate([getattr(p, name) for p in pieces]) for name in _ROW_FIELDS
-    }
+    columns: Any = {n: np.concatenate([getattr(p, n) for p in pieces]) for n in _ROW_FIELDS}
     return replace(first, **columns)
-
-
-def check_coverage(coverage: float) -> float:
-    if not 0 < coverage < 1:
-        raise InputError(f"The coverage must be between 0 and 1, such as 0.9, not {coverage}.")
-    return coverage

@@ -51,13 +51,11 @@ class GaussianMixture(NamedTuple):
 
     def crps(self, x: Vector) -> Vector:
         """`E|X - x| - E|X - X'| / 2` (Grimit et al., 2006)."""
-        miss = _mean_absolute(self.means - x[:, None], self.variances)
-        apart = _mean_absolute(
-            self.means[:, :, None] - self.means[:, None],
-            self.variances[:, :, None] + self.variances[:, None],
-        )
-        between = np.einsum("nj,nk,njk->n", self.weights, self.weights, apart)
-        return np.sum(self.weights * miss, axis=1) - between / 2
+        weights, means, variances = self
+        miss = _mean_absolute(means - x[:, None], variances)
+        pairs = means[..., None] - means[:, None], variances[..., None] + variances[:, None]
+        between = np.einsum("nj,nk,njk->n", weights, weights, _mean_absolute(*pairs))
+        return np.sum(weights * miss, axis=1) - between / 2
 
     def sample(self, count: int, rng: np.random.Generator) -> Draws:
         chance = rng.random((len(self.weights), count))

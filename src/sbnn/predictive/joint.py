@@ -17,11 +17,6 @@ def function_values(marginals: Predictive, latent: Draws) -> Draws:
     return by_chunks(lambda rows: marginals[rows]._given(latent[rows])[0], len(latent), size)
 
 
-def observations(marginals: Predictive, latent: Draws, rng: np.random.Generator) -> Draws:
-    """An observation under each draw of the latent function."""
-    return marginals._observe(latent, rng)
-
-
 def observation_covariance(marginals: Predictive, latent_covariance: Gram) -> Gram:
     """The covariance of new observations, whose noise is independent from row to row."""
     link = marginals.link
@@ -42,7 +37,7 @@ def _curved_covariance(marginals: Predictive, latent_covariance: Gram) -> Gram:
     basis = NODE_WEIGHTS[:, None] * hermite / np.sqrt([factorial(k) for k in orders])
     values, _, weights = marginals._quadrature()
     centred = (values - (values @ weights)[:, None]).reshape(len(values), -1, len(NODES))
-    coefficients = centred @ basis * np.sqrt(marginals.spread.chances)[:, None]
+    coefficients = centred @ basis * np.sqrt(marginals.scales.chances)[:, None]
     covariance = np.zeros_like(correlation)
     for order in reversed(orders):
         covariance *= correlation

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
+from sbnn.errors import InputError
+from sbnn.rows import Rows
 from sbnn.shapes import Values, Vector
 
 
@@ -47,6 +49,23 @@ class Link:
         curve += np.exp(self.knee) * np.maximum(t - self.knee, 0)
         return np.clip(self.origin + self.unit * curve, self.lower, self.upper)
 
+    def censoring(self, y: Values) -> Values:
+        """A value on a bound means "this or beyond"."""
+        return (y >= self.upper).astype(np.int8) - (y <= self.lower)
+
+    def check(self, y: Values) -> None:
+        if (outside := (y < self.lower) | (y > self.upper)).any():
+            raise InputError(
+                f"The target has the value {y[outside][0]:g}, outside target_range "
+                f"({self.lower:g}, {self.upper:g}). Correct it, or widen the range."
+            )
+
+    def encode(self, rows: Rows) -> Rows:
+        """With the targets and their errors on the latent scale."""
+        sides = np.where(rows.censoring, rows.censoring, self.censoring(rows.y))
+        errors = rows.known_error / self.slope(rows.y)
+        return rows._replace(y=self.to_latent(rows.y), known_error=errors, censoring=sides)
+
     def slope(self, y: Values) -> Values:
         """How fast the target grows with the latent value, at `y`."""
         growth = 1 + np.clip((y - self.origin) / self.unit, 0, np.expm1(self.knee))
@@ -69,13 +88,17 @@ class Link:
             pieces.append(_expm1_moments(m, s, bend, knee))
         first, second = np.sum(pieces, axis=0)
         spread = np.maximum(second - first**2, 1e-30)
-        return np.clip(
-            self.origin + self.unit * first, self.lower, self.upper
-        ), self.unit**2 * spread
+        mean = np.clip(self.origin + self.unit * first, self.lower, self.upper)
+        return mean, self.unit**2 * spread
 
     def _uncurve(self, y: Values) -> Values:
         u, top = (y - self.origin) / self.unit, np.expm1(self.knee)
         return np.log1p(np.clip(u, 0, top)) + np.minimum(u, 0) + np.maximum(u - top, 0) / (1 + top)
+
+
+def linear_link(y: Vector, lower: float = -np.inf, upper: float = np.inf) -> Link:
+    unit = float(np.ptp(y) or 1e-3 * abs(y[0]) or 1e-3)
+    return Link(float(y.min()), unit, lower=lower, upper=upper).standardising(y)
 
 
 def _line_moments(
@@ -93,10 +116,8 @@ def _line_moments(
 def _expm1_moments(m: Values, s: Values, start: float, stop: float) -> tuple[Values, Values]:
     def power(k: int) -> Values:
         # In logarithms, since the lognormal's moment alone can overflow.
-        below_stop, below_start = (
-            np.exp(k * m + 0.5 * (k * s) ** 2 + log_ndtr((edge - m) / s - k * s))
-            for edge in (stop, start)
-        )
+        log_moment, ends = k * m + 0.5 * (k * s) ** 2, (stop, start)
+        below_stop, below_start = (np.exp(log_moment + log_ndtr((e - m) / s - k * s)) for e in ends)
         return below_stop - below_start
 
     mass, once, twice = power(0), power(1), power(2)

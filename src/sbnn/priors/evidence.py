@@ -1,38 +1,49 @@
 """Fitting a Gaussian process by its marginal likelihood, the evidence."""
 
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, lapack
 from scipy.optimize import minimize
 
+from sbnn.kernels import Linear, Matern
 from sbnn.numerics.linalg import cholesky
-from sbnn.priors.base import Observations
 from sbnn.priors.gaussian_process import GaussianProcess
+from sbnn.rows import Rows
 from sbnn.shapes import Gram, Parameters, Vector
+from sbnn.tables.schema import Schema
 
 # Below this the evidence fits the typical row at the cost of large errors on a few.
 LEAST_NOISE = 1e-6
+# Standard deviations of logarithms, wide enough for the rows to rule: of the noise variance, of a
+# kernel's length scales together, and of any other parameter.
+_NOISE_SPREAD, _SHARED_SPREAD, _SPREAD = 5.0, 2.5, 3.0
+PILOT_ROWS, EVIDENCE_ROWS = 300, 800
+_PILOT_EVALUATIONS = 50
+# A handful of rows can be explained exactly in many ways. At this many the hyperprior doubles.
+_HANDFUL = 150**0.5
+# Noise variances, of a target whose own is 1, at which a pilot found hardly any signal or noise.
+_ALL_NOISE, _NO_NOISE = 0.7, 1e-3
 
 
-def gaussian_evidence(covariance: Gram, y: Vector) -> tuple[float, Gram, Vector]:
-    """The log density of `y`, the covariance's Cholesky factor, and its inverse times `y`."""
-    factor = cholesky(covariance)
+def gaussian_evidence(covariance: Gram, noise: float, data: Rows) -> tuple[float, Gram, Vector]:
+    """The log density of the targets. `covariance` gets their noise, and the others are its
+    Cholesky factor and its inverse times the targets."""
+    covariance[np.diag_indices_from(covariance)] += data.with_noise(noise).variance[:, 0]
+    factor, y = cholesky(covariance), data.y[:, 0]
     solved = cho_solve((factor, True), y, check_finite=False)
     value = -0.5 * (y @ solved + len(y) * np.log(2 * np.pi)) - np.log(factor.diagonal()).sum()
     return float(value), factor, solved
 
 
-def log_evidence(process: GaussianProcess, data: Observations) -> float:
-    covariance = process.covariance(data.features, data.features)
-    covariance[np.diag_indices_from(covariance)] += process.noise_variance + data.known_variance
-    return gaussian_evidence(covariance, data.y)[0]
+def log_evidence(process: GaussianProcess, data: Rows) -> float:
+    return gaussian_evidence(process.covariance(data.x, data.x), process.noise_variance, data)[0]
 
 
-def evidence_and_gradient(process: GaussianProcess, data: Observations) -> tuple[float, Parameters]:
-    covariance, pullback = process.with_pullback(data.features)
-    covariance[np.diag_indices_from(covariance)] += process.noise_variance + data.known_variance
-    value, factor, solved = gaussian_evidence(covariance, data.y)
+def evidence_and_gradient(process: GaussianProcess, data: Rows) -> tuple[float, Parameters]:
+    covariance, pullback = process.with_pullback(data.x)
+    value, factor, solved = gaussian_evidence(covariance, process.noise_variance, data)
     half = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
     half[np.diag_indices_from(half)] /= 2
     gradient = np.outer(solved, solved)
@@ -43,7 +54,7 @@ def evidence_and_gradient(process: GaussianProcess, data: Observations) -> tuple
 
 @dataclass(frozen=True, eq=False)
 class Hyperprior:
-    """Weak log-normal beliefs about a process's parameters, centred on those of `start`.
+    """Weak log-normal priors on a process's parameters, centred on those of `start`.
 
     A kernel's length scales move freely together, and less freely apart: with many columns and
     few rows, the evidence alone would pick out columns that fit by chance. `tied` holds them
@@ -57,13 +68,11 @@ class Hyperprior:
 
     def penalty(self, parameters: Parameters) -> tuple[float, Parameters]:
         moved = parameters - self.start.parameters
-        gradient = moved / 3.0**2
-        gradient[0] = moved[0] / 5.0**2
+        gradient = moved / np.r_[_NOISE_SPREAD, np.full(len(moved) - 1, _SPREAD)] ** 2
         for lengths, pull in zip(self._lengths(moved), self._lengths(gradient), strict=True):
-            apart = lengths - lengths.mean()
-            pull[:] = apart / self._spread(len(lengths)) ** 2 + lengths.mean() / 2.5**2 / len(
-                lengths
-            )
+            shared, count = lengths.mean(), len(lengths)
+            apart = (lengths - shared) / self._spread(count) ** 2
+            pull[:] = apart + shared / _SHARED_SPREAD**2 / count
         return self.firmness * float(moved @ gradient) / 2, self.firmness * gradient
 
     def bounds(self) -> list[tuple[float, float]]:
@@ -73,11 +82,6 @@ class Hyperprior:
         high[amplitudes] = np.maximum(self.start.parameters[amplitudes], 0) + 4
         return list(zip(low, high, strict=True))
 
-    def freedom(self, parameters: Parameters) -> float:
-        """How many parameters the data has set: MacKay's count for the length scales, and two."""
-        moved = self._lengths(parameters - self.start.parameters)
-        return 2 + sum(min(len(m) - 1, len(m) * m.var() / self._spread(len(m)) ** 2) for m in moved)
-
     def _spread(self, count: int) -> float:
         return 0.2 if self.tied else 1.5 if count <= 30 else 1.0
 
@@ -86,47 +90,77 @@ class Hyperprior:
         return [part[: len(factor.lengthscales)] for factor, part in parts]
 
 
-def best_start(belief: Hyperprior, data: Observations) -> GaussianProcess:
+def best_start(hyperprior: Hyperprior, data: Rows) -> GaussianProcess:
     """The best of a few length scales, since from a long one a wave looks like noise."""
 
+    start, least = hyperprior.start, hyperprior.least_noise
+    free = [f.kernel.lengthscale is None and f.kernel._in_column_units for f in start.factors]
+
     def shortened(stretch: float, noise: float) -> GaussianProcess:
-        factors = tuple(
-            replace(f, lengthscales=f.lengthscales * stretch)
-            if f.kernel.lengthscale is None and f.kernel._in_column_units
-            else f
-            for f in belief.start.factors
-        )
-        return replace(belief.start, factors=factors, noise_variance=max(noise, belief.least_noise))
+        pairs = zip(start.factors, np.where(free, stretch, 1), strict=True)
+        factors = tuple(replace(f, lengthscales=f.lengthscales * by) for f, by in pairs)
+        return replace(start, factors=factors, noise_variance=max(noise, least))
 
     starts = [shortened(s, n) for s in (3, 1, 0.3, 0.1, 0.03) for n in (0.5, 0.05)]
-    return max(starts, key=lambda p: log_evidence(p, data) - belief.penalty(p.parameters)[0])
+    return max(starts, key=lambda p: log_evidence(p, data) - hyperprior.penalty(p.parameters)[0])
 
 
 def maximise_evidence(
-    process: GaussianProcess, belief: Hyperprior, data: Observations, evaluations: int
+    process: GaussianProcess, hyperprior: Hyperprior, data: Rows, evaluations: int
 ) -> tuple[GaussianProcess, float]:
     """The fitted process, and its log evidence less the hyperprior's penalty."""
-    rows = len(data.y)
+    rows = data.size
     # A period shifts far more phase than a length scale, so the search takes it in small steps.
     steps = np.ones(len(process.parameters))
     for factor, part in zip(process.factors, process.split(steps)[2:], strict=True):
-        part[len(factor.lengthscales) :] = [
-            0.01 if n == "period" else 1 for n in factor.kernel.fitted
-        ]
+        part[len(factor.lengthscales) :][[n == "period" for n in factor.kernel.fitted]] = 0.01
 
     def loss(scaled: Parameters) -> tuple[float, Parameters]:
         value, gradient = evidence_and_gradient(process.with_parameters(scaled * steps), data)
-        penalty, pull = belief.penalty(scaled * steps)
+        penalty, pull = hyperprior.penalty(scaled * steps)
         return (penalty - value) / rows * 10, (pull - gradient) * steps / rows * 10
 
-    options = {
-        "maxfun": evaluations,
-        "maxiter": evaluations,
-        "ftol": 1e-5,
-        "gtol": 3e-3,
-        "maxcor": 30,
-    }
-    bounds = np.array(belief.bounds()) / steps[:, None]
+    options: dict[str, float] = {"maxfun": evaluations, "maxiter": evaluations}
+    options |= {"ftol": 1e-5, "gtol": 3e-3, "maxcor": 30}
+    bounds = np.array(hyperprior.bounds()) / steps[:, None]
     start = np.clip(process.parameters / steps, *bounds.T)
     found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return process.with_parameters(found.x * steps), -found.fun * rows / 10
+
+
+class Search(NamedTuple):
+    """The best process so far, for Gaussian rows of one output in random order."""
+
+    process: GaussianProcess
+    hyperprior: Hyperprior
+    evidence: float = 0.0
+
+    @classmethod
+    def start(cls, schema: Schema, rows: Rows, stated: Any = None, unit: float = 1) -> "Search":
+        """From the default kernel, or from one `stated` for a target whose latent 1 is `unit`."""
+        kernel, unit_stated = stated or Matern() + Linear(amplitude=0.3), unit if stated else None
+        bound = GaussianProcess.bind(kernel, schema, rows.x, rows.y[:, 0], unit_stated)
+        hyperprior = Hyperprior(bound, firmness=1 + (_HANDFUL / rows.size) ** 2)
+        return cls.afresh(hyperprior, rows.take(slice(PILOT_ROWS)))
+
+    @classmethod
+    def afresh(cls, hyperprior: Hyperprior, rows: Rows) -> "Search":
+        return cls(best_start(hyperprior, rows), hyperprior).continued(rows, _PILOT_EVALUATIONS)
+
+    def continued(self, rows: Rows, evaluations: int) -> "Search":
+        process, evidence = maximise_evidence(self.process, self.hyperprior, rows, evaluations)
+        return Search(process, self.hyperprior, evidence)
+
+    def extended(self, rows: Rows, least_noise: float, evaluations: int) -> "Search":
+        """From the pilot to more rows, and with a floor on the noise."""
+        process, hyperprior = self.process, replace(self.hyperprior, least_noise=least_noise)
+        if rows.size <= PILOT_ROWS and process.noise_variance >= least_noise:
+            return self._replace(hyperprior=hyperprior)
+        if process.noise_variance > _ALL_NOISE:
+            # More rows can reveal a wave that the pilot took for noise.
+            process = best_start(hyperprior, rows)
+        elif process.noise_variance < _NO_NOISE:
+            # A pilot that met no conflicting rows finds no noise, and from there goes astray.
+            noisier = replace(process, noise_variance=10 * _NO_NOISE)
+            process = max((process, noisier), key=lambda each: log_evidence(each, rows))
+        return Search(process, hyperprior).continued(rows, evaluations)

@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from sbnn.errors import InputError
-from sbnn.kernels.base import Kernel, PerFeature, magnitude
+from sbnn.kernels.base import FeatureMap, Kernel, PerFeature, magnitude
+from sbnn.predictive import Link
 from sbnn.shapes import Features, Gram, Parameters, Vector
 from sbnn.tables.columns import NumberColumn
 from sbnn.tables.schema import Schema
@@ -27,18 +28,17 @@ class Factor:
 
     @classmethod
     def bind(
-        cls, kernel: Kernel, schema: Schema, x: Features, y: Vector, everything: bool
+        cls, kernel: Kernel, schema: Schema, x: Features, y: Vector, default: bool
     ) -> "Factor":
-        """With `everything`, gap markers and calendar phases are read beside values and levels."""
+        """The `default` kernel also reads gap markers and calendar phases."""
         positions = _positions(kernel, schema)
-        wanted = everything | np.isin(schema.roles, ["value", "level"])
+        wanted = default | np.isin(schema.roles, ["value", "level"])
         reads = np.concatenate([np.flatnonzero(wanted & (schema.owner == p)) for p in positions])
         owners, roles = schema.owner[reads], schema.roles[reads]
         starts = np.r_[True, (owners[1:] != owners[:-1]) | (roles[1:] != roles[:-1])]
         columns = [schema.columns[owner] for owner in owners]
-        units = np.array(
-            [c.link.unit * c.link.scale if isinstance(c, NumberColumn) else 1.0 for c in columns]
-        )
+        links = (column.link if isinstance(column, NumberColumn) else Link() for column in columns)
+        units = np.array([link.unit * link.scale for link in links])
         dates = [schema.columns[position].kind == "date" for position in positions]
         kernel = kernel._prepared(x[:, reads], units, y, all(dates))
         lengthscales = np.full(starts.sum(), np.sqrt(starts.sum()))
@@ -52,9 +52,8 @@ class Factor:
         """The logarithms of the length scales, then of the kernel's other fitted settings."""
         settings = [getattr(self.kernel, name) for name in self.kernel.fitted]
         if not all(isinstance(value, int | float) and value > 0 for value in settings):
-            raise InputError(
-                f"{', '.join(self.kernel.fitted)} must be above zero in {self.kernel}."
-            )
+            names = ", ".join(self.kernel.fitted)
+            raise InputError(f"{names} must be above zero in {self.kernel}.")
         return np.log(np.r_[self.lengthscales, settings])
 
     def with_parameters(self, parameters: Parameters) -> "Factor":
@@ -76,6 +75,10 @@ class Factor:
             )
         return gram
 
+    def random_features(self, rng: np.random.Generator, count: int, around: Features) -> FeatureMap:
+        features = self.kernel._random_features(rng, count, self.embed(around))
+        return lambda x: features(self.embed(x))
+
     def with_pullback(self, x: Features) -> tuple[Gram, Callable[[Gram], Parameters]]:
         """The Gram matrix, and the map from a gradient by it to one by the parameters."""
         gram, exact = self.kernel._with_pullback(self.embed(x))
@@ -88,9 +91,8 @@ class Factor:
             numeric = not exact and self.kernel._fits_lengthscale
             for at in range(0 if numeric else count, len(parameters)):
                 nudge = 1e-6 * (np.arange(len(parameters)) == at)
-                up, down = (
-                    self.with_parameters(parameters + s).covariance(x, x) for s in (nudge, -nudge)
-                )
+                nudged = (self.with_parameters(parameters + step) for step in (nudge, -nudge))
+                up, down = (factor.covariance(x, x) for factor in nudged)
                 result[at] = np.vdot(gradient, up - down) / 2e-6
             return result
 
@@ -114,9 +116,8 @@ class Factor:
         kernel.fitted = type(kernel).fitted
         names = [column.name for column in columns]
         if kernel._fits_lengthscale:
-            kernel.columns, kernel.lengthscale = (
-                (names, lengths) if names[1:] else (names[0], lengths[0])
-            )
+            kernel.columns = names if names[1:] else names[0]
+            kernel.lengthscale = lengths if names[1:] else lengths[0]
         return kernel
 
 
@@ -138,10 +139,8 @@ def _given_lengthscales(kernel: Kernel, dates: list[bool]) -> Vector:
     for length, dated in zip(lengths, dates, strict=True):
         duration = isinstance(length, timedelta | np.timedelta64)
         number = isinstance(length, int | float | np.number)
-        if (
-            not (duration if dated and kernel._in_column_units else number)
-            or not magnitude(length) > 0
-        ):
+        usable = duration if dated and kernel._in_column_units else number
+        if not usable or not magnitude(length) > 0:
             raise InputError(
                 f"The length scale in {kernel} must be above zero: a duration for a column of "
                 "dates, and otherwise a number."

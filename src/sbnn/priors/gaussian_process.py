@@ -3,7 +3,7 @@
 import copy
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -12,6 +12,8 @@ from jaxtyping import Float
 from sbnn.errors import InputError
 from sbnn.kernels.base import Expression, FeatureMap, Kernel, PerFeature
 from sbnn.priors.factor import Factor
+from sbnn.processes.base import Marginals
+from sbnn.processes.sparse import Prior
 from sbnn.shapes import Features, Gram, Parameters, Values, Vector
 from sbnn.tables.schema import Schema
 
@@ -19,7 +21,7 @@ _RANDOM_FEATURES = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianProcess:
+class GaussianProcess(Prior):
     """Each of `products` lists positions in `factors`, and has one of `amplitudes`."""
 
     factors: tuple[Factor, ...]
@@ -30,21 +32,16 @@ class GaussianProcess:
 
     @classmethod
     def bind(
-        cls,
-        expression: Expression,
-        schema: Schema,
-        x: Features,
-        y: Vector,
-        target_unit: float = 1.0,
-        everything: bool = False,
+        cls, expression: Expression, schema: Schema, x: Features, y: Vector, unit: float | None = 1
     ) -> "GaussianProcess":
-        """The process before fitting. A latent 1 is `target_unit` in the user's units."""
+        """The process before fitting. A latent 1 is `unit` in the user's units, in which they
+        have stated the kernel. Without a unit, the kernel is the default."""
         terms = expression._products()
         kernels: list[Kernel] = list({id(k): k for term in terms for k in term}.values())
         position = {id(kernel): at for at, kernel in enumerate(kernels)}
-        factors = tuple(Factor.bind(kernel, schema, x, y, everything) for kernel in kernels)
+        factors = tuple(Factor.bind(kernel, schema, x, y, not unit) for kernel in kernels)
         products = tuple(tuple(position[id(kernel)] for kernel in term) for term in terms)
-        amplitudes = [_amplitude(term, target_unit) or len(terms) ** -0.5 for term in terms]
+        amplitudes = [_amplitude(term, unit or 1) or len(terms) ** -0.5 for term in terms]
         return cls(factors, products, np.array(amplitudes), x.shape[1])
 
     @property
@@ -56,12 +53,8 @@ class GaussianProcess:
     def with_parameters(self, parameters: Parameters) -> "GaussianProcess":
         noise, amplitudes, *others = self.split(parameters)
         factors = tuple(f.with_parameters(p) for f, p in zip(self.factors, others, strict=True))
-        return replace(
-            self,
-            factors=factors,
-            amplitudes=np.exp(amplitudes),
-            noise_variance=float(np.exp(noise[0])),
-        )
+        amplitudes, variance = np.exp(amplitudes), float(np.exp(noise[0]))
+        return GaussianProcess(factors, self.products, amplitudes, self.width, variance)
 
     def split(self, parameters: Parameters) -> list[Parameters]:
         """Views of the noise's part, the amplitudes', and each factor's."""
@@ -79,14 +72,12 @@ class GaussianProcess:
         # A smooth function has long length scales throughout, so the strongest counts as 1.
         return np.minimum(pull / min(pull.max(), 1.0), 1) if pull.any() else np.ones(self.width)
 
-    def mean(self, x: Features) -> Vector:
-        return np.zeros(len(x))
+    def marginals(self, x: Features) -> Marginals:
+        variance = self._combine([f.kernel._diagonal(f.embed(x)) for f in self.factors])
+        return Marginals.of(np.zeros((len(x), 1)), variance[:, None])
 
     def covariance(self, a: Features, b: Features) -> Gram:
         return self._combine([factor.covariance(a, b) for factor in self.factors])
-
-    def variance(self, x: Features) -> Vector:
-        return self._combine([factor.kernel._diagonal(factor.embed(x)) for factor in self.factors])
 
     def with_pullback(self, x: Features) -> tuple[Gram, Callable[[Gram], Parameters]]:
         """The Gram matrix, and the map from a gradient by it to one by the parameters."""
@@ -96,9 +87,8 @@ class GaussianProcess:
             result = np.zeros(len(self.parameters))
             noise, amplitudes, *others = self.split(result)
             noise[0] = self.noise_variance * np.trace(gradient)
-            for term, (product, scale) in enumerate(
-                zip(self.products, self.amplitudes**2, strict=True)
-            ):
+            for term, product in enumerate(self.products):
+                scale = self.amplitudes[term] ** 2
                 for place, at in enumerate(product):
                     rest = (grams[other] for other in product[:place] + product[place + 1 :])
                     by_factor = reduce(operator.mul, rest, gradient)
@@ -111,14 +101,10 @@ class GaussianProcess:
     def random_features(self, rng: np.random.Generator, around: Features) -> FeatureMap:
         count = _RANDOM_FEATURES // len(self.products)
         terms = [[self.factors[at] for at in product] for product in self.products]
-        maps = [
-            [(f, f.kernel._random_features(rng, count, f.embed(around))) for f in t] for t in terms
-        ]
+        maps = [[factor.random_features(rng, count, around) for factor in term] for term in terms]
 
         def features(x: Features) -> Features:
-            parts = [
-                reduce(operator.mul, (apply(f.embed(x)) for f, apply in term)) for term in maps
-            ]
+            parts = [reduce(operator.mul, (each(x) for each in term)) for term in maps]
             return np.hstack(parts) * np.repeat(self.amplitudes / np.sqrt(count), count)
 
         return features

@@ -11,15 +11,15 @@ from sklearn.base import BaseEstimator
 
 from sbnn.errors import InputError
 from sbnn.kernels.base import FeatureMap, PerFeature
-from sbnn.numerics.linalg import squared_norms
 from sbnn.predictive import Link
-from sbnn.priors.base import Observations
 from sbnn.priors.evidence import gaussian_evidence
+from sbnn.processes.base import Marginals
+from sbnn.processes.sparse import Prior
+from sbnn.rows import Rows
 from sbnn.shapes import Draws, Features, Gram, Vector
 from sbnn.tables.schema import Schema
 
 Draw = Callable[[np.random.Generator], Callable[[Any], Any]]
-_FUNCTIONS = 2000
 
 
 class Simulator(BaseEstimator):
@@ -37,7 +37,7 @@ class Simulator(BaseEstimator):
 
 
 @dataclass(frozen=True, eq=False)
-class SimulatedProcess:
+class SimulatedProcess(Prior):
     """A fixed set of the simulator's functions, and the Gaussian process with their moments."""
 
     simulator: Simulator
@@ -45,23 +45,22 @@ class SimulatedProcess:
     link: Link
     seed: int
     noise_variance: float = 0.1
+    count: int = 2000
 
-    def fitted(self, data: Observations) -> "SimulatedProcess":
+    def fitted(self, data: Rows) -> "SimulatedProcess":
         """With the noise that the evidence favours. Nothing else is free."""
-        values = self.samples(data.features)
-        if not np.array_equal(values[:, :5], self.samples(data.features, 5)):
+        values = self.samples(data.x)
+        if not np.array_equal(values[:, :5], self.samples(data.x, 5)):
             raise InputError(
                 "The simulator's function gave two answers for the same rows. Draw all random "
                 "numbers in draw(rng), outside the function that it returns."
             )
-        covariance, residuals = (
-            np.atleast_2d(np.cov(values, bias=True)),
-            data.y - values.mean(axis=1),
-        )
+        covariance = np.atleast_2d(np.cov(values, bias=True))
+        misses = data._replace(y=data.y - values.mean(axis=1, keepdims=True))
 
         def loss(log_noise: float) -> float:
-            noise = np.diag(np.exp(log_noise) + data.known_variance)
-            return -gaussian_evidence(covariance + noise, residuals)[0] - 0.5 * log_noise
+            evidence = gaussian_evidence(covariance.copy(), np.exp(log_noise), misses)[0]
+            return -evidence - log_noise / 2
 
         found = minimize_scalar(loss, bounds=(np.log(1e-6), 5), method="bounded")
         return replace(self, noise_variance=float(np.exp(found.x)))
@@ -70,24 +69,25 @@ class SimulatedProcess:
     def relevance(self) -> PerFeature:
         return np.ones(len(self.schema.owner))
 
-    def samples(self, x: Features, count: int = _FUNCTIONS) -> Draws:
+    def samples(self, x: Features, count: int | None = None) -> Draws:
         """The first `count` functions at the rows, on the latent scale."""
         rows = self.schema.rows(x)
         values = [_evaluate(function, rows, len(x)) for function in self._functions[:count]]
         return self.link.to_latent(np.column_stack(values))
 
-    def mean(self, x: Features) -> Vector:
-        return self.samples(x).mean(axis=1)
+    def marginals(self, x: Features) -> Marginals:
+        values = self.samples(x)
+        return Marginals.of(values.mean(axis=1, keepdims=True), values.var(axis=1, keepdims=True))
 
     def covariance(self, a: Features, b: Features) -> Gram:
         left = self._deviations(a)
         return left @ (left if a is b else self._deviations(b)).T
 
-    def variance(self, x: Features) -> Vector:
-        return squared_norms(self._deviations(x))
-
     def random_features(self, rng: np.random.Generator, around: Features) -> FeatureMap:
         return self._deviations
+
+    def in_user_units(self, schema: Schema, target_unit: float) -> Simulator:
+        return self.simulator
 
     def __getstate__(self) -> dict[str, Any]:
         """The functions are closures, which pickle refuses; the seed brings them back."""
@@ -95,11 +95,11 @@ class SimulatedProcess:
 
     def _deviations(self, x: Features) -> Draws:
         values = self.samples(x)
-        return (values - values.mean(axis=1, keepdims=True)) / np.sqrt(_FUNCTIONS)
+        return (values - values.mean(axis=1, keepdims=True)) / np.sqrt(self.count)
 
     @cached_property
     def _functions(self) -> list[Callable[[Any], Any]]:
-        generators = np.random.default_rng(self.seed).spawn(_FUNCTIONS)
+        generators = np.random.default_rng(self.seed).spawn(self.count)
         try:
             functions = [self.simulator.draw(rng) for rng in generators]
         except Exception as error:

@@ -1,7 +1,6 @@
-"""A fitted model as JSON and named arrays, and back. Only the classes listed here are built."""
+"""A tree of values as JSON and named arrays, and back."""
 
-from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -10,42 +9,12 @@ import numpy as np
 from sbnn import kernels
 from sbnn.errors import InputError, ModelFileError
 from sbnn.kernels.base import Expression, Product, Sum, magnitude
-from sbnn.likelihoods.calibration import Calibration
-from sbnn.likelihoods.cues import Cues
-from sbnn.model.blend import Blend
-from sbnn.model.model import Model, Summary
-from sbnn.model.posterior import Posterior
-from sbnn.model.updates import Updated
-from sbnn.networks.base import Ensemble, Inputs
-from sbnn.networks.last_layer import GaussianLastLayer
-from sbnn.networks.mean_field import MeanField
-from sbnn.numerics.hats import Hats
-from sbnn.predictive import Link, Spread
-from sbnn.predictive.conformal import Conformal
-from sbnn.predictive.scores import Scores
-from sbnn.priors.conditioning import Conditioned
-from sbnn.priors.factor import Factor
-from sbnn.priors.gaussian_process import GaussianProcess
-from sbnn.priors.simulator import SimulatedProcess, Simulator
-from sbnn.tables.columns import CategoryColumn, DateColumn, NumberColumn
-from sbnn.tables.novelty import Novelty
-from sbnn.tables.schema import Schema
-from sbnn.tables.spelling import Spelling
+from sbnn.likelihoods import LIKELIHOODS, Likelihood
+from sbnn.priors import Simulator
+from sbnn.storage.schema import CLASSES, attributes
 
-# These names, and their fields' names, are the file format.
-_RECORDS: dict[str, type] = {
-    record.__name__: record
-    for record in (
-        *(Model, Summary, Scores, Updated, Posterior, Blend, Calibration, Cues, Conformal),
-        *(Link, Spread, Ensemble, Inputs, Hats, GaussianLastLayer, MeanField),
-        *(Conditioned, GaussianProcess, Factor, SimulatedProcess),
-        *(Schema, Spelling, NumberColumn, DateColumn, CategoryColumn, Novelty),
-    )
-}
-_KERNELS: dict[str, type] = {
-    kernel.__name__: kernel
-    for kernel in (Sum, Product, *(getattr(kernels, n) for n in kernels.__all__))
-}
+_RECORDS = {kind: record for record, kind in CLASSES.items()}
+_KERNELS = {"Sum": Sum, "Product": Product} | {n: getattr(kernels, n) for n in kernels.__all__}
 Arrays = dict[str, np.ndarray]
 
 
@@ -71,13 +40,11 @@ def encode(value: Any, path: str, arrays: Arrays) -> Any:
     if isinstance(value, Expression):
         own = "kernel" if _KERNELS.get(name) is type(value) else "own_kernel"
         return {own: name, "fields": each(value.get_params(deep=False))}
-    if _RECORDS.get(name) is type(value):
-        names = (
-            [field.name for field in fields(value)]
-            if is_dataclass(value)
-            else vars(type(value))["_fields"]
-        )
-        return {"record": name, "fields": each({field: getattr(value, field) for field in names})}
+    if isinstance(value, Likelihood):
+        return {"likelihood": value.name}
+    if record := _RECORDS.get(type(value)):
+        fields = {field: getattr(value, own) for field, own in attributes(record).items()}
+        return {"record": record, "fields": each(fields)}
     if isinstance(value, dict):
         return {"dict": each(value)}
     if isinstance(value, tuple | list | range | np.ndarray):
@@ -86,11 +53,11 @@ def encode(value: Any, path: str, arrays: Arrays) -> Any:
     raise InputError(f"Cannot save {path}, which is a {name}: a model file holds data, never code.")
 
 
-def decode(node: Any, arrays: Arrays, parts: Mapping[str, Any]) -> Any:
-    """The reverse of `encode`. `parts` has the user's own kernel classes, and `draw`."""
+def decode(node: Any, arrays: Arrays, parts: Mapping[str, Any], build: Callable[..., Any]) -> Any:
+    """`parts` has the user's own kernel classes, and `draw`. `build` makes a version's records."""
 
     def each(items: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: decode(item, arrays, parts) for name, item in items.items()}
+        return {name: decode(item, arrays, parts, build) for name, item in items.items()}
 
     def part(name: str, what: str) -> Any:
         if name not in parts:
@@ -102,9 +69,9 @@ def decode(node: Any, arrays: Arrays, parts: Mapping[str, Any]) -> Any:
 
     match node:
         case list():
-            return [decode(item, arrays, parts) for item in node]
+            return [decode(item, arrays, parts, build) for item in node]
         case {"tuple": list(items)}:
-            return tuple(decode(items, arrays, parts))
+            return tuple(decode(items, arrays, parts, build))
         case {"dict": dict(items)}:
             return each(items)
         case {"float": str(text)}:
@@ -115,12 +82,14 @@ def decode(node: Any, arrays: Arrays, parts: Mapping[str, Any]) -> Any:
             return arrays[path]
         case {"simulator": None}:
             return Simulator(part("draw", "a simulator"))
+        case {"likelihood": name}:
+            return LIKELIHOODS[name]
         case {"kernel": name, "fields": dict(items)}:
             return _KERNELS[name](**each(items))
         case {"own_kernel": name, "fields": dict(items)}:
             return part(name, f"a kernel of your own, {name}")(**each(items))
         case {"record": name, "fields": dict(items)}:
-            return _RECORDS[name](**each(items))
+            return build(name, each(items))
         case dict():
             raise ValueError(f"unknown entry {list(node)}")
     return node

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,37 +12,36 @@ from safetensors.numpy import save
 
 from sbnn import limits
 from sbnn.errors import InputError, ModelFileError
-from sbnn.files import atomic_path
+from sbnn.files import FilePath, atomic_path
 from sbnn.model.model import Model
+from sbnn.processes.sparse import SparsePosterior
+from sbnn.storage import schema, version_1
 from sbnn.storage.codec import Arrays, decode, encode
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_LIMIT = f"the limit of {limits.MODEL_FILE_BYTES:,} bytes for a model file"
+_FAULTS = SafetensorError, ValueError, TypeError, KeyError, AttributeError, RecursionError
+_BUILDERS = {1: version_1.build, 2: schema.build}
 
 
-def write_model(path: str | os.PathLike[str], model: Model, settings: dict[str, Any]) -> None:
+def write_model(path: FilePath, model: Model, settings: dict[str, Any]) -> None:
     arrays: Arrays = {}
     content = json.dumps([encode(model, "model", arrays), encode(settings, "settings", arrays)])
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
     metadata = {"format": "sbnn", "format_version": str(FORMAT_VERSION), "content": content}
     data = save(arrays, metadata | {"sha256": _checksum(content, arrays)})
     if len(data) > limits.MODEL_FILE_BYTES:
-        raise InputError(
-            f"The model takes {len(data):,} bytes; the limit is {limits.MODEL_FILE_BYTES:,}."
-        )
+        raise InputError(f"The model takes {len(data):,} bytes, past {_LIMIT}.")
     with atomic_path(path) as scratch:
         scratch.write_bytes(data)
 
 
-def read_model(
-    path: str | os.PathLike[str], parts: Mapping[str, Any]
-) -> tuple[Model, dict[str, Any]]:
+def read_model(path: FilePath, parts: Mapping[str, Any]) -> tuple[Model, dict[str, Any]]:
     """The model, and the settings of the estimator that fitted it."""
     if not Path(path).is_file():
         raise ModelFileError(f"The model file {path} does not exist.")
     if Path(path).stat().st_size > limits.MODEL_FILE_BYTES:
-        raise ModelFileError(
-            f"{path} is past the limit of {limits.MODEL_FILE_BYTES:,} bytes for a model file."
-        )
+        raise ModelFileError(f"{path} is past {_LIMIT}.")
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
@@ -51,38 +49,30 @@ def read_model(
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if metadata["sha256"] != _checksum(metadata["content"], arrays):
             raise ValueError("its checksum does not match")
-        model, settings = decode(json.loads(metadata["content"]), arrays, parts)
+        build = _BUILDERS[int(metadata["format_version"])]
+        model, settings = decode(json.loads(metadata["content"]), arrays, parts, build)
         if not isinstance(model, Model) or not isinstance(settings, dict):
             raise TypeError("it holds no model")
     except ModelFileError:
         raise
-    except (
-        SafetensorError,
-        ValueError,
-        TypeError,
-        KeyError,
-        AttributeError,
-        RecursionError,
-    ) as error:
-        raise ModelFileError(
-            f"{path} is cut off, damaged, or not an sbnn model file ({error})."
-        ) from error
+    except _FAULTS as error:
+        cause = f"cut off, damaged, or not an sbnn model file ({error})"
+        raise ModelFileError(f"{path} is {cause}.") from error
     if parts:
         _check_parts(path, model)
     return model, settings
 
 
-def _check_parts(path: str | os.PathLike[str], model: Model) -> None:
-    """Under the prior of the fit, the anchors' own basis is the inverse of `to_basis`."""
-    if conditioned := model.posterior.blend.conditioned:
-        basis = conditioned.basis(conditioned.anchors[:2])[:, :2]
-        if not np.allclose(conditioned.to_basis[:2, :2] @ basis, np.eye(len(basis)), atol=1e-3):
-            raise ModelFileError(
-                f"The code given for {path} is not what its prior was fitted with."
-            )
+def _check_parts(path: FilePath, model: Model) -> None:
+    """Under the prior of the fit, the inducing points' own basis is the inverse of `to_basis`."""
+    if posterior := model.layer(SparsePosterior):
+        inducing = posterior.inducing
+        basis = inducing.basis(inducing.points[:2])[:, :2]
+        if not np.allclose(inducing.to_basis[:2, :2] @ basis, np.eye(len(basis)), atol=1e-3):
+            raise ModelFileError(f"The code given for {path} is not what its prior was fit with.")
 
 
-def _check_format(path: str | os.PathLike[str], metadata: dict[str, str]) -> None:
+def _check_format(path: FilePath, metadata: dict[str, str]) -> None:
     if metadata.get("format") != "sbnn":
         raise ModelFileError(f"{path} is a safetensors file, but not an sbnn model.")
     version = int(metadata["format_version"])
@@ -103,7 +93,7 @@ def _checksum(content: str, arrays: Arrays) -> str:
     return digest.hexdigest()
 
 
-def format_version(path: str | os.PathLike[str]) -> int:
+def format_version(path: FilePath) -> int:
     """Of a file that `read_model` accepts."""
     with safe_open(path, "numpy") as file:
         return int(file.metadata()["format_version"])

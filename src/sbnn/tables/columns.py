@@ -76,15 +76,13 @@ class DateColumn(NumberColumn):
     def learn_dates(cls, name: str, column: pd.Series) -> "DateColumn":
         cells, zone = date_cells(column, None), column.dt.tz
         plain = cls(**vars(NumberColumn.learn(name, cells, warp=False)))
-        step = (
-            np.median(np.diff(np.unique(cells[~np.isnan(cells)]))) if plain.low < plain.high else 0
-        )
+        gaps = np.diff(np.unique(cells[~np.isnan(cells)]))
+        step = np.median(gaps) if len(gaps) else 0
         cycles = tuple(c for c in _CYCLES if 2 * step < c <= (plain.high - plain.low) / 2)
         named = zone and (getattr(zone, "key", None) or getattr(zone, "zone", None))
         offset = zone and column.max().strftime("%z")
-        return replace(
-            plain, zone=named or (offset and f"{offset[:3]}:{offset[3:5]}"), cycles=cycles
-        )
+        zone = named or (offset and f"{offset[:3]}:{offset[3:5]}")
+        return replace(plain, zone=zone, cycles=cycles)
 
     @property
     def roles(self) -> list[str]:
@@ -129,9 +127,8 @@ class CategoryColumn:
             )
         levels = tuple(sorted(spellings.values(), key=lambda text: (_key(text).casefold(), text)))
         draft = cls(name, int(column.isna().sum()), np.zeros(0), levels)
-        return replace(
-            draft, typical=np.nanquantile(draft.cells(column), _QUANTILES, method="nearest")
-        )
+        typical = np.nanquantile(draft.cells(column), _QUANTILES, method="nearest")
+        return replace(draft, typical=typical)
 
     @property
     def roles(self) -> list[str]:
@@ -155,9 +152,8 @@ class CategoryColumn:
 
     def describe(self) -> str:
         more = ", ..." if len(self.levels) > 4 else ""
-        return (
-            f"{len(self.levels)} levels: {', '.join(text[:20] for text in self.levels[:4])}{more}"
-        )
+        first = ", ".join(text[:20] for text in self.levels[:4])
+        return f"{len(self.levels)} levels: {first}{more}"
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -193,9 +189,7 @@ def date_cells(column: pd.Series, zone: str | None, wall_clock: bool = False) ->
     if column.isna().all():
         return np.full(len(column), np.nan)
     if column.dtype.kind != "M":
-        raise InputError(
-            f"Column {column.name!r} held dates at the fit, but is now {column.dtype}."
-        )
+        raise InputError(f"Column {column.name!r} held dates at the fit, but is {column.dtype}.")
     if zone and column.dt.tz is None:
         summer = np.ones(len(column), bool)
         column = column.dt.tz_localize(zone, ambiguous=summer, nonexistent="shift_forward")

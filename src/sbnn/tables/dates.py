@@ -57,9 +57,8 @@ def read_dates(texts: pd.Series, order: str) -> pd.Series:
     times = pd.to_datetime(tidy, format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
     spelled_out = tidy[times.isna()].dropna()
     if len(spelled_out):
-        times[spelled_out.index] = pd.to_datetime(
-            spelled_out, format="mixed", utc=True, errors="coerce"
-        ).dt.as_unit("us")
+        lenient = pd.to_datetime(spelled_out, format="mixed", utc=True, errors="coerce")
+        times[spelled_out.index] = lenient.dt.as_unit("us")
     if zoned.mean() > 0.5 and times.notna().any():
         return times.dt.tz_convert(pd.Timestamp(tidy[times.idxmax()]).tz)
     return times.dt.tz_localize(None)

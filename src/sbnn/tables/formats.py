@@ -20,6 +20,8 @@ SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 _CHUNK_CELLS = 500_000
 _DUCKDB_VECTOR = 2048
+Query = Callable[[duckdb.DuckDBPyConnection, bool], None]
+Chunks = Iterator[pd.DataFrame]
 
 
 class RawTable(NamedTuple):
@@ -29,33 +31,25 @@ class RawTable(NamedTuple):
     """
 
     names: list[str]
-    chunks: Callable[[bool], Iterator[pd.DataFrame]]
+    chunks: Callable[[bool], Chunks]
     types: dict[str, str]
 
 
 def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
-    settings: dict[str, Any] = {
-        "memory_limit": "700MB",
-        "temp_directory": str(scratch),
-        "autoinstall_known_extensions": False,
-    }
-    connection = duckdb.connect(config=settings)
+    settings: dict[str, Any] = {"memory_limit": "700MB", "temp_directory": str(scratch)}
+    connection = duckdb.connect(config=settings | {"autoinstall_known_extensions": False})
     return connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 
 
 def open_text(path: Path, scratch: Path, expected: Collection[str], encoding: str) -> RawTable:
     """The rows are copied to `scratch` as plain UTF-8, so that DuckDB sees one kind of file."""
     body = scratch / "rows.csv"
-    with (
-        path.open(encoding=encoding) as source,
-        body.open("w", encoding="utf-8", newline="") as copy,
-    ):
+    with path.open(encoding=encoding) as source, body.open("w", -1, "utf-8", newline="") as copy:
         head = list(islice(source, ROWS_SEARCHED))
         separator, header = find_dialect(head, expected)
         lines = chain(head[header.end :], source)
-        copy.writelines(
-            (" ".join(line.split()) + "\n" for line in lines) if separator == SPACES else lines
-        )
+        spaced = (" ".join(line.split()) + "\n" for line in lines)
+        copy.writelines(spaced if separator == SPACES else lines)
     # A separator at the end of each line leaves a last name blank, over a column that may be too.
     width = len(header.cells) + 1
     check_names(column_names(header.cells, width - 1))
@@ -63,13 +57,12 @@ def open_text(path: Path, scratch: Path, expected: Collection[str], encoding: st
     def query(connection: duckdb.DuckDBPyConnection, as_text: bool) -> None:
         connection.execute(
             "FROM read_csv(?, delim = ?, columns = ?, header = false, auto_detect = false, "
-            "quote = '\"', "
-            "escape = '\"', nullstr = '\x01', null_padding = true, parallel = false, "
-            "hive_partitioning = false, max_line_size = 16000000)",
+            "quote = '\"', escape = '\"', nullstr = '\x01', null_padding = true, "
+            "parallel = false, hive_partitioning = false, max_line_size = 16000000)",
             [glob.escape(str(body)), separator, {f"c{at}": "VARCHAR" for at in range(width)}],
         )
 
-    def chunks(as_text: bool) -> Iterator[pd.DataFrame]:
+    def chunks(as_text: bool) -> Chunks:
         return _fetch(query, as_text, scratch, width, header.end + 1)
 
     return _text_table(header.cells, chunks)
@@ -80,31 +73,23 @@ def open_spreadsheet(path: Path, expected: Collection[str], sheet: str | None) -
         book = CalamineWorkbook.from_path(path)
         names = [name for name in book.sheet_names if sheet is None or loose(name) == loose(sheet)]
         if not names:
-            raise InputError(
-                f"There is no sheet {sheet!r}. The sheets are {listed(book.sheet_names)}."
-            )
-        grids = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names
-        }
+            sheets = listed(book.sheet_names)
+            raise InputError(f"There is no sheet {sheet!r}. The sheets are {sheets}.")
+        grids = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in names}
     except CalamineError as error:
         raise InputError(f"It is not a readable spreadsheet ({error}).") from error
-    tops = {
-        name: [
-            ([_cell_text(cell) for cell in row], at + 1)
-            for at, row in enumerate(grid[:ROWS_SEARCHED])
-        ]
-        for name, grid in grids.items()
-    }
-    headers = {
-        name: find_header(top, expected) for name, top in tops.items() if top or len(tops) == 1
-    }
+    headers = {}
+    for name, grid in grids.items():
+        top = [([*map(_cell_text, row)], at) for at, row in enumerate(grid[:ROWS_SEARCHED], 1)]
+        if top or len(grids) == 1:
+            headers[name] = find_header(top, expected)
     most = max((header.matches for header in headers.values()), default=0)
     fitting = [name for name, header in headers.items() if header.matches == most]
     if len(fitting) != 1:
         raise InputError(f"Choose one of the sheets {listed(fitting or names)} with --sheet.")
     header, rows = headers[fitting[0]], grids[fitting[0]]
 
-    def chunks(as_text: bool) -> Iterator[pd.DataFrame]:
+    def chunks(as_text: bool) -> Chunks:
         for piece in slices(len(rows) - header.end, 1 + _CHUNK_CELLS // len(header.cells)):
             cells = [[*map(_cell_text, row), ""] for row in rows[header.end :][piece]]
             numbers = header.end + piece.start + 1 + np.arange(len(cells))
@@ -114,10 +99,8 @@ def open_spreadsheet(path: Path, expected: Collection[str], sheet: str | None) -
 
 
 def open_parquet(path: Path, scratch: Path) -> RawTable:
-    source, arguments = (
-        "read_parquet(?, hive_partitioning = false)",
-        [glob.escape(str(path.resolve()))],
-    )
+    source = "read_parquet(?, hive_partitioning = false)"
+    arguments = [glob.escape(str(path.resolve()))]
     with connect(scratch) as connection:
         described = connection.execute(f"DESCRIBE FROM {source}", arguments).fetchall()
     types = {name: kind for name, kind, *_ in described}
@@ -126,22 +109,14 @@ def open_parquet(path: Path, scratch: Path) -> RawTable:
     def query(connection: duckdb.DuckDBPyConnection, as_text: bool) -> None:
         connection.execute(f"SELECT COLUMNS(*){'::VARCHAR' * as_text} FROM {source}", arguments)
 
-    def chunks(as_text: bool) -> Iterator[pd.DataFrame]:
-        return (
-            frame.set_axis(list(types), axis=1)
-            for frame in _fetch(query, as_text, scratch, len(types), 1)
-        )
+    def chunks(as_text: bool) -> Chunks:
+        frames = _fetch(query, as_text, scratch, len(types), 1)
+        return (frame.set_axis(list(types), axis=1) for frame in frames)
 
     return RawTable(list(types), chunks, types)
 
 
-def _fetch(
-    query: Callable[[duckdb.DuckDBPyConnection, bool], None],
-    as_text: bool,
-    scratch: Path,
-    width: int,
-    row: int,
-) -> Iterator[pd.DataFrame]:
+def _fetch(query: Query, as_text: bool, scratch: Path, width: int, row: int) -> Chunks:
     with connect(scratch) as connection:
         query(connection, as_text)
         while len(frame := connection.fetch_df_chunk(1 + _CHUNK_CELLS // width // _DUCKDB_VECTOR)):
@@ -149,7 +124,7 @@ def _fetch(
             row += len(frame)
 
 
-def _text_table(header: list[str], chunks: Callable[[bool], Iterator[pd.DataFrame]]) -> RawTable:
+def _text_table(header: list[str], chunks: Callable[[bool], Chunks]) -> RawTable:
     """Blank margins, blank rows, comments and repeated headers are dropped; a ragged row is an
     error. `chunks` has one column more than the header, and gaps where a row ended early."""
     top = next(chunks(True), pd.DataFrame(columns=range(len(header) + 1))).fillna("")
@@ -181,15 +156,10 @@ def _text_table(header: list[str], chunks: Callable[[bool], Iterator[pd.DataFram
                 )
         return frame.iloc[:, used].set_axis(names, axis=1)
 
-    def tidied(as_text: bool) -> Iterator[pd.DataFrame]:
-        return (frame for frame in map(tidy, chunks(as_text)) if len(frame))
-
-    return RawTable(names, tidied, {})
+    return RawTable(names, lambda as_text: filter(len, map(tidy, chunks(as_text))), {})
 
 
 def _cell_text(cell: object) -> str:
-    return (
-        str(int(cell))
-        if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16
-        else str(cell)
-    )
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16:
+        return str(int(cell))
+    return str(cell)

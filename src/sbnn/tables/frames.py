@@ -1,7 +1,7 @@
 """Whatever table or vector the user passes, as pandas or NumPy."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from sbnn import limits
 from sbnn.errors import InputError, InputTypeError, listed, warn
 from sbnn.shapes import Vector
-from sbnn.tables.spelling import Spelling
+from sbnn.tables.spelling import Spelling, Spellings
 
 
 def form_of(X: Any) -> str:
@@ -49,9 +49,7 @@ def in_form(frame: pd.DataFrame, form: str) -> Any:
     """The reverse of `as_frame`."""
     if form in ("array", "pandas"):
         return frame.to_numpy() if form == "array" else frame
-    columns = {
-        name: c.to_numpy() if c.dtype.kind == "f" else c.tolist() for name, c in frame.items()
-    }
+    columns = {n: c.to_numpy() if c.dtype.kind == "f" else c.tolist() for n, c in frame.items()}
     return nw.from_dict(columns, backend=import_module(form)).to_native()
 
 
@@ -75,17 +73,13 @@ def as_vector(values: Any, name: str, rows: int) -> Vector:
 
 def finite_vector(values: Any, name: str, rows: int) -> Vector:
     vector = as_vector(values, name, rows)
-    check_finite(vector, name)
-    return vector
-
-
-def check_finite(vector: Vector, name: str) -> None:
     for fault, found in (("gaps (NaN)", np.isnan(vector)), ("infinite values", np.isinf(vector))):
         if found.any():
             raise InputError(
                 f"{name} has {fault} in {found.sum()} of {len(vector)} rows, first at position "
                 f"{found.argmax()}. Drop or correct those rows."
             )
+    return vector
 
 
 def warn_of_dropped(count: int, lacking: str) -> None:
@@ -117,7 +111,7 @@ def find_columns(wanted: Iterable[str], present: Iterable[str]) -> list[str]:
     return [found[name][0] for name in wanted]
 
 
-def read_texts(frame: pd.DataFrame, spellings: Mapping[str, Spelling]) -> pd.DataFrame:
+def read_texts(frame: pd.DataFrame, spellings: Spellings) -> pd.DataFrame:
     """`frame` with each column that has a spelling read by it."""
     if not spellings:
         return frame

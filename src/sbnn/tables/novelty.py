@@ -14,7 +14,6 @@ from sbnn.tables.columns import CategoryColumn, Column
 from sbnn.tables.schema import Schema
 
 FLAG = 0.99
-_NEIGHBOURS = 3
 _REFERENCE_ROWS = 2000
 # The share of a column's range by which a value may overshoot it before it stands out.
 _OVERSHOOT = 0.1
@@ -26,7 +25,7 @@ class Novelty:
 
     They are the distance to the nearest training rows, the Mahalanobis distance, which sees a
     broken correlation, and the overshoot of a column's range. A training row's oddities leave
-    that row out.
+    that row out. Past the oddest of them, a score nears 1 at the rate `saturation`.
     """
 
     schema: Schema
@@ -38,12 +37,12 @@ class Novelty:
     whitening: Float[np.ndarray, "values values"]
     usual: Float[np.ndarray, "2 3"]
     ranked: Vector
+    neighbours: int = 3
+    saturation: float = 3.0
 
     @classmethod
-    def learn(
-        cls, schema: Schema, cells: Cells, relevance: Vector, rng: np.random.Generator
-    ) -> "Novelty":
-        some = cells[rng.permutation(len(cells))[: 4 * _REFERENCE_ROWS]]
+    def learn(cls, schema: Schema, cells: Cells, relevance: Vector) -> "Novelty":
+        some = np.random.default_rng(0).permutation(cells)[: 4 * _REFERENCE_ROWS]
         reference = pd.DataFrame(some).drop_duplicates().to_numpy()[:_REFERENCE_ROWS]
         rows, (low, high) = len(reference), _ranges(cells)
         # With about as many values as rows, every new row breaks some chance correlation.
@@ -53,9 +52,7 @@ class Novelty:
         scatter = (values - center).T @ (values - center) / rows
         whitening = np.linalg.inv(np.linalg.cholesky(scatter + 1e-4 * np.eye(len(center))))
         weights = np.sqrt(np.maximum(relevance / relevance.max(), 0.1))
-        draft = cls(
-            schema, weights, reference, low, high, center, whitening, np.zeros(0), np.zeros(0)
-        )
+        draft = cls(schema, weights, reference, low, high, center, whitening, low[:0], low[:0])
         own = draft._oddities(reference, skip=1)
         leverage = np.minimum((1 + own[:, 1] ** 2) / rows, 1 - 1e-3)
         own[:, 1] /= np.sqrt(1 - leverage)
@@ -68,7 +65,7 @@ class Novelty:
         """The same yardstick, with more rows counted as seen."""
         low, high = _ranges(np.vstack([cells, self.low, self.high]))
         # Repeated, so that a row just added is its own neighbourhood.
-        reference = np.vstack([self.reference, np.repeat(cells, _NEIGHBOURS, axis=0)])
+        reference = np.vstack([self.reference, np.repeat(cells, self.neighbours, axis=0)])
         return replace(self, reference=reference, low=low, high=high)
 
     def score(self, cells: Cells) -> Vector:
@@ -79,9 +76,8 @@ class Novelty:
         notes = [""] * len(cells)
         odd = self.unfamiliar(cells) | (cells < self.low) | (cells > self.high)
         for row in np.flatnonzero(scores > FLAG):
-            culprits = sorted(
-                np.flatnonzero(odd[row]).tolist(), key=lambda c: self._rank(c, cells[row, c])
-            )
+            culprits = np.flatnonzero(odd[row]).tolist()
+            culprits.sort(key=lambda column: self._rank(column, cells[row, column]))
             reasons = [self._reason(c, cells[row, c], table.iat[row, c]) for c in culprits[:3]]
             notes[row] = " | ".join(reasons) or "no training row combines these values"
         return notes
@@ -93,20 +89,18 @@ class Novelty:
         standardised[oddities[:, 0] < self.usual[0, 0] / 2, 1] = 0
         oddity, rows = standardised.max(axis=1), len(self.ranked)
         beyond = np.maximum(oddity - self.ranked[-1], 0)
-        rank = np.searchsorted(self.ranked, oddity - 1e-9) + 1 - np.exp(-3 * beyond)
+        rank = np.searchsorted(self.ranked, oddity - 1e-9) + 1 - np.exp(-self.saturation * beyond)
         return np.where(self.unfamiliar(cells).any(axis=1), 1.0, rank / (rows + 1))
 
     def _oddities(self, cells: Cells, skip: int = 0) -> Float[np.ndarray, "rows 3"]:
         features = self.schema.features(cells)
         distances = squared_distances(features * self.weights, self._weighted_reference)
-        count = min(_NEIGHBOURS + skip, distances.shape[1])
+        count = min(self.neighbours + skip, distances.shape[1])
         nearest = np.sort(np.partition(distances, count - 1, axis=1)[:, :count], axis=1)
         values = features[:, self.schema.roles == "value"][:, : len(self.center)]
-        return np.c_[
-            np.sqrt(nearest[:, min(skip, count - 1) :]).mean(axis=1),
-            np.sqrt(squared_norms((values - self.center) @ self.whitening.T)),
-            _overshoot(cells, self.low, self.high),
-        ]
+        distance = np.sqrt(nearest[:, min(skip, count - 1) :]).mean(axis=1)
+        mahalanobis = np.sqrt(squared_norms((values - self.center) @ self.whitening.T))
+        return np.c_[distance, mahalanobis, _overshoot(cells, self.low, self.high)]
 
     @cached_property
     def _weighted_reference(self) -> Features:
@@ -120,11 +114,9 @@ class Novelty:
     def _rank(self, position: int, cell: float) -> float:
         """Sorts the cell that is furthest out first."""
         low, high = self.low[position], self.high[position]
-        return (
-            -np.inf
-            if np.isnan(cell) or low == high
-            else -max(low - cell, cell - high) / (high - low)
-        )
+        if np.isnan(cell) or low == high:
+            return -np.inf
+        return -max(low - cell, cell - high) / (high - low)
 
     def _reason(self, position: int, cell: float, given: object) -> str:
         column: Column = self.schema.columns[position]

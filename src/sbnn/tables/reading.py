@@ -1,7 +1,7 @@
 """A user's file as typed columns, with whatever goes wrong said in the user's terms."""
 
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,15 +10,10 @@ import duckdb
 import pandas as pd
 
 from sbnn.errors import InputError, warn
-from sbnn.tables import formats
+from sbnn.tables import formats, spelling
+from sbnn.tables.formats import Chunks
 from sbnn.tables.frames import find_columns, read_texts
-from sbnn.tables.spelling import (
-    AmbiguousDatesError,
-    Conventions,
-    Spelling,
-    infer_spellings,
-    is_text,
-)
+from sbnn.tables.spelling import Conventions, Spelling, Spellings, infer_spellings, is_text
 
 _INSPECTED_CELLS = 200_000
 _SUMMARIES = r"(?i)\s*(?:grand |sub-?)?(?:totals?|sum|average|mean):?\s*"
@@ -50,9 +45,7 @@ class Table:
         with explained(self.path):
             return find_columns(wanted, self.names)
 
-    def spellings(
-        self, columns: Sequence[str], known: Mapping[str, Spelling]
-    ) -> dict[str, Spelling]:
+    def spellings(self, columns: Sequence[str], known: Spellings) -> dict[str, Spelling]:
         """From the first rows; a column that those leave open is looked at in full."""
         options = self.options
         conventions = Conventions(options.decimal, options.dates, options.missing, strict=True)
@@ -63,35 +56,30 @@ class Table:
             if head is None:
                 raise InputError("It has a header, but no rows.")
             head = head.iloc[: 100 + _INSPECTED_CELLS // len(columns)]
-            open_columns = [
-                n
-                for n, c in head.items()
-                if is_text(c) and not c.dropna().astype(str).str.strip().any()
-            ]
+            texts = {name: column.dropna() for name, column in head.items() if is_text(column)}
+            open_columns = [n for n, c in texts.items() if not c.astype(str).str.strip().any()]
             try:
                 found = infer_spellings(head, conventions, known)
-            except AmbiguousDatesError:
+            except spelling.AmbiguousDatesError:
                 found, open_columns = {}, list(columns)
             if open_columns:
                 found |= infer_spellings(self._distinct(open_columns), conventions, known)
         return found | {name: labels[name] for name in labels if name in columns}
 
-    def frames(
-        self, columns: Sequence[str], spellings: Mapping[str, Spelling]
-    ) -> Iterator[pd.DataFrame]:
+    def frames(self, columns: Sequence[str], spellings: Spellings) -> Chunks:
         with explained(self.path):
             for chunk in self._chunks(columns):
                 yield read_texts(chunk, spellings)
 
-    def whole(self, columns: Sequence[str], known: Mapping[str, Spelling]) -> pd.DataFrame:
+    def whole(self, columns: Sequence[str], known: Spellings) -> pd.DataFrame:
         return pd.concat(self.frames(columns, self.spellings(columns, known)))
 
-    def verbatim(self) -> Iterator[pd.DataFrame]:
+    def verbatim(self) -> Chunks:
         """Every column as the text that it is, in the same chunks as `frames`."""
         with explained(self.path):
             yield from self.raw.chunks(True)
 
-    def _chunks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+    def _chunks(self, columns: Sequence[str]) -> Chunks:
         return (chunk[list(columns)] for chunk in self.raw.chunks(False))
 
     def _distinct(self, columns: Sequence[str]) -> pd.DataFrame:
@@ -107,11 +95,8 @@ class Table:
 def open_table(path: Path, expected: Collection[str], options: FileOptions) -> Iterator[Table]:
     """`expected` are names that the header should hold. `path` is one local file."""
     if not path.is_file():
-        raise InputError(
-            f"{path} is a folder, not a file."
-            if path.is_dir()
-            else f"The file {path} does not exist."
-        )
+        fault = "is a folder, not a file" if path.is_dir() else "does not exist"
+        raise InputError(f"{path} {fault}.")
     with tempfile.TemporaryDirectory(prefix="sbnn-") as folder:
         with explained(path):
             if path.suffix.lower() in formats.PARQUET:
@@ -119,9 +104,8 @@ def open_table(path: Path, expected: Collection[str], options: FileOptions) -> I
             elif path.suffix.lower() in formats.SPREADSHEETS:
                 raw = _without_trimmings(formats.open_spreadsheet(path, expected, options.sheet))
             else:
-                raw = _without_trimmings(
-                    formats.open_text(path, Path(folder), expected, options.encoding)
-                )
+                text = formats.open_text(path, Path(folder), expected, options.encoding)
+                raw = _without_trimmings(text)
         yield Table(path, raw, options)
 
 
@@ -144,7 +128,7 @@ def explained(path: Path) -> Iterator[None]:
 def _without_trimmings(raw: formats.RawTable) -> formats.RawTable:
     """Without a row of units under the header, or a row of totals at the end."""
 
-    def chunks(as_text: bool) -> Iterator[pd.DataFrame]:
+    def chunks(as_text: bool) -> Chunks:
         source = raw.chunks(as_text)
         if (held := next(source, None)) is None:
             return
@@ -156,9 +140,8 @@ def _without_trimmings(raw: formats.RawTable) -> formats.RawTable:
             held = chunk
         summaries = held.iloc[-20:, 0].str.fullmatch(_SUMMARIES)
         if len(held) > 2 and summaries.iloc[-1] and summaries.sum() == 1:
-            warn(
-                f"Row {held.index[-1]} ({held.iat[-1, 0]!r}) looks like a summary, and is left out."
-            )
+            row = f"Row {held.index[-1]} ({held.iat[-1, 0]!r})"
+            warn(f"{row} looks like a summary, and is left out.")
             held = held.iloc[:-1]
         yield held
 

@@ -1,6 +1,5 @@
 """The columns of the training table, which rule how every later table is read."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,16 +11,10 @@ from jaxtyping import Bool, Float, Int
 from sbnn import limits
 from sbnn.errors import InputError, warn
 from sbnn.shapes import Cells, Features
-from sbnn.tables.columns import (
-    UNSEEN,
-    CategoryColumn,
-    Column,
-    DateColumn,
-    NumberColumn,
-    number_cells,
-)
+from sbnn.tables import columns
+from sbnn.tables.columns import UNSEEN, CategoryColumn, Column, DateColumn, NumberColumn
 from sbnn.tables.frames import as_array, as_frame, find_columns, form_of, in_form, read_texts
-from sbnn.tables.spelling import Conventions, Spelling, infer_spellings, is_text
+from sbnn.tables.spelling import Conventions, Spelling, Spellings, infer_spellings, is_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +27,7 @@ class Schema:
     form: str
 
     @classmethod
-    def learn(
-        cls, table: pd.DataFrame, spellings: Mapping[str, Spelling], form: str, warp: bool
-    ) -> "Schema":
+    def learn(cls, table: pd.DataFrame, spellings: Spellings, form: str, warp: bool) -> "Schema":
         """From typed columns. With `warp`, a long-tailed one is put on a log scale."""
         learned = (_learn_column(name, column, warp) for name, column in table.items())
         schema = cls(tuple(table.columns), tuple(filter(None, learned)), dict(spellings), form)
@@ -158,7 +149,7 @@ def _learn_column(name: str, column: pd.Series, warp: bool) -> Column | None:
     if column.dtype.kind == "M":
         return DateColumn.learn_dates(name, column)
     if column.dtype.kind in "iufcm":
-        return NumberColumn.learn(name, number_cells(column), warp)
+        return NumberColumn.learn(name, columns.number_cells(column), warp)
     distinct = column.nunique()
     if filled >= 20 and distinct > 0.95 * filled:
         warn(f"Column {name!r} differs in nearly every row, like an identifier, and is left out.")

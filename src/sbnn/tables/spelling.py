@@ -54,9 +54,8 @@ class Spelling:
         words = self.kind in ("text", "label")
         present = _present(texts, _GAPS if words else _GAPS_AMONG_NUMBERS, self.missing)
         if self.kind == "number":
-            values = pd.Series(
-                numbers.read_numbers(present, self.decimal, self.unit), present.index
-            )
+            read_numbers = numbers.read_numbers(present, self.decimal, self.unit)
+            values = pd.Series(read_numbers, present.index)
         else:
             values = present if words else dates.read_dates(present, self.order)
         if values.isna().any():
@@ -75,15 +74,20 @@ class Spelling:
         return column.astype(float)
 
 
+Spellings = Mapping[str, Spelling]
+# A spelling so far, the readings that it leaves open, and the distinct texts.
+_Found = tuple[Spelling, set[str], pd.Series]
+
+
 def is_text(column: pd.Series) -> bool:
     return column.dtype == object or isinstance(column.dtype, pd.StringDtype)
 
 
 def infer_spellings(
-    table: pd.DataFrame, conventions: Conventions, known: Mapping[str, Spelling]
+    table: pd.DataFrame, conventions: Conventions, known: Spellings
 ) -> dict[str, Spelling]:
     """A spelling for each column of text. `known` fixes kinds, and settles what reads both ways."""
-    found: dict[str, tuple[Spelling, set[str], pd.Series]] = {}
+    found: dict[str, _Found] = {}
     for name, column in table.items():
         if is_text(column):
             earlier = known.get(name)
@@ -93,9 +97,7 @@ def infer_spellings(
             found[name] = replace(spelling, missing=missing), readings, texts
     # One table has one locale, so a column that reads one way only speaks for the others.
     proven = {next(iter(readings)) for _, readings, _ in found.values() if len(readings) == 1}
-    return {
-        name: _settle(name, *found[name], proven, conventions, known.get(name)) for name in found
-    }
+    return {n: _settle(n, found[n], proven, conventions, known.get(n)) for n in found}
 
 
 def _inspect(
@@ -138,14 +140,9 @@ def _kind(column: pd.Series, texts: pd.Series, is_number: pd.Series, strict: boo
 
 
 def _settle(
-    name: str,
-    spelling: Spelling,
-    readings: set[str],
-    texts: pd.Series,
-    proven: set[str],
-    conventions: Conventions,
-    known: Spelling | None,
+    name: str, found: _Found, proven: set[str], conventions: Conventions, known: Spelling | None
 ) -> Spelling:
+    spelling, readings, texts = found
     if spelling.kind == "date":
         earlier = known.order if known else ""
         order = conventions.dates or _only(readings) or _only(readings & proven) or earlier
@@ -162,9 +159,8 @@ def _settle(
     # A lone point marks decimals, unless the training file said otherwise.
     usual = "," if known and known.decimal == "," else "."
     assumed = usual if has_comma.any() == (usual == ",") else ""
-    if not (
-        decimal := conventions.decimal or _only(readings) or _only(readings & proven) or assumed
-    ):
+    decimal = conventions.decimal or _only(readings) or _only(readings & proven) or assumed
+    if not decimal:
         example = texts[texts.str.contains("[.,]")].iloc[0]
         raise InputError(
             f"The numbers in column {name!r}, such as {example!r}, are ambiguous: the mark may be "
@@ -187,10 +183,8 @@ def _distinct_texts(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
             f"Column {column.name!r} holds a list or the like ({error}). Each cell of the "
             "argument must be a string, a date or a number."
         ) from error
-    texts = [
-        " ".join(unicodedata.normalize("NFC", str(cell)).translate(_NARROW).split())
-        for cell in distinct
-    ]
+    composed = (unicodedata.normalize("NFC", str(cell)) for cell in distinct)
+    texts = [" ".join(text.translate(_NARROW).split()) for text in composed]
     return codes, pd.Series(texts, dtype=object)
 
 

@@ -3,7 +3,7 @@
 import glob
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
@@ -27,9 +27,7 @@ def check_output(path: Path | None) -> None:
         raise InputError(f"Cannot write {path}: name a .csv, .tsv or .parquet file.")
 
 
-def write_table(
-    frames: Iterable[pd.DataFrame], path: Path | None, types: Mapping[str, str]
-) -> None:
+def write_table(frames: Iterable[pd.DataFrame], path: Path | None, types: dict[str, str]) -> None:
     """CSV to standard output without a `path`. In Parquet, text gets its `types` back."""
     if path is None:
         return _write_text(frames, sys.stdout, ",")
@@ -45,7 +43,7 @@ def _write_text(frames: Iterable[pd.DataFrame], file: TextIO, separator: str) ->
         frame.to_csv(file, sep=separator, header=not at, index=False, lineterminator="\n")
 
 
-def _write_parquet(frames: Iterable[pd.DataFrame], path: Path, types: Mapping[str, str]) -> None:
+def _write_parquet(frames: Iterable[pd.DataFrame], path: Path, types: dict[str, str]) -> None:
     """A part for each chunk, then all parts into one file: neither step holds the whole table."""
     parts = []
     try:
@@ -60,8 +58,7 @@ def _write_parquet(frames: Iterable[pd.DataFrame], path: Path, types: Mapping[st
                 numbered = frame.set_axis([f"c{place}" for place in range(len(columns))], axis=1)
                 parts.append(str(path.with_name(f"part-{at}")))
                 connection.from_df(numbered).select(*columns).write_parquet(parts[-1])
-            connection.read_parquet(
-                list(map(glob.escape, parts)), hive_partitioning=False
-            ).write_parquet(str(path))
+            whole = connection.read_parquet(list(map(glob.escape, parts)), hive_partitioning=False)
+            whole.write_parquet(str(path))
     except duckdb.Error as error:
         raise InputError(f"Cannot write {path.name}: {error}") from error

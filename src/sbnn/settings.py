@@ -1,8 +1,9 @@
 """The estimator's settings, checked."""
 
 import numbers
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +11,18 @@ import numpy as np
 
 from sbnn.errors import InputError, check_count, listed
 from sbnn.kernels.base import Expression
-from sbnn.likelihoods import FAMILIES
+from sbnn.likelihoods import LIKELIHOODS
 from sbnn.priors import Simulator
 
 # Takes the name of a stage, and the share of it that is done.
 Report = Callable[[str, float], None]
+PAPER_KL_WEIGHT = 0.24
 _RECIPES = ("default", "paper")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """`recipe` may also be a function from the number of rows to a `Recipe`, for experiments."""
-
-    recipe: Any
+    recipe: str
     prior: Expression | Simulator | None
     likelihood: str
     target_range: tuple[float | None, float | None] | None
@@ -33,15 +33,13 @@ class Settings:
     max_time: float | None
     checkpoint: str | Path | None
     seed: int
+    started: float = field(default_factory=time.monotonic, repr=False)
 
     def __post_init__(self) -> None:
-        if not callable(self.recipe):
-            _check_choice("recipe", self.recipe, _RECIPES)
-        _check_choice("likelihood", self.likelihood, ("auto", *FAMILIES))
+        _check_choice("recipe", self.recipe, _RECIPES)
+        _check_choice("likelihood", self.likelihood, ("auto", *LIKELIHOODS))
         if not isinstance(self.prior, Expression | Simulator | None):
-            raise InputError(
-                f"prior must be from sbnn.kernels or a priors.Simulator, not {self.prior!r}."
-            )
+            raise InputError(f"prior must be a kernel or a priors.Simulator, not {self.prior!r}.")
         for name, least in (("batch_size", 1), ("max_steps", 0)):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least)
@@ -55,13 +53,24 @@ class Settings:
             raise InputError(f"target_range must run from low to high, not {self.target_range!r}.")
 
     @property
+    def budget(self) -> dict[str, Any]:
+        """What the user has set of the recipe's training."""
+        given = {name: getattr(self, name) for name in ("kl_weight", "batch_size", "learning_rate")}
+        return {n: v for n, v in (given | {"steps": self.max_steps}).items() if v is not None}
+
+    @property
+    def deadline(self) -> float:
+        return self.started + (self.max_time or np.inf)
+
+    @property
     def bounds(self) -> tuple[float, float]:
         try:
             low, high = (None, None) if self.target_range is None else self.target_range
             return -np.inf if low is None else float(low), np.inf if high is None else float(high)
         except (TypeError, ValueError) as error:
+            wanted = "a pair such as (0, None)"
             raise InputError(
-                f"target_range must be a pair such as (0, None), not {self.target_range!r}."
+                f"target_range must be {wanted}, not {self.target_range!r}."
             ) from error
 
 

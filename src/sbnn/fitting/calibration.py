@@ -1,0 +1,185 @@
+"""One calibration, fitted on held-out rows: the noise, and how much of the variance is real."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy.optimize import minimize
+
+from sbnn.fitting.conditioning import Baseline
+from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.stacking import Stacked
+from sbnn.likelihoods.base import Form, Gaussians, Likelihood, Noise
+from sbnn.likelihoods.covariates import ONE, Covariates
+from sbnn.likelihoods.noise import NoiseModel
+from sbnn.numerics.linalg import cholesky, inverse_factor
+from sbnn.predictive import ScaleMixture, Scores, pooled, row_scores
+from sbnn.processes.calibrated import Calibrated
+from sbnn.processes.imputed import Imputed
+from sbnn.rows import Rows
+from sbnn.shapes import Parameters, Values, Vector
+
+# Near a Student-t with 4 degrees of freedom. Where the model is unsure, it is unsure by how much.
+HEAVY_TAILS = ScaleMixture((0.85, 0.15), (0.55, 3.55))
+# Log-normal priors on the real share of the epistemic variance, and of what gaps seem to add.
+FACTOR_MEDIANS, FACTOR_SPREADS = np.array([0.6, 1.0]), np.array([0.7, 1.0])
+_FOLDS, _SCORED_ROWS = 10, 4000
+Calibration = tuple[Imputed, NoiseModel, Scores | None]
+
+
+class Validation(NamedTuple):
+    """Held-out rows. Their `variances` are the tested part, that from gaps, and the untested."""
+
+    rows: Rows
+    mean: Float[np.ndarray, "rows outputs"]
+    variances: Float[np.ndarray, "3 rows outputs"]
+    covariates: Float[np.ndarray, "rows covariates"]
+    scales: ScaleMixture
+
+
+def calibrate(
+    baseline: Baseline, stacked: Stacked, likelihoods: list[Likelihood], optimism: Vector
+) -> Calibration:
+    """With the likelihood and form that predict best when cross-validated in their turn."""
+    data, (process, at, (mean, variance, sources), tested) = baseline.data, stacked
+    rows, covariates = data.rows._replace(x=data.given.x).take(at), Covariates.learn(sources)
+    rough = data.likelihood.first_stand_ins(rows).y
+    miss = (rough - mean) * np.sqrt(optimism[data.used][at, None])
+    # Rows of a group that miss alike are worth fewer.
+    sums = np.bincount(rows.units, miss[:, 0])
+    apart, together = miss[:, 0] @ miss[:, 0] + 1e-300, sums @ sums + 1e-300
+    rows = rows._replace(weight=min(apart / together, 1) * rows.weight).dealt(_FOLDS)
+
+    imputed = Imputed(process, data.schema, 1.0, data.likelihood.outputs)
+    from_gaps = np.sum(imputed.factors(rows.x) ** 2, axis=-1)
+    parts = np.array([np.minimum(variance, tested), from_gaps, np.maximum(variance - tested, 0)])
+    scales = HEAVY_TAILS if any(each.heavy_tails for each in likelihoods) else ScaleMixture()
+    held = Validation(rows, rough - miss, parts, covariates(sources), scales)
+
+    # The prior's noise counts as one more row, so that a perfect fit leaves some.
+    squares = np.minimum(miss**2, np.quantile(miss**2, 0.98))
+    size = np.append(squares, baseline.prior.noise_variance).mean()
+    step = data.likelihood.resolution(data.given.y[:, 0], data.link, float(miss.std()))
+    fits = [
+        _Fit.best(_Objective(held, each, form, form.rounding * step**2 + 1e-6 * size))
+        for each in likelihoods
+        # Part of a residual is the function's error, so the noise starts below it.
+        for form in each.forms(np.log(size) / 2 - 0.25, rows.weight.sum())
+    ]
+    best = max(fits, key=lambda fit: fit.merit())
+    objective, (factor, gap_factor) = best.objective, _factors(best.theta)
+    errors = float(np.median(rows.known_error)), objective.floor
+    coefficients = objective.coefficients(best.theta)
+    noise = NoiseModel(objective.likelihood, covariates, coefficients, *errors, scales)
+    calibrated = Calibrated.with_slopes(process, tested, (factor, max(factor, 1)))
+    return replace(imputed, base=calibrated, gap_factor=gap_factor), noise, _scores(fits, data, at)
+
+
+def _factors(theta: Parameters) -> Values:
+    return FACTOR_MEDIANS * np.exp(FACTOR_SPREADS * np.clip(theta[..., -2:], -20, 20))
+
+
+@dataclass(frozen=True, eq=False)
+class _Objective:
+    """The held-out log-likelihood. θ is the form's, followed by two for the variance's factors."""
+
+    held: Validation
+    likelihood: Likelihood
+    form: Form
+    floor: float
+
+    def coefficients(self, theta: Parameters) -> Float[np.ndarray, "*folds parameters covariates"]:
+        coefficients = np.tensordot(theta[..., :-2], self.form.directions, 1)
+        coefficients[..., ONE] += self.form.start
+        return coefficients
+
+    def at(self, theta: Parameters) -> tuple[Noise, Float[np.ndarray, "3 rows outputs"]]:
+        """The noise and the variances, for one θ or for one a fold."""
+        held, coefficients, factors = self.held, self.coefficients(theta), _factors(theta)
+        if theta.ndim == 1:
+            noise, factors = held.covariates @ coefficients.T, factors[:, None]
+        else:
+            noise = np.einsum("npc,nc->np", coefficients[held.rows.fold], held.covariates)
+            factors = factors[held.rows.fold].T
+        return noise, np.r_[factors[..., None] * held.variances[:2], held.variances[2:]]
+
+    def __call__(self, theta: Parameters) -> tuple[Vector, Noise, Float[np.ndarray, "rows 2"]]:
+        """Each row's part, and its derivatives by the noise and by the last two of θ."""
+        held, (noise, variances) = self.held, self.at(theta)
+        chances, factors = np.array([held.scales.chances, held.scales.factors])[..., None]
+        f = Gaussians(held.mean, factors[..., None] * variances.sum(axis=0))
+        rows = held.rows.with_noise(self.floor)
+        each, by_noise, by_variance = self.likelihood.gradients(rows, f, noise)
+        shares = chances * np.exp(each - (peak := each.max(axis=0)))
+        total, weight = shares.sum(axis=0), held.rows.weight
+        shares *= weight / total
+        by_variance = np.einsum("sn,snk->nk", shares * factors, by_variance)
+        by_factors = FACTOR_SPREADS * np.einsum("vnk,nk->nv", variances[:2], by_variance)
+        by_noise = np.einsum("sn,snp->np", shares, by_noise)
+        return weight * (peak + np.log(total)), by_noise, by_factors
+
+    def loss(self, theta: Parameters) -> tuple[float, Parameters]:
+        each, by_noise, by_factors = self(theta)
+        by_form = np.tensordot(self.form.directions, by_noise.T @ self.held.covariates, 2)
+        return theta @ theta / 2 - each.sum(), theta - np.r_[by_form, by_factors.sum(axis=0)]
+
+    def row_gradients(self, theta: Parameters) -> Float[np.ndarray, "rows free"]:
+        _, by_noise, by_factors = self(theta)
+        outer = (by_noise[:, :, None] * self.held.covariates[:, None]).reshape(len(by_noise), -1)
+        return np.c_[outer @ self.form.directions.reshape(-1, outer.shape[1]).T, by_factors]
+
+
+class _Fit(NamedTuple):
+    """The best θ; that without each fold, to first order; and what those give each row."""
+
+    objective: _Objective
+    theta: Parameters
+    fold_thetas: Float[np.ndarray, "folds free"]
+    log_densities: Vector
+
+    @classmethod
+    def best(cls, objective: _Objective) -> "_Fit":
+        theta = np.zeros(len(objective.form.directions) + 2)
+        # Whitening by the Fisher information saves most of the quasi-Newton steps.
+        for steps in (8, 25, 25):
+            basis = inverse_factor(cholesky(_information(objective.row_gradients(theta)))).T
+
+            def loss(step: Parameters, at: Parameters = theta, basis: Values = basis) -> tuple:
+                value, gradient = objective.loss(at + basis @ step)
+                return value, gradient @ basis
+
+            options = {"maxiter": steps, "maxfun": 2 * steps, "gtol": 0.05, "ftol": 1e-7}
+            found = minimize(loss, 0 * theta, jac=True, method="L-BFGS-B", options=options)
+            theta = theta + basis @ found.x
+            if found.status == 0:
+                break
+        gradients = objective.row_gradients(theta)
+        information = _information(gradients)
+        folds = (gradients[objective.held.rows.fold == fold] for fold in range(_FOLDS))
+        thetas = theta - [np.linalg.solve(information - g.T @ g, g.sum(axis=0)) for g in folds]
+        return cls(objective, theta, thetas, objective(thetas)[0])
+
+    def merit(self, without: int = -1) -> float:
+        others = self.objective.held.rows.fold != without
+        return self.log_densities[others].sum() - self.objective.likelihood.hurdle
+
+
+def _information(gradients: Float[np.ndarray, "rows free"]) -> Values:
+    return gradients.T @ gradients + np.eye(gradients.shape[1])
+
+
+def _scores(fits: list[_Fit], data: Dataset, at: np.ndarray) -> Scores:
+    """Each fold is scored by a form that the other folds chose and fitted."""
+    rows = fits[0].objective.held.rows
+    choices = np.argmax([[fit.merit(fold) for fold in range(_FOLDS)] for fit in fits], axis=0)
+    scored, parts = np.arange(rows.size) % (1 + rows.size // _SCORED_ROWS) == 0, []
+    for choice in np.unique(choices[rows.fold[scored]]):
+        own, (objective, _, thetas, _) = scored & (choices[rows.fold] == choice), fits[choice]
+        noise, variances = objective.at(thetas)
+        f = Gaussians(objective.held.mean[own], variances.sum(axis=0)[own])
+        error, scales = rows.with_noise(objective.floor).known_error[own], objective.held.scales
+        predictive = objective.likelihood.predictive(f, noise[own], error, data.link, scales)
+        parts.append(pd.DataFrame(row_scores(predictive, data.given.y[at[own], 0])))
+    return pooled(dict(pd.concat(parts).items()))

@@ -1,0 +1,69 @@
+"""How much a prior's parameters flatter the held-out errors of the rows they were fitted to."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.prior import beyond_noise, prior_of
+from sbnn.priors.evidence import Search
+from sbnn.priors.gaussian_process import GaussianProcess
+from sbnn.priors.independent import Independent
+from sbnn.processes.sparse import choose_inducing, condition
+from sbnn.rows import Rows
+from sbnn.shapes import Vector
+
+_FOLDS = 5
+# With more rows than this for each parameter, the estimate is as good as a measurement.
+_ROWS_A_PARAMETER = 6
+# In rows, as measured on targets of pure noise. Akaike's 2 is for parameters with no hyperprior.
+_COST_OF_A_PARAMETER = 1.5
+_FEWEST_ROWS = 10
+# Folds are refitted until they hold about this many rows, which bounds the cost at any size.
+_TESTED_ROWS = 200
+# Past this optimism, free length scales must do clearly better than tied ones.
+_SUSPECT, _CLEARLY = 3.0, 1.5
+
+
+def check_optimism(
+    data: Dataset, prior: Independent, searches: list[Search]
+) -> tuple[Independent, Vector]:
+    """The prior to use, and for each row of the sample the factor by which its held-out squared
+    error is too small."""
+    optimism = np.ones(data.sample.size)
+    if searches:
+        rows = beyond_noise(data, prior).dealt(_FOLDS)
+        checked = [_checked(search, rows.output(k)) for k, search in enumerate(searches)]
+        prior = prior_of([search for search, _ in checked])
+        optimism[np.flatnonzero(data.used)[: rows.size]] = max(factor for _, factor in checked)
+    return prior, optimism
+
+
+def _checked(search: Search, rows: Rows) -> tuple[Search, float]:
+    """With few parameters the factor is estimated from their number, and with many it is measured.
+    If the length scales turn out to have picked columns by chance, they are tied together."""
+    share = len(search.process.parameters) / (rows.units.max() + 1)
+    if share < 1 / _ROWS_A_PARAMETER or rows.size < _FEWEST_ROWS:
+        return search, float(np.exp(min(_COST_OF_A_PARAMETER * share, 1)))
+    blind, informed = _errors(search, rows)
+    if blind > _SUSPECT * informed:
+        tied = Search.afresh(replace(search.hyperprior, tied=True), rows)
+        tied_blind, tied_informed = _errors(tied, rows)
+        if tied_blind < _CLEARLY * blind:
+            search, blind, informed = tied, tied_blind, tied_informed
+    return search, max(blind / informed, 1.0)
+
+
+def _errors(search: Search, rows: Rows) -> tuple[float, float]:
+    """Held-out squared errors: with parameters blind to a row's fold, and with the search's."""
+
+    def squared_misses(process: GaussianProcess) -> Vector:
+        inducing, noisy = choose_inducing(process, rows.x, rows.size), process.noise_variance
+        held_out = condition(inducing, rows.with_noise(noisy), _FOLDS * rows.grouped)[1]
+        return (held_out.mean - rows.y)[:, 0] ** 2 + 1e-14
+
+    folds, blind = np.unique(rows.fold)[: -(-_FOLDS * _TESTED_ROWS // rows.size)], 0.0
+    for fold in folds:
+        refitted = Search.afresh(search.hyperprior, rows.take(rows.fold != fold))
+        blind += squared_misses(refitted.process)[rows.fold == fold].sum()
+    return float(blind), float(squared_misses(search.process)[np.isin(rows.fold, folds)].sum())

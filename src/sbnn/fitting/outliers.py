@@ -1,0 +1,91 @@
+"""Targets far from all the rest: real, where the inputs explain them, or else slips and codes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sbnn.errors import listed, warn
+from sbnn.predictive import linear_link
+from sbnn.priors.evidence import PILOT_ROWS, Search
+from sbnn.processes.sparse import choose_inducing, condition
+from sbnn.rows import Rows
+from sbnn.shapes import Cells, Mask, Positions, Vector
+from sbnn.tables.schema import Schema
+
+_FEWEST_ROWS = 15
+# Rows are in question if they lie this many times further from the median than any nearer row.
+_JUMP = 8.0
+# More far values than this, and than this share of the rows, are a long tail unless they repeat.
+_FEW, _RARE = 3, 0.01
+# Far rows vouch for one that they give this chance of being far, if their chances also explain
+# that share of the variance in which rows are.
+_VOUCHED = 0.3
+# The nearer rows vouch for one within this many standard deviations of their prediction.
+_REACH = 5.0
+_NONE = np.zeros(0, bool)
+
+
+def believable(schema: Schema, rows: Rows, labels: pd.Index, earlier: Mask = _NONE) -> Mask:
+    """The rows to fit. The first have an `earlier` verdict, which can only turn in their favour.
+    The others have `labels`, by which any that are left out are named."""
+    y, kept, first = rows.y[:, 0], np.ones(rows.size, bool), len(earlier)
+    sets = _far_sets(y)
+    if not any(far[first:].any() for far in sets):
+        return np.r_[earlier, kept[first:]]
+    for far in sets:
+        if len(at := np.flatnonzero(far & kept)):
+            strays = at[~_explained(schema, rows.x, y, at, np.flatnonzero(kept & ~far))]
+            kept[strays] = len(np.unique(y[strays])) > max(_FEW, _RARE * len(y))
+    kept[:first] |= earlier
+    if len(strays := np.flatnonzero(~kept[first:])):
+        named = listed((f"{y[first + at]:g} in row {labels[at]}" for at in strays), 5)
+        warn(
+            f"The target has outliers that the inputs do not explain ({named}). They lie far from "
+            "all the rest, like codes for a gap, and count for nothing in the fit."
+        )
+    return kept
+
+
+def _far_sets(y: Vector) -> list[Mask]:
+    """For each jump in the distance from the median, the rows beyond it."""
+    low, middle, high = np.quantile(y, [0.1, 0.5, 0.9], method="nearest")
+    sets = []
+    for side in (-1, 1) if len(y) >= _FEWEST_ROWS and low < high else ():
+        distance = np.maximum(side * (y - middle) / (high - low), 2.0)
+        steps = np.unique(distance)
+        sets += [distance > step for step in steps[:-1][steps[1:] > _JUMP * steps[:-1]]]
+    return sets
+
+
+def _straight(column: Any) -> Any:
+    return replace(column, link=replace(column.link, knee=0)) if column.kind == "number" else column
+
+
+def _explained(schema: Schema, cells: Cells, y: Vector, far: Positions, near: Positions) -> Mask:
+    """Whether each far row is foreseen without its own target, by the default prior."""
+    # A column on a log scale would bend a trend that leads out to a far row.
+    schema = replace(schema, columns=tuple(map(_straight, schema.columns)))
+    rng, x = np.random.default_rng(0), schema.features(cells[far])
+    some = rng.permutation(near)[:PILOT_ROWS]
+    link = linear_link(y[some])
+    bulk = Rows.of(schema.features(cells[some]), link.to_latent(y[some]))
+    prior = Search.start(schema, bulk).process
+    mean, variance, _ = prior.condition(bulk.with_noise(prior.noise_variance)).marginals(x)
+    reach = _REACH * np.sqrt(variance[:, 0] + prior.noise_variance)
+    explained = abs(link.to_latent(y[far]) - mean[:, 0]) < reach
+    if explained.all() or len(x) == 1:
+        return explained
+
+    others = rng.permutation(near)[: max(PILOT_ROWS, 9 * len(x))]
+    is_far = np.r_[np.ones(len(x)), np.zeros(len(others))]
+    link = linear_link(is_far)
+    both = Rows.of(np.vstack([x, schema.features(cells[others])]), link.to_latent(is_far))
+    pilot = both.take(rng.permutation(both.size)[:PILOT_ROWS])
+    prior = Search.start(schema, pilot).process
+    inducing = choose_inducing(prior, pilot.x, PILOT_ROWS)
+    held_out = condition(inducing, both.with_noise(prior.noise_variance))[1]
+    chance = link.to_target(held_out.mean[:, 0])
+    sound = np.mean((chance - is_far) ** 2) < (1 - _VOUCHED) * is_far.var()
+    return explained | (sound & (chance[: len(x)] > _VOUCHED))

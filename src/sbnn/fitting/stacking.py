@@ -1,0 +1,97 @@
+"""Weighing the networks against the conditioned prior, by their out-of-fold predictions."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+
+from sbnn.fitting.conditioning import Baseline
+from sbnn.fitting.stand_ins import prior_noise
+from sbnn.likelihoods import Gaussians
+from sbnn.networks.base import Functions
+from sbnn.processes.base import Marginals, Process
+from sbnn.processes.blend import Blend, combine
+from sbnn.processes.calibrated import Calibrated
+from sbnn.processes.ensemble import Ensemble, Ensembles
+from sbnn.shapes import Positions, Values, Vector
+
+_MOST_ROWS = 12_000
+# Out of fold an ensemble is one member, which is worse than all of them together.
+ENSEMBLE_GAIN = 1.3
+_LEAST_SHARE = 0.02
+# Held-out rows have tested the variance up to this quantile of theirs, plus the noise's.
+_TESTED = 0.95
+# Caution starts at this many times the tested variance. It adds at most twice the target's own.
+_UNTESTED, _MOST_CAUTION = 3.0, 2.0
+# The default's length scales are a guess wherever no rows test them, so there the prior's variance
+# grows this many times as fast. A stated prior is believed.
+CAUTION = 12.0
+# The networks fade over this much of a column's range outside it; sooner under a stated prior.
+FADE, _STATED_FADE = 1.0, 0.25
+
+
+class Stacked(NamedTuple):
+    """A process, and what it would say `at` some rows of the data had it not seen them."""
+
+    process: Process
+    at: Positions
+    held_out: Marginals
+    tested: float
+
+
+def stack(baseline: Baseline, ensembles: Ensembles, members: int, stated: bool) -> Stacked:
+    data = baseline.data
+    members = min(members if ensembles else data.folds, data.folds)
+    by_member = [own[: _MOST_ROWS // members] for own in data.held_out(members)]
+    at = np.concatenate(by_member)
+    functions = [out_of_fold(ensemble, data.rows.x, by_member) for ensemble in ensembles]
+    prior = Marginals.of(baseline.held_out.mean[at], baseline.held_out.variance[at])
+
+    errors = np.array([baseline.deviance(at, q.mean[0]) for q in functions])
+    merits = (errors.min(initial=np.inf) / errors) ** 4
+    noise_shares, (shares, by_row) = merits / merits.sum(), _shares(baseline, at, prior, functions)
+    shares *= min(ENSEMBLE_GAIN, 1 / max(shares.sum(), 1e-9))
+    held_out = combine(prior, functions, by_row, noise_shares)
+
+    tested = float(np.quantile(held_out.variance, _TESTED) + baseline.prior.noise_variance.mean())
+    caution, fade = (1.0, _STATED_FADE) if stated else (CAUTION, FADE)
+    widths = _UNTESTED * tested, _MOST_CAUTION / caution
+    cautious = Calibrated.with_slopes(baseline.posterior, widths, (1, caution, 1))
+    low, high = data.region._replace(query=data.rows.x[:0]).box(0.0)
+    pull = data.region.continuous * np.sqrt(baseline.prior.relevance)
+    rate = pull / np.maximum(high - low, 1e-3) / fade
+    blend = Blend(cautious, ensembles, shares, noise_shares, low, high, rate)
+    return Stacked(blend, at, held_out, tested)
+
+
+def out_of_fold(ensemble: Ensemble, x: Values, by_member: list[Positions]) -> Functions:
+    parts = [ensemble.member(m).functions(x[own]) for m, own in enumerate(by_member)]
+    return Functions(*(np.concatenate(values, axis=1) for values in zip(*parts, strict=True)))
+
+
+def _shares(
+    baseline: Baseline, at: Positions, prior: Marginals, functions: list[Functions]
+) -> tuple[Vector, Values]:
+    """By non-negative least squares on stand-ins: from all rows, and for each row from the
+    other folds alone."""
+    if not functions:
+        return np.zeros(0), np.zeros(0)
+    likelihood, rows = baseline.data.likelihood, baseline.data.rows.take(at)
+    noise, scale = prior_noise(baseline.prior, likelihood), baseline.prior.noise_variance
+    departures = np.stack([q.mean[0] - prior.mean for q in functions], axis=-1)
+
+    def solve(some: np.ndarray) -> Vector:
+        weights = sites.variance[some] ** -0.5
+        design = (weights[..., None] * departures[some]).reshape(-1, len(functions))
+        shares = nnls(design, (weights * (sites.y - prior.mean)[some]).ravel())[0]
+        return shares * (shares > _LEAST_SHARE) / max(shares.sum(), 1.0)
+
+    shares = np.zeros(len(functions))
+    # Each pass is a step of Newton's method.
+    for _ in range(1 if likelihood.is_gaussian(rows) else 4):
+        around = Gaussians(prior.mean + departures @ shares, scale + 0 * prior.mean)
+        sites = likelihood.stand_ins(rows, around, noise, scale + rows.known_error[:, :1] ** 2)
+        shares = solve(np.arange(rows.size))
+    folds, fold = np.unique(rows.fold, return_inverse=True)
+    others = [solve(fold != each) if len(folds) > 1 else shares for each in range(len(folds))]
+    return shares, np.array(others)[fold].T[..., None]

@@ -1,0 +1,38 @@
+"""A likelihood with its parameters fitted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+from sbnn.likelihoods.base import Gaussians, Likelihood, Noise
+from sbnn.likelihoods.covariates import COUNT, ONE, Covariates, Sources
+from sbnn.predictive import Link, Predictive, ScaleMixture
+from sbnn.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseModel:
+    """On the latent scale, a new observation has the error `known_error`, and any has the
+    variance `floor`. `scales` is the random factor on the variance of a whole function."""
+
+    likelihood: Likelihood
+    covariates: Covariates
+    coefficients: Float[np.ndarray, "parameters covariates"]
+    known_error: float
+    floor: float
+    scales: ScaleMixture
+
+    @classmethod
+    def as_trained(cls, likelihood: Likelihood, sources: Sources, rows: Rows) -> "NoiseModel":
+        """Of the one size that a network has learned."""
+        coefficients = np.outer(likelihood.noise(sources[:1, 1:2], np), np.eye(COUNT)[ONE])
+        known = float(np.median(rows.known_error))
+        return cls(likelihood, Covariates.learn(sources), coefficients, known, 0.0, ScaleMixture())
+
+    def __call__(self, sources: Sources) -> Noise:
+        return self.covariates(sources) @ self.coefficients.T
+
+    def predictive(self, f: Gaussians, sources: Sources, link: Link) -> Predictive:
+        error = np.sqrt(self.known_error**2 + self.floor)
+        return self.likelihood.predictive(f, self(sources), error, link, self.scales)

@@ -1,0 +1,1 @@
+"""Distributions over latent functions. Each file is one `Process`, often made from another."""

@@ -1,0 +1,55 @@
+"""The conditioned prior and the networks, blended into one process."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+from sbnn.kernels.base import PerFeature
+from sbnn.networks.base import Functions
+from sbnn.numerics.linalg import squared_norms
+from sbnn.processes.base import LowRank, Marginals, Process
+from sbnn.processes.ensemble import Ensemble, factors_about
+from sbnn.shapes import Features, OutputDraws, Values
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(LowRank):
+    """Each member's distance from `base`, the conditioned prior, moves the mean and adds variance.
+
+    Networks cannot continue a trend or a season, so their `shares` fade outside a box.
+    """
+
+    base: Process
+    ensembles: tuple[Ensemble, ...]
+    shares: Float[np.ndarray, " ensembles"]
+    noise_shares: Float[np.ndarray, " ensembles"]
+    low: PerFeature
+    high: PerFeature
+    fade_rate: PerFeature
+
+    def marginals(self, x: Features) -> Marginals:
+        functions = [ensemble.functions(x) for ensemble in self.ensembles]
+        return combine(self.base.marginals(x), functions, self._shares(x), self.noise_shares)
+
+    def factors(self, x: Features) -> OutputDraws:
+        center, roots = self.base.mean(x), np.sqrt(self._shares(x))[..., None]
+        parts = (factors_about(ensemble.functions(x), center) for ensemble in self.ensembles)
+        return np.concatenate([np.zeros((*center.shape, 0)), *map(np.multiply, roots, parts)], -1)
+
+    def _shares(self, x: Features) -> Float[np.ndarray, "ensembles rows 1"]:
+        outside = squared_norms((x - np.clip(x, self.low, self.high)) * self.fade_rate)
+        return np.outer(self.shares, np.exp(-0.5 * np.minimum(outside, 200)))[..., None]
+
+
+def combine(
+    prior: Marginals, functions: Sequence[Functions], shares: Values, noise_shares: Values
+) -> Marginals:
+    mean, variance, log_scale = prior.mean, prior.variance, 0.0
+    for q, share, noise_share in zip(functions, shares, noise_shares, strict=True):
+        departures = q.mean - prior.mean
+        mean = mean + share * departures.mean(axis=0)
+        variance = variance + share * np.mean(departures**2 + squared_norms(q.factors), axis=0)
+        log_scale = log_scale + noise_share * q.log_scale.mean(axis=0)
+    return Marginals.of(mean, variance, log_scale)

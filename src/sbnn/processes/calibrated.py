@@ -1,0 +1,46 @@
+"""A process whose variance has been calibrated, with its mean and correlations kept."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from sbnn.processes.base import Marginals, Process, Sampled
+from sbnn.shapes import Features, Gram, Outputs
+
+# A last knot past any variance that bounded features can have.
+VAST = 1e100
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrated(Process):
+    """Variances go from `raw` to `calibrated`, along straight lines between those knots."""
+
+    base: Process
+    raw: Float[np.ndarray, " knots"]
+    calibrated: Float[np.ndarray, " knots"]
+
+    @classmethod
+    def with_slopes(cls, base: Process, widths: ArrayLike, slopes: ArrayLike) -> "Calibrated":
+        """From 0, a stretch of each width at each slope, and the last slope from there on."""
+        steps = np.r_[0, widths, VAST]
+        return cls(base, np.cumsum(steps), np.cumsum(steps * np.r_[0, slopes]))
+
+    def marginals(self, x: Features) -> Marginals:
+        base = self.base.marginals(x)
+        return base._replace(variance=np.interp(base.variance, self.raw, self.calibrated))
+
+    def covariance(self, a: Features, b: Features) -> Gram:
+        covariance, left = self.base.covariance(a, b), self._stretch(a)
+        covariance *= left.reshape(-1, 1)
+        covariance *= (left if a is b else self._stretch(b)).ravel()
+        return covariance
+
+    def sample(self, rng: np.random.Generator, count: int) -> Sampled:
+        departures = self.base.sample(rng, count)
+        return lambda x: self._stretch(x)[..., None] * departures(x)
+
+    def _stretch(self, x: Features) -> Outputs:
+        variance = self.base.marginals(x).variance
+        return np.sqrt(np.interp(variance, self.raw, self.calibrated) / variance)

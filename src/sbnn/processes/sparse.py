@@ -1,0 +1,167 @@
+"""A prior, conditioned on any number of rows through a bounded number of inducing points.
+
+This is FITC (Snelson and Ghahramani, 2006). It is exact when those points explain every row.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.linalg import blas, cho_solve
+
+from sbnn.kernels.base import FeatureMap, PerFeature
+from sbnn.numerics.chunks import by_chunks
+from sbnn.numerics.linalg import cholesky, inverse_factor, pivoted_cholesky, squared_norms, whiten
+from sbnn.processes.base import Marginals, Process, Sampled
+from sbnn.rows import Rows
+from sbnn.shapes import Array, Features, Gram, OutputDraws, Outputs
+from sbnn.tables.schema import Schema
+
+MOST_INDUCING = 2000
+# Inducing points are added until they leave this share of the noise variance unexplained.
+_UNEXPLAINED = 2e-3
+
+
+class Prior(Process):
+    """A process before any rows, with the size of noise that its fit found for each output."""
+
+    @property
+    def noise_variance(self) -> Array:
+        raise NotImplementedError
+
+    @property
+    def relevance(self) -> PerFeature:
+        """From 0 to 1: how much each feature moves the function."""
+        raise NotImplementedError
+
+    def random_features(self, rng: np.random.Generator, around: Features) -> FeatureMap:
+        """Fixed functions whose inner products approximate the covariance."""
+        raise NotImplementedError
+
+    def in_user_units(self, schema: Schema, target_unit: float) -> Any:
+        """As the user would state it."""
+        raise NotImplementedError
+
+    def sample(self, rng: np.random.Generator, count: int) -> Sampled:
+        features = self.random_features(rng, around := rng.normal(size=(100, len(self.relevance))))
+        normal = rng.standard_normal((features(around[:1]).shape[1], count))
+        return lambda x: (features(x) @ normal).reshape(len(x), -1, count)
+
+    def condition(self, rows: Rows) -> "SparsePosterior":
+        return condition(choose_inducing(self, rows.x[:MOST_INDUCING], MOST_INDUCING), rows)[0]
+
+
+class Inducing(NamedTuple):
+    """One of the prior's `outputs` at each of `points`. `to_basis` whitens their covariance."""
+
+    prior: Prior
+    points: Features
+    outputs: Int[np.ndarray, " points"]
+    to_basis: Gram
+
+    @property
+    def lines(self) -> slice | np.ndarray:
+        """Their places among all outputs at the points."""
+        count = np.size(self.prior.noise_variance)
+        return count * np.arange(len(self.points)) + self.outputs if count > 1 else slice(None)
+
+    def basis(self, x: Features) -> Gram:
+        return whiten(self.to_basis, self.prior.covariance(x, self.points)[:, self.lines])
+
+
+@dataclass(frozen=True, eq=False)
+class SparsePosterior(Process):
+    """Bayesian linear regression on the inducing points' basis, which `to_error` whitens by the
+    weights' posterior precision."""
+
+    inducing: Inducing
+    to_error: Gram
+    weights: Float[np.ndarray, " points"]
+
+    @property
+    def prior(self) -> Prior:
+        return self.inducing.prior
+
+    def marginals(self, x: Features) -> Marginals:
+        basis, (mean, variance, _) = self.inducing.basis(x), self.prior.marginals(x)
+        unexplained = np.maximum(variance - squared_norms(basis).reshape(mean.shape), 0)
+        error = squared_norms(whiten(self.to_error, basis)).reshape(mean.shape)
+        mean = mean + (basis @ self.weights).reshape(mean.shape)
+        return Marginals.of(mean, unexplained + error + 1e-14 * (1 + variance))
+
+    def covariance(self, a: Features, b: Features) -> Gram:
+        left = self.inducing.basis(a)
+        right = left if a is b else self.inducing.basis(b)
+        errors = whiten(self.to_error, left) @ whiten(self.to_error, right).T
+        return self.prior.covariance(a, b) - left @ right.T + errors
+
+    def sample(self, rng: np.random.Generator, count: int) -> Sampled:
+        """Prior draws from random features, conditioned pathwise (Wilson et al., 2020). Scaling
+        each row to its exact variance removes the features' error from that."""
+        _, points, _, to_basis = self.inducing
+        features = self.prior.random_features(rng, points)
+        at_points = to_basis @ features(points)[self.inducing.lines]
+        normal = rng.standard_normal((count, sum(at_points.shape) + 1)).T
+
+        def departures(x: Features) -> OutputDraws:
+            basis, std = self.inducing.basis(x), np.sqrt(self.marginals(x).variance)
+            residual, floor = features(x) - basis @ at_points, np.full(len(basis), 1e-12)
+            parts = np.column_stack([residual, whiten(self.to_error, basis), floor])
+            unit = parts @ normal / np.sqrt(squared_norms(parts))[:, None]
+            return std[..., None] * unit.reshape(*std.shape, count)
+
+        return departures
+
+
+class HeldOut(NamedTuple):
+    """Each row's prediction made without it, and the weights with each fold left out."""
+
+    mean: Outputs
+    variance: Outputs
+    fold_weights: Float[np.ndarray, "points folds"]
+
+
+def choose_inducing(prior: Prior, candidates: Features, most: int) -> Inducing:
+    gram = prior.covariance(candidates, candidates)
+    gram[np.diag_indices_from(gram)] += 1e-13 * (1 + gram.diagonal())
+    tolerance = max(_UNEXPLAINED * np.min(prior.noise_variance), 1e-12 * gram.diagonal().max())
+    kept, factor = pivoted_cholesky(gram, tolerance, most)
+    rows, outputs = np.divmod(kept, np.size(prior.noise_variance))
+    return Inducing(prior, candidates[rows], outputs, inverse_factor(factor))
+
+
+def condition(inducing: Inducing, rows: Rows, folds: int = 0) -> tuple[SparsePosterior, HeldOut]:
+    """Rows are held out one at a time or, if they are in groups, with the first `folds` folds."""
+    x, shape = rows.x, rows.y.shape
+    basis = by_chunks(lambda part: inducing.basis(x[part]), rows.size)
+    prior = by_chunks(lambda part: np.stack(inducing.prior.marginals(x[part])[:2], 1), rows.size)
+    unexplained = np.maximum(prior[:, 1].ravel() - squared_norms(basis), 0)
+    deviation = np.sqrt(rows.variance.ravel() + unexplained)
+    residuals = (rows.y - prior[:, 0]).ravel() / deviation
+    basis /= deviation[:, None]
+
+    precision, pull = np.eye(basis.shape[1]) + _scatter(basis), basis.T @ residuals
+    factor = cholesky(precision)
+    weights, to_error = cho_solve((factor, True), pull), inverse_factor(factor)
+    leverage = by_chunks(lambda part: squared_norms(whiten(to_error, basis[part])), len(basis))
+    remainder = np.maximum(1 - leverage, 1e-12)
+    misses, error = (residuals - basis @ weights) / remainder, leverage / remainder
+
+    fold_weights, grouped = np.empty((len(weights), folds)), rows.grouped
+    for fold in range(folds):
+        held = np.repeat(rows.fold == fold, shape[1])
+        own = basis[held]
+        factor = cholesky(precision - _scatter(own))
+        fold_weights[:, fold] = cho_solve((factor, True), pull - own.T @ residuals[held])
+        if grouped:
+            misses[held] = residuals[held] - own @ fold_weights[:, fold]
+            error[held] = squared_norms(whiten(inverse_factor(factor), own))
+    mean, variance = rows.y.ravel() - misses * deviation, unexplained + error * deviation**2
+    held_out = HeldOut(mean.reshape(shape), variance.reshape(shape) + 1e-14, fold_weights)
+    return SparsePosterior(inducing, to_error, weights), held_out
+
+
+def _scatter(basis: Features) -> Gram:
+    """`basis.T @ basis`, in the triangle that `cholesky` reads."""
+    return blas.dsyrk(1.0, basis.T, lower=True).T if len(basis) else np.zeros((basis.shape[1],) * 2)

@@ -1,0 +1,87 @@
+"""The paper's: one network with random weights, as it was trained."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from sbnn.errors import InputError
+from sbnn.fitting import networks
+from sbnn.fitting.conditioning import condition_prior
+from sbnn.fitting.dataset import Dataset, read
+from sbnn.fitting.prior import fit_prior
+from sbnn.fitting.shuffle import shuffled
+from sbnn.fitting.summary import summarised
+from sbnn.inference.kl import stein_kl
+from sbnn.inference.measurement import batch_and_box
+from sbnn.inference.optimiser import Optimiser
+from sbnn.inference.selbo import Method
+from sbnn.inference.training import Budget, Trainer, constant
+from sbnn.kernels import RBF
+from sbnn.likelihoods import LIKELIHOODS
+from sbnn.likelihoods.noise import NoiseModel
+from sbnn.model.model import Model
+from sbnn.networks.base import Inputs
+from sbnn.networks.mean_field import MeanField
+from sbnn.priors.independent import Independent
+from sbnn.processes.ensemble import Ensemble
+from sbnn.processes.imputed import Imputed
+from sbnn.settings import PAPER_KL_WEIGHT, Report, Settings
+from sbnn.tables.source import Source
+
+_EPOCHS, _BATCH_SIZE, _LEARNING_RATE = 2000, 16, 2e-4
+# About two minutes. All the epochs of a large table would take hours.
+_MOST_STEPS = 100_000
+# For the prior's held-out error, where rows come in groups.
+_FOLDS = 5
+# From this share of noise in the variance, features are scaled by their relevance, which keeps the
+# network from fitting noise with the weak ones. A precise target needs them at full scale.
+_NOISY = 0.05
+
+
+def fit(source: Source, X_query: Any, settings: Settings, report: Report) -> Model:
+    _check(settings)
+    report("Reading the rows", 0)
+    data = read(source, X_query, settings, LIKELIHOODS["gaussian"], warp=False)
+
+    report("Fitting the prior", 0)
+    data, seed = replace(data, sample=data.sample.dealt(_FOLDS)), settings.seed
+    data, prior, _ = fit_prior(data, settings.prior or RBF(), seed)
+
+    network, inputs = MeanField(50 if data.total <= 3000 else 100), _inputs(data, prior)
+    start = Ensemble(network, inputs, network.initial(np.random.default_rng(seed), inputs, 1), {})
+    method = Method(network, data.likelihood, stein_kl, Optimiser())
+    steps = min(_EPOCHS * -(-data.total // _BATCH_SIZE), _MOST_STEPS)
+    budget = Budget(steps, _BATCH_SIZE, _LEARNING_RATE, PAPER_KL_WEIGHT, constant)
+    budget = budget._replace(**settings.budget)
+    sets = batch_and_box(data.region, prior, network.samples)
+    with shuffled(source, data, seed) as rows:
+        feed, no_fold = networks.batches(data, rows, budget, seed), np.array([-1])
+        trainer = Trainer(method, start, no_fold, feed, sets, budget, seed)
+        (ensemble,), history = networks.train([trainer], data, settings, report)
+
+    sources = ensemble.marginals(data.rows.x[:2]).sources
+    noise = NoiseModel.as_trained(data.likelihood, sources, data.rows)
+    fitted = Imputed(ensemble, data.schema), noise, None
+    return summarised(data, prior, source.target, history, fitted)
+
+
+def _inputs(data: Dataset, prior: Independent) -> Inputs:
+    """The noise stays above the prior's held-out error."""
+    rows, inputs = data.rows, networks.scaled_inputs(data, prior, knots=0)
+    misses = (condition_prior(data, prior, 0).held_out.mean - rows.y)[rows.censoring == 0]
+    excess = np.sum(misses**2) / max(len(misses), 1) - np.mean(rows.known_error**2)
+    least_noise, far = np.sqrt(np.maximum(excess, prior.noise_variance)), inputs.low + np.inf
+    scales = inputs.scales ** (2 * min(least_noise[0] ** 2 / _NOISY, 1))
+    return inputs._replace(low=-far, high=far, scales=scales, least_noise=least_noise)
+
+
+def _check(settings: Settings) -> None:
+    refusals = {
+        "has Gaussian noise only": settings.likelihood not in ("auto", "gaussian"),
+        "needs max_steps of at least 1": settings.max_steps == 0,
+        "runs on one host": jax.process_count() > 1,
+    }
+    for refusal in (words for words, applies in refusals.items() if applies):
+        raise InputError(f"The paper's recipe {refusal}. The default recipe has no such limit.")

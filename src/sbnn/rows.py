@@ -1,0 +1,82 @@
+"""The one record in which rows travel, from the reader to the batch."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int, UInt
+
+from sbnn.shapes import Array
+
+
+class Rows(NamedTuple):
+    """`x` is a typed table, then its cells, then features. `y` starts in the user's units.
+
+    `known_error` is a standard deviation. `censoring` is -1 where the truth is at or below `y`,
+    and 1 where it is at or above. Rows that share a `group` other than 0 share a `fold`.
+    """
+
+    x: Any
+    y: Float[Array, "rows targets"]
+    known_error: Float[Array, "rows targets"]
+    censoring: Int[Array, "rows targets"]
+    weight: Float[Array, " rows"]
+    group: UInt[Array, " rows"]
+    fold: Int[Array, " rows"]
+
+    @classmethod
+    def of(cls, x: Any, y: Array, known_error: Array = 0.0, group: Array = 0) -> "Rows":
+        """Uncensored rows of equal weight. A vector is taken as one target."""
+        y, error = (a[:, None] if np.ndim(a) == 1 else a for a in (y, known_error))
+        groups = np.zeros(len(y), np.uint64) + group
+        uncensored, folds = np.zeros(y.shape, np.int8), np.zeros(len(y), np.int8)
+        return cls(x, y, np.zeros(y.shape) + error, uncensored, np.ones(len(y)), groups, folds)
+
+    @property
+    def size(self) -> int:
+        return len(self.y)
+
+    @property
+    def grouped(self) -> bool:
+        return self.units.max() + 1 < self.size
+
+    @property
+    def units(self) -> Int[np.ndarray, " rows"]:
+        """The groups, and the rows that have none, numbered in order of appearance."""
+        return pd.factorize(np.where(self.group, self.group, np.arange(self.size, dtype="u8")))[0]
+
+    def dealt(self, folds: int) -> "Rows":
+        """To the folds in turn, so that more rows at the end move none of the earlier ones."""
+        return self._replace(fold=(self.units % folds).astype(np.int8))
+
+    def take(self, rows: Any) -> "Rows":
+        x = self.x.iloc[rows] if isinstance(self.x, pd.DataFrame) else self.x[rows]
+        return Rows(x, *(part[rows] for part in self[1:]))
+
+    def output(self, at: int) -> "Rows":
+        y, error, censoring = (part[:, at : at + 1] for part in self[1:4])
+        return self._replace(y=y, known_error=error, censoring=censoring)
+
+    def with_noise(self, variance: Array) -> "Rows":
+        return self._replace(known_error=np.sqrt(self.known_error**2 + variance))
+
+    @property
+    def variance(self) -> Float[Array, "rows targets"]:
+        """Of Gaussian rows, on which a weight acts as a precision."""
+        return self.known_error**2 / self.weight[:, None]
+
+
+def join(parts: Sequence[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    xs, *others = zip(*parts, strict=True)
+    x = _join_tables(xs) if isinstance(xs[0], pd.DataFrame) else np.concatenate(xs)
+    return Rows(x, *map(np.concatenate, others))
+
+
+def _join_tables(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    labels = [name for name, dtype in tables[0].dtypes.items() if dtype == "category"]
+    zones = {n: d for n, d in tables[-1].dtypes.items() if isinstance(d, pd.DatetimeTZDtype)}
+    table = pd.concat([t.astype({n: d for n, d in zones.items() if t[n].dt.tz}) for t in tables])
+    return table.astype(dict.fromkeys(labels, "category"))

@@ -1,0 +1,58 @@
+"""Format 2: the name and fields of each record in the file, and the class that it is read into.
+
+docs/model-file.md says what they mean. Where a class's attribute has another name than the
+file's field, that is written `field=attribute`, so classes can change while the file does not.
+"""
+
+from pkgutil import resolve_name
+from typing import Any
+
+RECORDS = {
+    "model": "model.model:Model posterior noise link novelty summary rows believed stand_ins kept "
+    "conformal",
+    "summary": "model.model:Summary target rows updated_rows least_seen most_seen prior devices "
+    "scores history",
+    "scores": "predictive.scores:Scores rmse ll crps coverage width",
+    "rows": "rows:Rows cells=x y known_error censoring weight group fold",
+    "kept": "model.model:Kept members folds optimism query",
+    "table": "tables.schema:Schema names columns spellings form",
+    "spelling": "tables.spelling:Spelling kind decimal unit order missing",
+    "numbers": "tables.columns:NumberColumn name gaps typical low high link",
+    "dates": "tables.columns:DateColumn name gaps typical low high link zone cycles",
+    "levels": "tables.columns:CategoryColumn name gaps typical levels",
+    "link": "predictive.link:Link origin unit knee center scale lower upper",
+    "imputed": "processes.imputed:Imputed base table=schema gap_factor outputs",
+    "calibrated": "processes.calibrated:Calibrated base raw calibrated",
+    "veering": "storage.version_1:Veering base slopes",
+    "blend": "processes.blend:Blend base ensembles shares noise_shares low high fade_rate",
+    "sparse": "processes.sparse:SparsePosterior inducing to_error weights",
+    "inducing": "processes.sparse:Inducing prior points outputs to_basis",
+    "independent": "priors.independent:Independent parts",
+    "gaussian_process": "priors.gaussian_process:GaussianProcess factors products amplitudes "
+    "width noise_variance",
+    "factor": "priors.factor:Factor kernel reads blocks units lengthscales",
+    "simulated": "priors.simulator:SimulatedProcess simulator table=schema link seed "
+    "noise_variance count",
+    "ensemble": "processes.ensemble:Ensemble network inputs weights draws",
+    "last_layer": "networks.last_layer:GaussianLastLayer depth width rank smooth",
+    "mean_field": "networks.mean_field:MeanField width samples",
+    "inputs": "networks.base:Inputs low high scales hatted hats least_noise",
+    "hats": "numerics.hats:Hats knots rise fall height",
+    "noise": "likelihoods.noise:NoiseModel likelihood covariates coefficients known_error floor "
+    "scales",
+    "covariates": "likelihoods.covariates:Covariates low high center scale levels",
+    "scale_mixture": "predictive.distribution:ScaleMixture chances factors",
+    "conformal": "predictive.conformal:Conformal misses levels",
+    "novelty": "tables.novelty:Novelty table=schema weights reference low high center whitening "
+    "usual ranked neighbours saturation",
+}
+CLASSES = {record: resolve_name(f"sbnn.{line.split()[0]}") for record, line in RECORDS.items()}
+
+
+def attributes(record: str) -> dict[str, str]:
+    """For each of its fields in the file, the attribute that holds it."""
+    return {f.partition("=")[0]: f.rpartition("=")[2] for f in RECORDS[record].split()[1:]}
+
+
+def build(record: str, fields: dict[str, Any]) -> Any:
+    return CLASSES[record](**{name: fields[field] for field, name in attributes(record).items()})

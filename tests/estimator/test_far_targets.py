@@ -1,0 +1,68 @@
+"""No row is left out for its target alone."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sbnn
+from sbnn import SbnnWarning
+from tests.helpers import prior_alone, quick, wave
+
+
+def promotions(rows=400, seed=0):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"x": rng.standard_normal(rows), "promo": 1.0 * (np.arange(rows) % 20 == 7)})
+    return X, X["x"] + 100 * X["promo"] + rng.standard_normal(rows)
+
+
+AT = pd.DataFrame({"x": 0.0, "promo": [0.0, 1.0]})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_far_targets_that_the_inputs_explain_are_learned(seed):
+    predictive = quick().fit(*promotions(seed=seed)).predict_dist(AT)
+    assert predictive.mean() == pytest.approx([0, 100], abs=0.8)
+    assert predictive.std() == pytest.approx(1, abs=0.4)
+
+
+def test_a_code_among_them_is_named_and_changes_nothing():
+    X, y = promotions()
+    y[[27, 30]] = 99999, 100
+    with pytest.warns(SbnnWarning, match="'100 in row 30'") as caught:
+        assert prior_alone().fit(X, y).predict(AT) == pytest.approx([0, 100], abs=0.8)
+    assert "'99999 in row 27'" in str(caught[0].message)
+
+
+def test_a_code_in_many_rows_does_not_vouch_for_itself():
+    for seed in range(4):
+        x, y = wave(300, seed=seed)
+        with pytest.warns(SbnnWarning, match="and 10 more"):
+            model = prior_alone().fit(x, np.where(np.arange(300) % 20, y, -999))
+        assert model.predict([[0.8]]) == pytest.approx(1, abs=0.1)
+
+
+def test_a_common_long_tail_stays_in_the_mean():
+    rng, (x, y) = np.random.default_rng(0), wave(400)
+    y[::20] = rng.uniform(500, 1500, 20)
+    assert prior_alone().fit(x, y).predict(x).mean() == pytest.approx(y.mean(), rel=0.3)
+
+
+def test_a_lone_row_far_along_a_trend_is_kept():
+    x = np.r_[np.linspace(0, 1, 40), 100][:, None]
+    y = 3 * x[:, 0] + 0.05 * np.random.default_rng(0).standard_normal(41)
+    assert prior_alone().fit(x, y).predict([[100.0]]) == pytest.approx(300, abs=1)
+
+
+def test_evaluate_scores_every_row():
+    X, y = promotions(200)
+    y[30] = 99999
+    with pytest.warns(SbnnWarning, match="99999 in row 30"):
+        found = sbnn.evaluate(X.assign(y=y), "y", model=prior_alone(), folds=2)
+    assert "of 200 rows" in found.verdict[0]
+    assert found.scores.at["sbnn", "rmse"] == pytest.approx(99999 / 200**0.5, rel=1e-3)
+
+
+def test_a_forecast_keeps_a_leap_that_lasts():
+    y = np.random.default_rng(0).normal(10, 1, 100) + 500 * (np.arange(100) >= 93)
+    future = sbnn.forecast(pd.DataFrame({"t": range(100), "y": y}), "t", "y", 1)
+    assert future["y_mean"][0] > 400
