@@ -89,11 +89,10 @@ VARIANTS = {"whole": [], **TRAINING, **AFTERWARDS}
 def cases() -> Iterator[tuple[str, str, int, pd.DataFrame, Vector, Split]]:
     for name in uci.SMALL:
         X, y = uci.load_uci(name)
-        for index in range(2):
-            train, test = standard_split(len(y), index)
-            few = Split(train[:FEW_ROWS], np.r_[test, train[FEW_ROWS:]])
-            yield name, "standard", index, pd.DataFrame(X), y, Split(train, test)
-            yield name, "few rows", index, pd.DataFrame(X), y, few
+        train, test = standard_split(len(y), 0)
+        few = Split(train[:FEW_ROWS], np.r_[test, train[FEW_ROWS:]])
+        yield name, "standard", 0, pd.DataFrame(X), y, Split(train, test)
+        yield name, "few rows", 0, pd.DataFrame(X), y, few
         for shift in SHIFTS:
             yield name, shift, 0, pd.DataFrame(X), y, named_split(X, y, shift)
     for name in real_tables.ABLATED:

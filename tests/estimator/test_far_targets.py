@@ -53,6 +53,12 @@ def test_a_lone_row_far_along_a_trend_is_kept():
     assert prior_alone().fit(x, y).predict([[100.0]]) == pytest.approx(300, abs=1)
 
 
+def test_a_group_of_nothing_but_a_code_leaves_too_few():
+    x, y = wave(50)
+    with pytest.warns(SbnnWarning), pytest.raises(sbnn.InputError, match="at least 2 groups"):
+        prior_alone().fit(x, np.r_[-9999, y[1:]], groups=np.arange(50) > 0)
+
+
 def test_evaluate_scores_every_row():
     X, y = promotions(200)
     y[30] = 99999

@@ -69,6 +69,15 @@ def test_new_rows_of_one_group_are_held_out_together():
     X, y = x[which], rng.normal(np.sin(x[:, 0]), 0.5)[which] + rng.normal(0, 0.02, 320)
     model = prior_alone().fit(X[:160], y[:160], groups=which[:160])
     assert model.update(X[160:], y[160:], groups=which[160:]).scores_.rmse > 0.45
+    assert model.update(X[:80], y[:80], groups=1.0 * which[:80]).scores_.rmse > 0.45
+    with pytest.warns(SbnnWarning, match="new rows have none"):
+        model.update(X[:1], y[:1])
+
+
+def test_one_row_with_a_first_gap_does_not_settle_all_others(either_way):
+    x, y = wave()
+    model = prior_alone().fit(x, 3 * x[:, 0] + y).update([[np.nan]], [8.0])
+    assert model.predict_dist([[np.nan]]).model_std() > 4
 
 
 def test_rows_with_a_new_level_move_that_levels_predictions():

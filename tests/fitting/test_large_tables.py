@@ -60,8 +60,8 @@ def test_a_rare_level_and_the_extremes_survive_the_sampling(small_sample):
 def test_far_targets_outside_the_sample_are_judged_like_those_inside(small_sample):
     (x, y), promo = wave(2900), np.arange(2900) % 50 == 0
     X, y = np.c_[x, promo], y + 100 * promo
-    y[1::700] = -99999
-    with pytest.warns(SbnnWarning, match="-99999 in row"):
+    y[1::700] = -150
+    with pytest.warns(SbnnWarning, match="-150 in row"):
         model = quick().fit(X, y)
     assert model.predict([[0.8, 0], [0.8, 1]]) == pytest.approx([1, 101], abs=0.2)
     assert model.history_["expected_log_likelihood"].min() > -5

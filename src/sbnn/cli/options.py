@@ -94,7 +94,8 @@ class Modelling(Group):
         from sbnn import SBNNRegressor
         from sbnn.kernels.parsing import parse_prior
 
-        given = dict(vars(self), recipe=self.recipe.lower(), likelihood=self.likelihood.lower())
+        given: dict[str, Any] = vars(self).copy()
+        given |= {"recipe": self.recipe.lower(), "likelihood": self.likelihood.lower()}
         for name, parse in (("prior", parse_prior), ("target_range", _bounds)):
             given[name] = None if given[name] is None else parse(given[name])
         return SBNNRegressor(random_state=given.pop("seed"), **given)

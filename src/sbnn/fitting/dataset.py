@@ -73,13 +73,12 @@ def read(
     table, place = sample.rows.x, np.arange(sample.rows.size)
     schema = Schema.learn(table, source.spellings, source.form, warp)
     groups = np.where(sample.rows.group, sample.rows.group, sample.keys)
-    if len(np.unique(groups)) < 2:
-        raise InputError("groups must name at least 2 groups, so that one can be held out.")
     rows = sample.rows._replace(x=schema.cells_of_typed(table), group=groups)
     fair = place < min(sample.uniform, _FEATURE_CELLS // len(schema.owner))
     believed = believable(schema, rows, table.index)
     used = believed & (fair | (place >= sample.uniform))
-
+    if len(np.unique(groups[used & fair])) < 2:
+        raise InputError("groups must name at least 2 groups, so that one can be held out.")
     if not np.ptp(y := rows.y[used, 0]):
         warn(f"The target is constant: it is {y[0]:g} in every row.")
     warn_of_leaks(schema, rows.x[used], y, sample.total)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from sbnn.fitting.dataset import Dataset
-from sbnn.fitting.prior import beyond_noise, prior_of
-from sbnn.priors.evidence import Search
+from sbnn.fitting.prior import prior_of
+from sbnn.priors.evidence import EVIDENCE_ROWS, Search
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.priors.independent import Independent
 from sbnn.processes.sparse import choose_inducing, condition
@@ -32,7 +32,7 @@ def check_optimism(
     error is too small."""
     optimism = np.ones(data.sample.size)
     if searches:
-        rows = beyond_noise(data, prior).dealt(_FOLDS)
+        rows = data.likelihood.first_stand_ins(data.rows.take(slice(EVIDENCE_ROWS))).dealt(_FOLDS)
         checked = [_checked(search, rows.output(k)) for k, search in enumerate(searches)]
         prior = prior_of([search for search, _ in checked])
         optimism[np.flatnonzero(data.used)[: rows.size]] = max(factor for _, factor in checked)

@@ -50,7 +50,7 @@ def fit_prior(
     rough, evaluations = likelihood.first_stand_ins(rows), 15 if len(y) < _MANY_ROWS else 30
     searches = [searches[k].extended(rough.output(k), least_noise, evaluations) for k in outputs]
     for _ in range(0 if likelihood.is_gaussian(rows) else 2):
-        sites = beyond_noise(data, prior_of(searches))
+        sites = _beyond_noise(data, prior_of(searches))
         searches = [search.continued(sites.output(k), 10) for k, search in enumerate(searches)]
     return data, prior_of(searches), searches
 
@@ -59,7 +59,7 @@ def prior_of(searches: list[Search]) -> Independent:
     return Independent(tuple(search.process for search in searches))
 
 
-def beyond_noise(data: Dataset, prior: Independent) -> Rows:
+def _beyond_noise(data: Dataset, prior: Independent) -> Rows:
     """Stand-ins for the evidence's rows, less the noise that the evidence fits itself."""
     sites = stand_ins_under(prior, data.likelihood, data.rows.take(_HEAD))
     excess = np.maximum(sites.known_error**2 - prior.noise_variance, 0)

@@ -18,9 +18,6 @@ from sbnn.rows import Rows
 from sbnn.tables.source import Source
 
 _BUCKET_BYTES = 2**26
-# The sample holds the most extreme targets. So a row this many ranges beyond those that it
-# believed is like one that it did not.
-_BEYOND = 2.0
 
 
 class InMemory(NamedTuple):
@@ -80,7 +77,10 @@ def shuffled(source: Source, data: Dataset, seed: int, needed: bool = True) -> I
 
 
 def _streamed(source: Source, data: Dataset, seed: int) -> Iterator[Rows]:
-    y, start = data.sample.y[data.believed], 0
+    y, strays, start = data.sample.y[data.believed], data.sample.y[~data.believed], 0
+    # The sample holds the most extreme targets, and other rows share the verdict of the nearest.
+    low = (y.min() + strays.max(initial=-np.inf, where=strays < y.min())) / 2
+    high = (y.max() + strays.min(initial=np.inf, where=strays > y.max())) / 2
     folds = pd.Series(data.sample.fold).groupby(data.sample.group).first()
     for rows in source.chunks():
         own = random_keys(start, rows.size, seed, jax.process_index())
@@ -88,8 +88,7 @@ def _streamed(source: Source, data: Dataset, seed: int) -> Iterator[Rows]:
         start, known = start + rows.size, folds.index.get_indexer(keys)
         fold = np.where(known < 0, (keys % data.folds).astype(np.int8), folds.to_numpy()[known])
         rows = rows._replace(x=data.schema.cells_of_typed(rows.x), fold=fold)
-        near = abs(rows.y - np.clip(rows.y, y.min(), y.max())) <= _BEYOND * np.ptp(y)
-        yield data.link.encode(rows.take(near.all(axis=1)))
+        yield data.link.encode(rows.take(np.all((low <= rows.y) & (rows.y <= high), axis=1)))
 
 
 def _append(path: Path, records: np.ndarray) -> None:

@@ -41,7 +41,9 @@ def update(model: Model, new: Rows, labels: pd.Index, settings: Settings) -> Mod
     most = float(fresh.y.max(initial=model.summary.most_seen))
     summary = replace(model.summary, updated_rows=added, least_seen=least, most_seen=most)
     parts = model.posterior, model.noise, model.link, model.novelty.including(fresh.x), summary
-    stand_ins = _stand_ins(model, rows.take(believed & ~learned))
+    # All rows share the guesses for a first gap, so one such row must not settle them.
+    first_gap = np.any(model.schema.never_seen(rows.x) & np.isnan(rows.x), axis=1)
+    stand_ins = _stand_ins(model, rows.take(believed & ~learned & ~first_gap))
     return Model(*parts, rows, believed, stand_ins, model.kept)
 
 
@@ -93,5 +95,7 @@ def _warn_of_costs(model: Model, new: Rows, added: int) -> None:
         reason = "the new rows hold a level, a gap or a changed constant that only a fit can learn"
     if reason:
         warn(f"A new fit on all rows is due: {reason}.")
+    if model.kept and model.rows.take(slice(fitted)).grouped and not new.group.all():
+        warn("The fit had groups and the new rows have none, so each is taken as a new group.")
     if model.conformal:
         warn("The conformal calibration no longer holds, and was dropped. Call calibrate again.")

@@ -67,7 +67,7 @@ def _check_parts(path: FilePath, model: Model) -> None:
     """Under the prior of the fit, the inducing points' own basis is the inverse of `to_basis`."""
     if posterior := model.layer(SparsePosterior):
         inducing = posterior.inducing
-        basis = inducing.basis(inducing.points[:2])[:, :2]
+        basis = inducing.basis(inducing.points)[inducing.lines][:2, :2]
         if not np.allclose(inducing.to_basis[:2, :2] @ basis, np.eye(len(basis)), atol=1e-3):
             raise ModelFileError(f"The code given for {path} is not what its prior was fit with.")
 

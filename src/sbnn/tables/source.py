@@ -63,4 +63,5 @@ def _group_keys(groups: Any, rows: int) -> np.ndarray:
         raise InputError(f"X has {rows} rows, but groups has shape {labels.shape}.")
     if pd.isna(labels).any():
         raise InputError(f"{pd.isna(labels).sum()} rows have no group. Give every row one.")
-    return pd.util.hash_array(pd.Series(labels.ravel()).astype(str).to_numpy(object))
+    texts = pd.Series(labels.ravel()).map(lambda g: f"{g:.17g}" if isinstance(g, float) else str(g))
+    return pd.util.hash_array(texts.to_numpy(object))
