@@ -35,7 +35,8 @@ _KNOTS, _HATTED_COLUMNS, _HAT_HEIGHT = (0, 17), 24, 2.0
 # Every feature reaches the networks, however little the prior makes of it.
 _LEAST_RELEVANCE = 0.01
 _LEAST_NOISE = 1e-3
-_CHECKED_ROWS = 1000
+# A step is chosen on the other members' folds. On 1,000 rows, chance cost up to 2% of the RMSE.
+_CHECKED_ROWS = 3000
 # An ensemble whose deviance is this many times the prior's after its pilot will not catch up.
 HOPELESS = 50.0
 # Of the time left, the rest is for calibration.
@@ -92,7 +93,7 @@ def out_of_fold_trainers(
 
 
 def _early_stopping(baseline: Baseline, members: int) -> EarlyStopping:
-    checked = [at[:_CHECKED_ROWS] for at in baseline.data.held_out(members)]
+    checked = [at[: _CHECKED_ROWS // (members - 1)] for at in baseline.data.held_out(members)]
     x, every = baseline.data.rows.x, np.concatenate(checked)
 
     def errors(ensemble: Ensemble) -> np.ndarray:

@@ -21,7 +21,7 @@ from sbnn.shapes import Vector
 
 STEPS_PER_CALL = 50
 _WARM_UP_STEPS = 20
-_CHECKS = 60
+_CHECKS = 40
 # Shares of the run after which training may give up, or may stop for want of progress.
 _PILOT, _PATIENCE = 0.2, 0.4
 # For each call: the steps taken so far, then the means of the SELBO and its two terms.
