@@ -73,6 +73,12 @@ def test_doubt_rises_and_rows_are_flagged_in_a_gap_and_far_away():
     assert (model.novelty(at) > 0.99).tolist() == [False, True, True]
 
 
+def test_a_trend_goes_on_far_past_the_networks_reach():
+    x, noise = np.linspace(-3, 3, 300)[:, None], np.random.default_rng(0).normal(0, 0.1, 300)
+    model = quick(max_steps=None).fit(x, 3 * x[:, 0] + np.sign(np.sin(2 * x[:, 0])) + noise)
+    assert model.predict([[-30.0], [30.0]]) == pytest.approx([-90, 90], rel=0.2)
+
+
 def test_a_combination_never_seen_is_doubted_and_flagged():
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, (300, 1)) + 0.1 * rng.standard_normal((300, 2))

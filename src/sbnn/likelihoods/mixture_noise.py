@@ -128,4 +128,4 @@ def _log_mixture(rows: Rows, f: Gaussians, noise: Noise, xp: ModuleType) -> PerR
     if rows.censoring is not None:
         side = rows.censoring[..., 0]
         each = xp.where(side == 0, each, special(xp).log_ndtr(-side * z))
-    return special(xp).logsumexp(each + xp.log(weights + 1e-35), axis=0)
+    return special(xp).logsumexp(each + xp.log(weights + 1e-35), 0) if len(each) > 1 else each[0]
