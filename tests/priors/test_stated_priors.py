@@ -79,6 +79,7 @@ def test_own_kernel_fits_draws_and_is_asked_for_by_name(tmp_path):
     assert sbnn.load(tmp_path / "m", Cauchy=Cauchy).predict(x) == pytest.approx(model.predict(x))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("draw", "rows"), [(decay, 15), (steps, 30)])
 def test_a_simulator_beats_the_default_prior_in_gaps(draw, rows):
     scores = []

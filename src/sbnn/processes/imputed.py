@@ -6,7 +6,7 @@ import numpy as np
 
 from sbnn.numerics.chunks import by_chunks
 from sbnn.processes.base import LowRank, Marginals, Process
-from sbnn.shapes import Cells, Features, OutputDraws, Outputs
+from sbnn.shapes import Cells, Features, Mask, OutputDraws
 from sbnn.tables.schema import Schema
 
 
@@ -21,22 +21,24 @@ class Imputed(LowRank):
     outputs: int = 1
 
     def marginals(self, x: Cells) -> Marginals:
-        mean, variance, sources = self.base.marginals(self.schema.features(x))
-        guesses, new = self._guesses(x), self.schema.never_seen(x).any(axis=1, keepdims=True)
-        mean = np.where(new, guesses.mean(axis=-1), mean)
-        variance = variance + self._share(x) * guesses.var(axis=-1)
-        return Marginals(mean, variance, np.column_stack([mean[:, 0], sources[:, 1:]]))
+        known, new = self.base.marginals(self.schema.features(x)), self._new(x)
+        if not (new.any() or np.isnan(x).any()):
+            return known
+        guesses = self._guesses(x)
+        mean = np.where(new, guesses.mean(axis=-1), known.mean)
+        variance = known.variance + np.where(new, 1.0, self.gap_factor) * guesses.var(axis=-1)
+        return Marginals(mean, variance, np.column_stack([mean[:, 0], known.sources[:, 1:]]))
 
     def _for_base(self, x: Cells) -> Features:
         return self.schema.features(x)
 
     def factors(self, x: Cells) -> OutputDraws:
         guesses = self._guesses(x)
-        scale = np.sqrt(self._share(x) / guesses.shape[-1])[..., None]
+        scale = np.sqrt(np.where(self._new(x), 1.0, self.gap_factor) / guesses.shape[-1])[..., None]
         return scale * (guesses - guesses.mean(axis=-1, keepdims=True))
 
-    def _share(self, x: Cells) -> Outputs:
-        return np.where(self.schema.never_seen(x).any(axis=1), 1.0, self.gap_factor)[:, None]
+    def _new(self, x: Cells) -> Mask:
+        return self.schema.never_seen(x).any(axis=1, keepdims=True)
 
     def _guesses(self, x: Cells) -> OutputDraws:
         """Zeros for a whole row."""
