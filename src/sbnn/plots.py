@@ -94,7 +94,6 @@ def plot_training(model: SBNNRegressor, ax: Axes | None = None) -> Axes:
     for (term, name), colour in zip(terms.items(), (INK, MUTED, ACCENT), strict=True):
         lines = ax.plot(history.pivot(index="step", columns="ensemble", values=term), color=colour)
         lines[0].set_label(name)
-    ax.set_yscale("symlog")
     ax.legend(frameon=False)
     return label(ax, "step", "nats a row")
 
