@@ -38,7 +38,7 @@ class Imputed(LowRank):
         return scale * (guesses - guesses.mean(axis=-1, keepdims=True))
 
     def _new(self, x: Cells) -> Mask:
-        return self.schema.never_seen(x).any(axis=1, keepdims=True)
+        return np.asarray(self.schema.never_seen(x).any(axis=1, keepdims=True))
 
     def _guesses(self, x: Cells) -> OutputDraws:
         """Zeros for a whole row."""
