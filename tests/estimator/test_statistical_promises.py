@@ -58,10 +58,10 @@ def test_noise_that_changes_sharply_is_followed():
 
 @needs_data
 def test_default_beats_the_papers_recipe_and_both_are_near_the_papers_table():
-    X, y, X_test, y_test = split_of("boston")
+    X, y, X_test, y_test = split_of("concrete")
     fits = (SBNNRegressor(recipe=r, random_state=0).fit(X, y) for r in ("default", "paper"))
     default, paper = (fit.predict_dist(X_test).logpdf(y_test).mean() for fit in fits)
-    assert default > paper > -2.296 - 0.35
+    assert default > paper > -3.016 - 0.35
 
 
 @needs_data

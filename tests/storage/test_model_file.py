@@ -59,7 +59,7 @@ def test_a_file_with_dates_still_gives_its_answers(name):
     expected = json.loads((FILES / f"version-1-{name}.json").read_text())
     rows = pd.DataFrame(expected.pop("rows"))
     for method, values in expected.items():
-        assert getattr(model, method)(rows) == pytest.approx(np.array(values), rel=1e-5)
+        assert getattr(model, method)(rows) == pytest.approx(np.array(values), rel=1e-6)
 
 
 def test_the_manual_has_every_field_of_the_format():
