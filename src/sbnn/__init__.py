@@ -1,4 +1,4 @@
-"""Regression with error bars you can trust, by stochastic Bayesian neural networks."""
+"""Predictions with error bars you can trust, by stochastic Bayesian neural networks."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,7 @@ from sbnn.errors import DivergenceError, InputError, ModelFileError, SbnnError, 
 if TYPE_CHECKING:
     from sbnn import kernels, plots, priors
     from sbnn.decisions.suggestions import suggest
-    from sbnn.estimator import SBNNRegressor, load
+    from sbnn.estimator import SBNNClassifier, SBNNRegressor, load
     from sbnn.evaluation.comparison import evaluate
     from sbnn.evaluation.tuning import tune
     from sbnn.forecasting.forecasts import forecast
@@ -17,11 +17,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["DivergenceError", "InputError", "ModelFileError", "SbnnError", "SbnnWarning"]
 __all__ += ["Predictive", "SBNNRegressor", "evaluate", "forecast", "load", "suggest", "tune"]
-__all__ += ["kernels", "plots", "priors"]
+__all__ += ["SBNNClassifier", "kernels", "plots", "priors"]
 
 # Imported on first use, so that `sbnn --help` starts at once.
 _HOMES = {
     "Predictive": "predictive",
+    "SBNNClassifier": "estimator",
     "SBNNRegressor": "estimator",
     "evaluate": "evaluation.comparison",
     "forecast": "forecasting.forecasts",

@@ -1,18 +1,21 @@
 """Pictures of a prior, a fit and a forecast. Each returns Matplotlib axes."""
 
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sbnn.errors import InputError, check_count
-from sbnn.estimator import SBNNRegressor
+from sbnn.errors import InputError, check_count, listed
+from sbnn.estimator import Estimator
 from sbnn.files import atomic_path, check_writable
 from sbnn.forecasting.history import read_history
 from sbnn.kernels.base import Expression
+from sbnn.model.model import Model
 from sbnn.predictive import Link
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.priors.simulator import SimulatedProcess, Simulator
@@ -24,7 +27,7 @@ from sbnn.tables.source import memory_source
 __all__ = ["plot_effect", "plot_forecast", "plot_prior", "plot_training"]
 
 INK, ACCENT, MUTED = "#1f5fa8", "#c8551b", "#555555"
-_MOST_LEVELS = 12
+_MOST_LEVELS, _MOST_CLASSES = 12, 8
 
 
 def plot_prior(
@@ -54,36 +57,74 @@ def plot_prior(
 
 
 def plot_effect(
-    model: SBNNRegressor,
+    model: Estimator,
     column: str | int = 0,
     coverage: float = 0.9,
     margin: float = 0.1,
     ax: Axes | None = None,
+    *,
+    target: str | int | None = None,
 ) -> Axes:
     """The prediction and its band along `column`, with the other columns at typical values.
 
-    A number or a date is followed past the training rows by `margin` of their range.
+    A number or a date is followed past the training rows by `margin` of their range. A classifier
+    gives each class's chance. Of several targets, it draws the one named, or else the first.
     """
-    fitted, ax = model.model_, new_axes(ax)
+    joint, ax = model.joint_, new_axes(ax)
+    if target not in (None, *joint.targets):
+        raise InputError(f"There is no target {target!r}. The model has {listed(joint.targets)}.")
+    fitted = joint.models[0 if target is None else joint.targets.index(target)]
     position = fitted.schema.position(column)
     cells, along = _sweep(fitted.schema, position, margin, points=200)
-    predictive = fitted.predictive(cells)
-    mean, (lower, upper) = predictive.mean(), fitted.interval(predictive, coverage).T
+    curves, what = _curves(fitted, cells, coverage), fitted.summary.target
+    colours = cycle([INK, ACCENT, *colormaps["Dark2"](range(8))])
     if fitted.schema.columns[position].kind == "category":
         places = np.arange(len(cells))
-        ax.vlines(places, lower, upper, color=INK, alpha=0.35, linewidth=6)
-        ax.plot(places, mean, "o", color=INK)
+        shifts = 0.6 * (np.arange(len(curves)) - (len(curves) - 1) / 2) / len(curves)
+        for (name, (mean, lower, upper)), shift, colour in zip(
+            curves.items(), shifts, colours, strict=False
+        ):
+            ax.vlines(
+                places + shift,
+                lower,
+                upper,
+                color=colour,
+                alpha=0.35,
+                linewidth=6 / len(curves) ** 0.5,
+            )
+            ax.plot(places + shift, mean, "o", color=colour, label=name)
         names = [text[:16] for text in along]
         ax.set_xticks(places, names, rotation=40, ha="right", parse_math=False)
     else:
-        band(ax, along, mean, lower, upper, coverage)
+        for (name, curve), colour in zip(curves.items(), colours, strict=False):
+            band(ax, along, *curve, coverage, colour, name)
         seen = fitted.schema.columns[position].values(fitted.tried[:300, position])
         foot = ax.get_xaxis_transform()
         ax.plot(seen, np.zeros(len(seen)), "|", color=MUTED, alpha=0.4, transform=foot)
-    return label(ax, fitted.schema.columns[position].name, fitted.summary.target)
+    if fitted.summary.classes:
+        what, legend = (
+            f"chance of {what}",
+            ax.legend(ax.lines[: len(curves)], curves, frameon=False),
+        )
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+    return label(ax, fitted.schema.columns[position].name, what)
 
 
-def plot_training(model: SBNNRegressor, ax: Axes | None = None) -> Axes:
+def _curves(
+    model: Model, cells: Cells, coverage: float
+) -> dict[str, tuple[Vector, Vector, Vector]]:
+    """The mean and its interval, or the chances of the likeliest classes and theirs."""
+    if not (classes := model.summary.classes):
+        predictive = model.predictive(cells)
+        return {"prediction": (predictive.mean(), *model.interval(predictive, coverage).T)}
+    chances = model.chances(cells)
+    mean, (lower, upper) = chances.mean(), chances.interval(coverage)
+    shown = [1] if len(classes) == 2 else sorted(np.argsort(-mean.max(axis=0))[:_MOST_CLASSES])
+    return {f"{classes[at]}"[:30]: (mean[:, at], lower[:, at], upper[:, at]) for at in shown}
+
+
+def plot_training(model: Estimator, ax: Axes | None = None) -> Axes:
     """The SELBO and its two terms through training, with a line for each ensemble."""
     history, ax = model.history_, new_axes(ax)
     if history.empty:
@@ -127,10 +168,19 @@ def save_picture(ax: Axes, path: Path) -> None:
         ax.figure.savefig(scratch, dpi=130)  # type: ignore[union-attr]
 
 
-def band(ax: Axes, along: Any, mean: Vector, lower: Vector, upper: Vector, coverage: float) -> None:
-    name = f"{100 * coverage:g}% interval"
-    ax.fill_between(along, lower, upper, color=INK, alpha=0.2, linewidth=0, label=name)
-    ax.plot(along, mean, color=INK, label="prediction")
+def band(
+    ax: Axes,
+    along: Any,
+    mean: Vector,
+    lower: Vector,
+    upper: Vector,
+    coverage: float,
+    colour: Any = INK,
+    name: str = "prediction",
+) -> None:
+    interval = f"{100 * coverage:g}% interval"
+    ax.fill_between(along, lower, upper, color=colour, alpha=0.2, linewidth=0, label=interval)
+    ax.plot(along, mean, color=colour, label=name)
 
 
 def label(ax: Axes, x: str, y: str) -> Axes:
@@ -163,7 +213,8 @@ def _sweep(schema: Schema, position: int, margin: float, points: int) -> tuple[C
         raise InputError(f"Column {column.name!r} has one value: there is nothing to plot along.")
     else:
         reach = margin * (column.high - column.low)
-        values = np.linspace(column.low - reach, column.high + reach, points)
+        low = max(column.low - reach, 0) if column.kind == "exposure" else column.low - reach
+        values = np.linspace(low, column.high + reach, points)
     typical = [
         pd.Series(c.typical).mode()[0] if c.kind == "category" else np.median(c.typical)
         for c in schema.columns

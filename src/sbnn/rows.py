@@ -14,7 +14,10 @@ class Rows(NamedTuple):
     """`x` is a typed table, then its cells, then features. `y` starts in the user's units.
 
     `known_error` is a standard deviation. `censoring` is -1 where the truth is at or below `y`,
-    and 1 where it is at or above. Rows that share a `group` other than 0 share a `fold`.
+    and 1 where it is at or above. Rows that share a `group` other than 0 share a `fold`. A target
+    that was not measured is NaN, and a class is its position.
+
+    Encoding them for a likelihood adds the `exposure`, and an `offset` to each latent function.
     """
 
     x: Any
@@ -24,6 +27,8 @@ class Rows(NamedTuple):
     weight: Float[Array, " rows"]
     group: UInt[Array, " rows"]
     fold: Int[Array, " rows"]
+    exposure: Float[Array, " rows"] = None
+    offset: Float[Array, "rows outputs"] = None
 
     @classmethod
     def of(cls, x: Any, y: Array, known_error: Array = 0.0, group: Array = 0) -> "Rows":
@@ -52,11 +57,17 @@ class Rows(NamedTuple):
 
     def take(self, rows: Any) -> "Rows":
         x = self.x.iloc[rows] if isinstance(self.x, pd.DataFrame) else self.x[rows]
-        return Rows(x, *(part[rows] for part in self[1:]))
+        return Rows(x, *(part if part is None else part[rows] for part in self[1:]))
 
-    def output(self, at: int) -> "Rows":
-        y, error, censoring = (part[:, at : at + 1] for part in self[1:4])
+    def output(self, at: int | slice) -> "Rows":
+        at = at if isinstance(at, slice) else slice(at, at + 1)
+        y, error, censoring = (part if part is None else part[:, at] for part in self[1:4])
         return self._replace(y=y, known_error=error, censoring=censoring)
+
+    def standing_in(self, y: Array, variance: Array) -> "Rows":
+        """Gaussian values of the latent functions, in place of the targets."""
+        error, uncensored = np.sqrt(variance + 0 * y), np.zeros(y.shape, np.int8)
+        return self._replace(y=y, known_error=error, censoring=uncensored)
 
     def with_noise(self, variance: Array) -> "Rows":
         return self._replace(known_error=np.sqrt(self.known_error**2 + variance))
@@ -72,7 +83,13 @@ def join(parts: Sequence[Rows]) -> Rows:
         return parts[0]
     xs, *others = zip(*parts, strict=True)
     x = _join_tables(xs) if isinstance(xs[0], pd.DataFrame) else np.concatenate(xs)
-    return Rows(x, *map(np.concatenate, others))
+    return Rows(x, *(None if own[0] is None else np.concatenate(own) for own in others))
+
+
+def side_by_side(parts: Sequence[Rows]) -> Rows:
+    """The same rows with several targets: the reverse of `output`."""
+    y, error, censoring = (np.hstack(own) for own in list(zip(*parts, strict=True))[1:4])
+    return parts[0]._replace(y=y, known_error=error, censoring=censoring)
 
 
 def _join_tables(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

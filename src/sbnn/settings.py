@@ -2,20 +2,25 @@
 
 import numbers
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sbnn.errors import InputError, check_count, listed
 from sbnn.kernels.base import Expression
-from sbnn.likelihoods import LIKELIHOODS
+from sbnn.likelihoods import LIKELIHOODS, of_kind
 from sbnn.priors import Simulator
+from sbnn.rows import Rows
+from sbnn.tables.columns import exposure_cells
+from sbnn.tables.frames import find_columns, refuse
 
 # Takes the name of a stage, and the share of it that is done.
 Report = Callable[[str, float], None]
+Range = tuple[float | None, float | None]
 PAPER_KL_WEIGHT = 0.24
 _RECIPES = ("default", "paper")
 
@@ -24,8 +29,9 @@ _RECIPES = ("default", "paper")
 class Settings:
     recipe: str
     prior: Expression | Simulator | None
-    likelihood: str
-    target_range: tuple[float | None, float | None] | None
+    likelihood: str | Mapping[Any, str]
+    target_range: Range | Mapping[Any, Range] | None
+    exposure: str | int | None
     kl_weight: float | None
     batch_size: int | None
     learning_rate: float | None
@@ -37,7 +43,11 @@ class Settings:
 
     def __post_init__(self) -> None:
         _check_choice("recipe", self.recipe, _RECIPES)
-        _check_choice("likelihood", self.likelihood, ("auto", *LIKELIHOODS))
+        if not isinstance(self.likelihood, Mapping):
+            kinds = dict.fromkeys(each.kind for each in LIKELIHOODS.values())
+            _check_choice("likelihood", self.likelihood, ("auto", *kinds))
+        if not isinstance(self.exposure, str | int | np.integer | None):
+            raise InputError("exposure is the name of a column of X, or its position.")
         if not isinstance(self.prior, Expression | Simulator | None):
             raise InputError(f"prior must be a kernel or a priors.Simulator, not {self.prior!r}.")
         for name, least in (("batch_size", 1), ("max_steps", 0)):
@@ -49,8 +59,60 @@ class Settings:
             if value is not None and not (usable and (value or may_be_zero)):
                 least_in_words = "of at least zero" if may_be_zero else "above zero"
                 raise InputError(f"{name} must be a number {least_in_words}, not {value!r}.")
-        if not self.bounds[0] < self.bounds[1]:
+        if not isinstance(self.target_range, Mapping) and not self.bounds[0] < self.bounds[1]:
             raise InputError(f"target_range must run from low to high, not {self.target_range!r}.")
+
+    def of_each(self, targets: Sequence[Any]) -> list["Settings"]:
+        """With each target's own likelihood and range."""
+        each: list[dict[str, Any]] = [{} for _ in targets]
+        for name, default in (("likelihood", "auto"), ("target_range", None)):
+            if isinstance(given := getattr(self, name), Mapping):
+                names = list(map(str, targets))
+                keys = (
+                    names[k] if k in range(len(names)) and k not in targets else str(k)
+                    for k in given
+                )
+                found = dict(zip(find_columns(keys, names), given.values(), strict=True))
+                for own, target in zip(each, names, strict=True):
+                    own[name] = found.get(target, default)
+        return [replace(self, **own) for own in each]
+
+    def admit(self, rows: Rows, targets: Sequence[Any]) -> Rows:
+        """The rows of a typed table, less any with no exposure. Refuses one that breaks a
+        setting."""
+        exposure = (
+            np.ones(rows.size)
+            if self.exposure is None
+            else exposure_cells(rows.x[self.exposure_in(rows.x)])
+        )
+        for at, settings in enumerate(self.of_each(targets)):
+            own, (lower, upper) = rows.output(at), settings.bounds
+            y, side = pd.Series(own.y[:, 0], rows.x.index, name=targets[at]), own.censoring[:, 0]
+            outside = ((y < lower) & (side <= 0)) | ((y > upper) & (side >= 0))
+            refuse(
+                outside.to_numpy(),
+                y,
+                f"Nothing can lie outside target_range ({lower:g}, {upper:g})",
+            )
+            refuse(
+                (exposure == 0) & (abs(own.y[:, 0]) > 0) & (side >= 0),
+                y,
+                "With no exposure a target is 0",
+            )
+            for likelihood in of_kind(str(settings.likelihood))[:1]:
+                rule = f"The likelihood {likelihood.kind!r} takes {likelihood.support}"
+                if own.known_error.any() and not likelihood.additive:
+                    raise InputError(f"{rule}, and no y_std.")
+                refuse(~likelihood.takes(own), y, rule)
+        return rows if exposure.all() else rows.take(exposure > 0)
+
+    def exposure_in(self, table: pd.DataFrame) -> str | None:
+        """The name of its column."""
+        if self.exposure is None or isinstance(self.exposure, str):
+            return self.exposure and find_columns([self.exposure], table.columns)[0]
+        if not 0 <= self.exposure < table.shape[1]:
+            raise InputError(f"There is no column {self.exposure} to be the exposure.")
+        return table.columns[self.exposure]
 
     @property
     def budget(self) -> dict[str, Any]:

@@ -8,12 +8,31 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sbnn import DivergenceError, InputError, SBNNRegressor, kernels
+from sbnn import DivergenceError, InputError, SBNNClassifier, SBNNRegressor, kernels
 from tests.helpers import prior_alone, quick, wave
 
 
+def weights_as_rows(estimator):
+    reason = "A fit is stochastic, so a weight equals repeating the row only within its noise."
+    return {"check_sample_weight_equivalence_on_dense_data": reason}
+
+
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sbnn.SbnnWarning")
-@parametrize_with_checks([SBNNRegressor(max_steps=50)])
+@parametrize_with_checks(
+    [SBNNRegressor(max_steps=50), SBNNClassifier(max_steps=50)],
+    expected_failed_checks=weights_as_rows,
+)
+def test_estimator_checks_with_networks(estimator, check):
+    """Slow, since each width of table and kind of target compiles a program."""
+    check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore::sbnn.SbnnWarning")
+@parametrize_with_checks(
+    [SBNNRegressor(max_steps=0), SBNNClassifier(max_steps=0)],
+    expected_failed_checks=weights_as_rows,
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -45,8 +64,6 @@ def test_target_shapes():
     expected = prior_alone().fit(x, y).predict(x)
     with pytest.warns(UserWarning, match="column-vector"):
         assert np.array_equal(prior_alone().fit(x, y[:, None]).predict(x), expected)
-    with pytest.raises(InputError, match="MultiOutputRegressor"):
-        prior_alone().fit(x, np.c_[y, y])
     assert MultiOutputRegressor(prior_alone()).fit(x, np.c_[y, -y]).predict(x)[
         :, 0
     ] == pytest.approx(expected)

@@ -57,16 +57,17 @@ def conjugate(kl, steps=None, draws=200):
     its diagonal, and so does q; with γ near 0 that is the plain evidence lower bound."""
     rng, gamma = np.random.default_rng(0), 1e-4
     whitening = np.linalg.inv(np.linalg.cholesky(PRIOR))
-    at = MeasurementSet(np.zeros((0, 1)), np.zeros((1, 3)), whitening, np.array(gamma))
-    step = Step(Rows.of(np.zeros((3, 1)), Y)._replace(group=None), np.array([-1]), at, {}, 1.0, 0.0)
-    method = Method(Free(), LIKELIHOODS["gaussian"], kl, Optimiser())
+    at = MeasurementSet(np.zeros((0, 1)), np.zeros((1, 1, 3)), whitening[None], np.array([gamma]))
+    rows = Rows.of(np.zeros((3, 1)), Y)._replace(group=None, offset=np.zeros((3, 1)))
+    step = Step(rows, np.array([-1]), at, {}, 1.0, 0.0)
+    method = Method(Free(), (LIKELIHOODS["gaussian"],), kl, Optimiser())
     if steps:
         step = jax.tree.map(lambda part: np.repeat(np.array(part)[None], steps, 0), step)
         step = step._replace(learning_rate=np.linspace(0.05, 0, steps))
     if kl is stein_kl:
         normal = rng.standard_normal((steps, 3, draws))
         normal = (normal - normal.mean(axis=2, keepdims=True)) / draws**0.5
-        jitter = gamma**0.5 * rng.standard_normal((steps, draws, 3))
+        jitter = gamma**0.5 * rng.standard_normal((steps, 1, draws, 3))
         step = step._replace(
             draws={"normal": normal}, measurement=step.measurement._replace(jitter=jitter)
         )

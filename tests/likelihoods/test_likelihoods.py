@@ -11,7 +11,7 @@ from tests.helpers import covered, prior_alone, quick, wave
 
 FAMILIES = ["gaussian", "heteroscedastic", "student-t", "mixture"]
 ROWS = Rows.of(None, np.array([1.0, 0.0, -1.0, 0.5]), np.array([0.0, 0.3, 0.2, 0.1]))
-ROWS = ROWS._replace(censoring=np.array([[0], [0], [-1], [1]]))
+ROWS = ROWS._replace(censoring=np.array([[0], [0], [-1], [1]]), exposure=np.ones(4))
 F = Gaussians(np.array([[0.5], [-0.2], [-0.4], [0.1]]), np.array([[0.2], [0.05], [0.3], [0.1]]))
 
 
@@ -55,7 +55,7 @@ def test_training_calibration_and_prediction_integrate_one_density(name):
     assert np.asarray(trained) == pytest.approx(over_f(density), abs=2e-3)
     marginal = over_f(lambda f: np.exp(density(f)))
     assert np.exp(likelihood.log_predictive(ROWS, F, noise)) == pytest.approx(marginal)
-    predictive = likelihood.predictive(F, noise, ROWS.known_error, Link(), ScaleMixture())
+    predictive = likelihood.predictive(ROWS, F, noise, Link(), ScaleMixture())
     at_most = predictive.cdf(ROWS.y[:, 0])
     expected = np.r_[np.exp(predictive.logpdf(ROWS.y[:, 0]))[:2], at_most[2], 1 - at_most[3]]
     assert marginal == pytest.approx(expected)
@@ -76,7 +76,7 @@ def test_a_stand_in_gives_the_true_posteriors_moments(name):
         over_f(lambda f, k=k: f[:, 0] ** k * np.exp(likelihood.log_density(ROWS, f, noise, np)))
         for k in range(3)
     )
-    sites = likelihood.stand_ins(ROWS, F, noise, 0.5)
+    sites = likelihood.stand_ins(ROWS, F, noise, ROWS.with_noise(0.5))
     variance = 1 / (1 / F.variance + 1 / sites.variance)
     mean = variance * (F.mean / F.variance + sites.y / sites.variance)
     assert mean[:, 0] == pytest.approx(first / mass, abs=1e-4)

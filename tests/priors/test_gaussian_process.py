@@ -10,7 +10,7 @@ from sbnn.kernels import RBF, Constant, Linear, Matern, Periodic, RationalQuadra
 from sbnn.numerics.linalg import cholesky, inverse_factor
 from sbnn.priors.evidence import Hyperprior, evidence_and_gradient, log_evidence
 from sbnn.priors.gaussian_process import GaussianProcess
-from sbnn.priors.independent import Independent
+from sbnn.processes.independent import Independent
 from sbnn.processes.sparse import Inducing, condition
 from sbnn.rows import Rows
 from tests.helpers import schema_of
@@ -37,7 +37,7 @@ def oracle(rows=slice(None)):
 def exact(by_fold=False):
     to_basis = inverse_factor(cholesky(process().covariance(DATA.x, DATA.x)))
     rows = DATA.with_noise(0.04)._replace(group=by_fold * (1 + FOLDS))
-    return condition(Inducing(process(), DATA.x, np.zeros(60, int), to_basis), rows, 3)
+    return condition(Inducing(process(), DATA.x, to_basis), rows, 3)
 
 
 def test_marginal_likelihood_is_scikit_learns():
@@ -113,11 +113,10 @@ def test_independent_outputs_are_each_their_own_process():
     parts, x = (process(), process(RBF([2.0, 0.7]))), SCHEMA.features(NEW)
     rows = Rows.of(DATA.x, np.c_[Y, X[:, 1]], 0.2)
     both = Independent(parts).condition(rows)
-    covariance = both.covariance(x, x).reshape(8, 2, 8, 2)
-    assert covariance[:, 0, :, 1] == pytest.approx(0, abs=1e-9)
+    covariances = both.covariances(x, x)
     for at, part in enumerate(parts):
         alone = part.condition(rows.output(at))
         assert both.mean(x)[:, at] == pytest.approx(alone.mean(x)[:, 0], abs=1e-3)
-        assert covariance[:, at, :, at] == pytest.approx(alone.covariance(x, x), abs=1e-3)
+        assert covariances[at] == pytest.approx(alone.covariance(x, x), abs=1e-3)
     draws = both.sample(np.random.default_rng(0), 4000)(x)
     assert draws.var(axis=2) == pytest.approx(both.marginals(x).variance, rel=0.1)

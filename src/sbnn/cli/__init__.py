@@ -24,7 +24,7 @@ for _name in _COMMANDS.split():
 
 @app.callback(invoke_without_command=True)
 def _root(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
-    """Regression with error bars you can trust. Start with: sbnn demo"""
+    """Predictions with error bars you can trust. Start with: sbnn demo"""
     if version:
         print(sbnn.__version__)
         raise typer.Exit

@@ -4,28 +4,34 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from sbnn.cli.output import print_table, say, score_lines
+from sbnn.errors import listed
 
 if TYPE_CHECKING:
-    from sbnn import SBNNRegressor
+    from sbnn.estimator import Estimator
+    from sbnn.model.model import Model
     from sbnn.tables.schema import Schema
 
 _MOST_COLUMNS_SHOWN = 80
 _ORDERS = {"dmy": "day first", "mdy": "month first"}
+_KINDS = {
+    "binary": "a binary outcome",
+    "count": "a count",
+    "gamma": "a positive amount, with a gamma likelihood",
+    "hurdle": "zero or an amount, with a hurdle likelihood",
+}
 
 
-def describe(estimator: "SBNNRegressor") -> dict[str, Any]:
-    model = estimator.model_
-    return {
-        "target": model.summary.target,
-        "rows": model.summary.rows,
-        "updated_rows": model.summary.updated_rows,
-        "columns": [_column(model.schema, name) for name in model.schema.names],
-        "prior": repr(estimator.prior_),
-        "log_scale": bool(model.link.knee),
-        "likelihood": estimator.likelihood_,
-        "conformal": model.conformal is not None,
-        "devices": model.summary.devices,
-        "scores": estimator.scores_ and asdict(estimator.scores_),
+def describe(estimator: "Estimator") -> dict[str, Any]:
+    """The first target's facts stand beside the table's, and `targets` has those of each."""
+    joint = estimator.joint_
+    targets, summary = list(map(_target, joint.models)), joint.models[0].summary
+    return targets[0] | {
+        "rows": summary.rows,
+        "updated_rows": summary.updated_rows,
+        "columns": [_column(joint.schema, name) for name in joint.schema.names],
+        "devices": summary.devices,
+        "targets": targets,
+        "error_correlation": joint.correlation.tolist(),
     }
 
 
@@ -38,16 +44,44 @@ def print_description(facts: dict[str, Any]) -> None:
     if len(columns) > len(shown):
         say(f"and {len(columns) - len(shown):,} more; --json lists them all")
     updates = f", and {facts['updated_rows']:,} more by updates" if facts["updated_rows"] else ""
-    scale = ", on a log scale" if facts["log_scale"] else ""
     say()
-    say(f"Target: {facts['target']}{scale}, with {facts['likelihood']} noise")
+    for own in facts["targets"]:
+        say(f"Target: {own['target']}, {_kind(own)}")
     say(f"Rows: {facts['rows']:,}{updates}")
     say(f"Devices: {facts['devices']}")
     say()
-    if facts["scores"]:
+    scores = {own["target"]: own["scores"] for own in facts["targets"]}
+    if not facts["scores"]:
+        say("The paper's recipe holds no rows out. For scores, run sbnn evaluate --recipe paper.")
+    elif len(scores) == 1:
         print("\n".join(score_lines("", {"out of fold": facts["scores"]})))
     else:
-        say("The paper's recipe holds no rows out. For scores, run sbnn evaluate --recipe paper.")
+        print("\n".join(score_lines("out of fold", scores)))
+
+
+def _target(model: "Model") -> dict[str, Any]:
+    summary, likelihood = model.summary, model.noise.likelihood
+    return {
+        "target": summary.target,
+        "classes": summary.classes,
+        "prior": repr(summary.prior),
+        "log_scale": bool(model.link.knee),
+        "likelihood": likelihood.kind,
+        "never_negative": bool(likelihood.additive and model.link.lower == 0),
+        "censored_rows": summary.censored_rows,
+        "conformal": model.conformal is not None,
+        "scores": summary.scores and asdict(summary.scores),
+    }
+
+
+def _kind(own: dict[str, Any]) -> str:
+    if own["classes"]:
+        return f"with {len(own['classes'])} classes: {listed(own['classes'])}"
+    noise = "on a log scale, " * own["log_scale"] + f"with {own['likelihood']} noise"
+    censored = f"; {own['censored_rows']:,} rows are censored" * bool(own["censored_rows"])
+    return (
+        _KINDS.get(own["likelihood"], noise) + ", never below 0" * own["never_negative"] + censored
+    )
 
 
 def _column(schema: "Schema", name: str) -> dict[str, Any]:

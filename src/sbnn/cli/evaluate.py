@@ -1,6 +1,17 @@
 from pathlib import Path
+from typing import Any
 
-from sbnn.cli.options import Columns, Files, Json, Modelling, Reading, Text, option, protect
+from sbnn.cli.options import (
+    Columns,
+    Files,
+    Json,
+    Measurements,
+    Modelling,
+    Reading,
+    Text,
+    option,
+    protect,
+)
 from sbnn.cli.output import print_json, say, score_lines, tell
 
 
@@ -11,6 +22,7 @@ def command(
     report: Path | None = option("Also write a page with pictures.", "FILE.html"),
     folds: int = option("How many folds.", default=5, min=2),
     time: Text = option("Predict each fold from earlier rows alone.", "COLUMN"),
+    measurements: Measurements,
     modelling: Modelling,
     reading: Reading,
     as_json: Json = False,
@@ -23,11 +35,16 @@ def command(
     from sbnn.tables.labelled import file_source
 
     protect(report, *data)
-    model = modelling.estimator()
-    with file_source(data, columns.roles(), reading.file_options()) as source:
-        found = evaluate_source(source, model, folds, time, True, modelling.seed)
-    scores = found.scores.to_dict("index")
-    edge = None if found.extrapolation is None else found.extrapolation.to_dict("index")
+    with file_source(
+        data, columns.roles(measurements, modelling), reading.file_options()
+    ) as source:
+        found = evaluate_source(
+            source, modelling.estimator(source), folds, time, True, modelling.seed
+        )
+    scores, edge = (
+        _nested(found.scores),
+        None if found.extrapolation is None else _nested(found.extrapolation),
+    )
     if as_json:
         figures = {"scheme": found.scheme, "scores": scores, "edge_column": found.edge_column}
         print_json(figures | {"extrapolation": edge, "verdict": found.verdict})
@@ -38,3 +55,10 @@ def command(
     if report:
         found.write_report(report)
         tell(f"Wrote {report}.")
+
+
+def _nested(table: Any) -> dict[str, Any]:
+    """By method or, of several targets, by target and then by method."""
+    if table.index.nlevels == 1:
+        return table.to_dict("index")
+    return {target: _nested(table.loc[target]) for target in table.index.unique(0)}

@@ -3,7 +3,17 @@ from dataclasses import dataclass
 
 from sbnn.cli import options
 from sbnn.cli.describing import describe, print_description
-from sbnn.cli.options import Columns, Files, Json, Modelling, ModelOut, Reading, option, protect
+from sbnn.cli.options import (
+    Columns,
+    Files,
+    Json,
+    Measurements,
+    Modelling,
+    ModelOut,
+    Reading,
+    option,
+    protect,
+)
 from sbnn.cli.output import print_json, tell
 from sbnn.errors import InputError
 
@@ -38,6 +48,7 @@ def command(
     data: Files,
     columns: Columns,
     output: ModelOut,
+    measurements: Measurements,
     modelling: Modelling,
     reading: Reading,
     cluster: Cluster,
@@ -52,8 +63,12 @@ def command(
     protect(output, *data)
     from sbnn.tables.labelled import file_source
 
-    model = modelling.estimator().set_params(verbose=True, checkpoint=f"{output}.checkpoint")
-    with file_source(data, columns.roles(), reading.file_options()) as source:
+    with file_source(
+        data, columns.roles(measurements, modelling), reading.file_options()
+    ) as source:
+        model = modelling.estimator(source).set_params(
+            verbose=True, checkpoint=f"{output}.checkpoint"
+        )
         cluster.join()
         model.fit(source, None)
     model.set_params(verbose=False).save(output)

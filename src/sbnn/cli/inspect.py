@@ -8,11 +8,13 @@ def command(model: ModelIn, as_json: Json = False) -> None:
     from sbnn import load
     from sbnn.storage.model_file import format_version
 
-    facts = describe(load(model)) | {"format_version": format_version(model)}
+    facts = describe(load(model))
+    facts["format_version"] = format_version(model)
     if as_json:
         return print_json(facts)
     print_description(facts)
     say()
-    say(f"Prior: {facts['prior']}")
+    for own in facts["targets"]:
+        say(f"Prior{(' of ' + own['target']) * bool(facts['targets'][1:])}: {own['prior']}")
     say(f"Intervals: {'split-conformal' if facts['conformal'] else 'from the posterior'}")
     return say(f"Format version: {facts['format_version']}")

@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from sbnn.errors import InputError
+from sbnn.cli.output import tell
+from sbnn.errors import InputError, listed
 from sbnn.files import check_writable
 
 if TYPE_CHECKING:
-    from sbnn import SBNNRegressor
+    from sbnn.evaluation.arguments import Estimator
     from sbnn.tables.labelled import Roles
     from sbnn.tables.reading import FileOptions
+    from sbnn.tables.source import Facts, Source
 
 _TABLES = "CSV, TSV, Parquet or xlsx files with the same columns."
 _OUT = "A .csv, .tsv or .parquet file. Default: CSV to standard output."
@@ -26,6 +28,9 @@ ModelIn = Annotated[Path, Argument(metavar="MODEL", help="A file that sbnn fit w
 ModelOut = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")]
 TableOut = Annotated[Path | None, Option("--output", "-o", metavar="OUT", help=_OUT)]
 Target = Annotated[str, Option("--target", "-t", metavar="COLUMN", help="The column to predict.")]
+Targets = Annotated[
+    list[str], Option("--target", "-t", metavar="COLUMN", help="To predict. Repeatable.")
+]
 Coverage = Annotated[float, Option(help="The share of observations that an interval should hold.")]
 Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
 Seed = Annotated[int, Option(min=0, help="The same seed and rows give the same result.")]
@@ -66,23 +71,52 @@ class Reading(Group):
 
 
 @dataclass(frozen=True)
-class Columns(Group):
-    target: Target
-    ignore: Names = option("Leave out. Repeatable, or with commas.", "COLUMN")
+class Measurements(Group):
     y_std: Text = option("Each row's known measurement error.", "COLUMN")
     groups: Text = option("Rows that share a value are held out together.", "COLUMN")
+    sample_weight: Text = option("How many such rows each counts as.", "COLUMN")
+    censored: Text = option(
+        "-1 where the truth is at or below the target, 1 at or above.", "COLUMN"
+    )
 
-    def roles(self) -> "Roles":
+    def facts(self) -> "Facts":
+        from sbnn.tables.source import Facts
+
+        return Facts(**vars(self))
+
+
+@dataclass(frozen=True)
+class Columns(Group):
+    target: Targets
+    ignore: Names = option("Leave out. Repeatable, or with commas.", "COLUMN")
+    task: Text = option("Default: classify text and booleans.", "regress|classify")
+
+    def roles(self, measurements: Measurements, modelling: "Modelling") -> "Roles":
         from sbnn.tables.labelled import Roles
 
-        return Roles(self.target, self.y_std, self.groups, tuple(self.ignore or ()))
+        task = self.task and self.task.lower()
+        if task not in (None, "regress", "classify"):
+            raise InputError(f"--task takes regress or classify, not {self.task!r}.")
+        flags = [
+            *modelling.of_numbers(),
+            *(n for n in ("y_std", "censored") if getattr(measurements, n)),
+        ]
+        if flags and task == "classify":
+            raise InputError(f"A classifier takes no --{flags[0].replace('_', '-')}.")
+        targets = tuple(dict.fromkeys(self.target))
+        return Roles(
+            targets, measurements.facts(), tuple(self.ignore or ()), "regress" if flags else task
+        )
 
 
 @dataclass(frozen=True)
 class Modelling(Group):
     prior: Text = option("A kernel, such as \"Linear() + RBF(columns='age')\".", "EXPR")
-    likelihood: str = option("Such as gaussian, student-t or mixture.", "NAME", "auto")
-    target_range: Text = option("Bounds on the target, such as 0,1 or 0,none.", "LOW,HIGH")
+    likelihood: Names = option(
+        "Such as student-t, count or hurdle. Default: auto.", "[TARGET=]NAME"
+    )
+    target_range: Names = option("Bounds, such as 0,1 or 0,none.", "[TARGET=]LOW,HIGH")
+    exposure: Text = option("The expected target is proportional to it.", "COLUMN")
     recipe: str = option("default or paper.", "NAME", "default")
     kl_weight: float | None = option("The paper's lambda. Default: 0.24.")
     batch_size: int | None = option("Rows in a training step. Default: by the number of rows.")
@@ -90,15 +124,35 @@ class Modelling(Group):
     max_time: float | None = option("End the fit after about this long.", "SECONDS")
     seed: Seed = 0
 
-    def estimator(self) -> "SBNNRegressor":
-        from sbnn import SBNNRegressor
+    def of_numbers(self) -> dict[str, Any]:
+        """The settings given that a classifier does not take."""
+        given = {
+            "likelihood": _by_target(self.likelihood, str.lower),
+            "target_range": _by_target(self.target_range, _bounds),
+            "exposure": self.exposure,
+            "recipe": self.recipe.lower(),
+        }
+        return {
+            name: value for name, value in given.items() if value not in (None, "auto", "default")
+        }
+
+    def estimator(self, source: "Source") -> "Estimator":
+        from sbnn import SBNNClassifier, SBNNRegressor
         from sbnn.kernels.parsing import parse_prior
 
-        given: dict[str, Any] = vars(self).copy()
-        given |= {"recipe": self.recipe.lower(), "likelihood": self.likelihood.lower()}
-        for name, parse in (("prior", parse_prior), ("target_range", _bounds)):
-            given[name] = None if given[name] is None else parse(given[name])
-        return SBNNRegressor(random_state=given.pop("seed"), **given)
+        shared = {
+            name: getattr(self, name)
+            for name in ("kl_weight", "batch_size", "max_steps", "max_time")
+        }
+        shared |= {
+            "prior": None if self.prior is None else parse_prior(self.prior),
+            "random_state": self.seed,
+        }
+        if not source.classes:
+            return SBNNRegressor(**shared, **self.of_numbers())
+        classes = f"{len(source.classes)} classes ({listed(source.classes, 4)})"
+        tell(f"The target {source.targets[0]!r} has {classes}, so the model is a classifier.")
+        return SBNNClassifier(**shared)
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -123,6 +177,18 @@ def protect(output: Path | None, *inputs: Path) -> None:
     exists = output and check_writable(output).exists()
     if output and exists and any(path.exists() and output.samefile(path) for path in inputs):
         raise InputError(f"The output {output} is also an input, and would be lost. Name another.")
+
+
+def _by_target(given: Names, parse: Callable[[str], Any]) -> Any:
+    """One value for all targets, or a dict from `TARGET=VALUE`s."""
+    found = {
+        target: parse(value) for target, _, value in (text.rpartition("=") for text in given or ())
+    }
+    if "" in found and len(found) > 1:
+        raise InputError(
+            f"Give one value for all targets or TARGET=VALUE for each, not {listed(given or ())}."
+        )
+    return found.get("", found or None)
 
 
 def _bounds(text: str) -> tuple[float | None, float | None]:

@@ -11,6 +11,9 @@ from rich.cells import cell_len, set_cell_size
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SCORES = {"rmse": "RMSE", "ll": "LL", "crps": "CRPS", "coverage": "90% coverage", "width": "width"}
+_CLASS_SCORES = {"log_loss": "log loss", "crps": "Brier", "accuracy": "accuracy"}
+_CLASS_SCORES |= {"coverage": "90% coverage", "width": "classes in a set"}
+_SHARES = ("coverage", "accuracy")
 
 
 def say(text: str = "") -> None:
@@ -42,10 +45,18 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     print("\n".join(table_lines(header, rows)))
 
 
-def score_lines(title: str, scores: Mapping[str, Mapping[str, float]]) -> list[str]:
-    shown = ({**own, "coverage": f"{own['coverage']:.1%}"} for own in scores.values())
-    rows = ([name, *map(own.get, _SCORES)] for name, own in zip(scores, shown, strict=True))
-    return table_lines([title, *_SCORES.values()], rows)
+def score_lines(title: str, scores: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """A line for each set of figures. A further level of names, such as targets, is joined on."""
+    if "ll" not in (first := next(iter(scores.values()))):
+        return score_lines(
+            title, {f"{a}: {b}": own for a, inner in scores.items() for b, own in inner.items()}
+        )
+    columns = _CLASS_SCORES if "log_loss" in first else _SCORES
+    rows = (
+        [name, *(f"{own[c]:.1%}" if c in _SHARES else own[c] for c in columns)]
+        for name, own in scores.items()
+    )
+    return table_lines([title, *columns.values()], rows)
 
 
 def _text(cell: object) -> str:

@@ -1,3 +1,5 @@
+from typing import Any
+
 from sbnn.cli.options import Coverage, Data, ModelIn, Reading, TableOut, protect
 from sbnn.cli.output import tell
 from sbnn.errors import check_coverage, warn
@@ -13,31 +15,33 @@ def command(
     import pandas as pd
 
     from sbnn import load
-    from sbnn.model.answers import SUFFIXES, answer_columns
+    from sbnn.model.answers import answers
     from sbnn.tables.labelled import renamed_frames
     from sbnn.tables.reading import explained, open_table
-    from sbnn.tables.writing import check_output, inert, write_table
+    from sbnn.tables.writing import check_output, write_table
 
     check_coverage(coverage)
     check_output(output)
     protect(output, model, data)
-    fitted = load(model).model_
-    schema, target = fitted.schema, inert(fitted.summary.target)
-    names, counts = [column.name for column in schema.columns], {"rows": 0, "flagged": 0}
+    joint = load(model).joint_
+    schema, counts = joint.schema, {"rows": 0, "flagged": 0}
+    names = [column.name for column in schema.columns]
+
+    def added(typed: pd.DataFrame, cells: Any) -> dict[str, Any]:
+        each = [answers(target, typed, cells, coverage) for target in joint.models]
+        counts["rows"] += len(cells)
+        counts["flagged"] += sum(
+            map(any, zip(*(list(own.values())[-1] for own in each), strict=True))
+        )
+        return {name: column for own in each for name, column in own.items()}
 
     def answered(verbatim: pd.DataFrame, typed: pd.DataFrame) -> pd.DataFrame:
         with explained(data):
             cells = schema.cells_of_typed(typed)
-        predictive, novelty = fitted.predictive(cells), fitted.novelty.score(cells)
-        notes = [note and inert(note) for note in fitted.novelty.notes(typed, cells, novelty)]
-        counts["rows"] += len(notes)
-        counts["flagged"] += sum(map(bool, notes))
-        interval = fitted.interval(predictive, coverage)
-        answers = answer_columns(target, predictive, interval, novelty, notes)
-        return pd.concat([verbatim, pd.DataFrame(answers, verbatim.index)], axis=1)
+        return pd.concat([verbatim, pd.DataFrame(added(typed, cells), verbatim.index)], axis=1)
 
     with open_table(data, names, reading.file_options()) as table:
-        kept = _make_room(table.names, [f"{target}_{suffix}" for suffix in SUFFIXES])
+        kept = _make_room(table.names, list(added(pd.DataFrame(), schema.typical[:0])))
         verbatim = (chunk.set_axis(list(kept.values()), axis=1) for chunk in table.verbatim())
         typed = renamed_frames(table, names, schema.expected_spellings)
         types = {kept[name]: kind for name, kind in table.raw.types.items()}

@@ -48,8 +48,10 @@ def command(
         positions = suggest(estimator, offered, n, goal, under_way, seed)
         chosen = offered.iloc[positions]
         shown = pd.concat(chunk[chunk.index.isin(chosen.index)] for chunk in table.verbatim())
-    lower, upper = estimator.predict_interval(chosen, coverage).T
-    figures = pd.DataFrame({"mean": estimator.predict(chosen), "lower": lower, "upper": upper})
+    numbers = estimator.model_.as_numbers()
+    predictive = numbers.predictive(schema.cells(chosen))
+    lower, upper = numbers.interval(predictive, coverage).T
+    figures = pd.DataFrame({"mean": predictive.mean(), "lower": lower, "upper": upper})
     figures["chance_of_best"] = chance_of_beating(estimator, chosen, goal)
     rows = shown.loc[chosen.index].fillna("").to_dict("records")
     lines = zip(positions.tolist(), rows, figures.to_dict("records"), strict=True)

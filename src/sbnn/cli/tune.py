@@ -1,5 +1,15 @@
 from sbnn.cli.describing import describe, print_description
-from sbnn.cli.options import Columns, Files, Json, Modelling, ModelOut, Reading, option, protect
+from sbnn.cli.options import (
+    Columns,
+    Files,
+    Json,
+    Measurements,
+    Modelling,
+    ModelOut,
+    Reading,
+    option,
+    protect,
+)
 from sbnn.cli.output import print_json, print_table, say, tell
 from sbnn.errors import InputError
 
@@ -10,6 +20,7 @@ def command(
     output: ModelOut,
     *,
     trials: int = option("How many values to try. Each costs a fit.", default=12, min=1),
+    measurements: Measurements,
     modelling: Modelling,
     reading: Reading,
     as_json: Json = False,
@@ -24,9 +35,10 @@ def command(
     protect(output, *data)
     if modelling.kl_weight is not None:
         raise InputError("tune chooses --kl-weight itself. To set it, use sbnn fit.")
-    model = modelling.estimator()
-    with file_source(data, columns.roles(), reading.file_options()) as source:
-        found = tune_source(source, model, trials, True, modelling.seed)
+    with file_source(
+        data, columns.roles(measurements, modelling), reading.file_options()
+    ) as source:
+        found = tune_source(source, modelling.estimator(source), trials, True, modelling.seed)
     found.model.save(output)
     facts, papers = describe(found.model), found.trials.iloc[0]
     if as_json:

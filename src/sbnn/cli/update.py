@@ -1,36 +1,33 @@
-from sbnn.cli.options import Data, ModelIn, ModelOut, Reading, Text, option, protect
+from sbnn.cli.options import Data, Measurements, ModelIn, ModelOut, Reading, protect
 from sbnn.cli.output import say
 from sbnn.errors import InputError
 from sbnn.limits import UPDATE_ROWS
 
 
 def command(
-    model: ModelIn,
-    data: Data,
-    output: ModelOut,
-    reading: Reading,
-    y_std: Text = option("Each row's known measurement error.", "COLUMN"),
-    groups: Text = option("Rows that share a value are held out together.", "COLUMN"),
+    model: ModelIn, data: Data, output: ModelOut, measurements: Measurements, reading: Reading
 ) -> None:
     """Take new rows into a model, in a fraction of a fit's time."""
-    import pandas as pd
-
     from sbnn import load
-    from sbnn.tables.labelled import with_target
-    from sbnn.tables.reading import open_table
-    from sbnn.tables.spelling import Spelling
+    from sbnn.rows import join
+    from sbnn.tables.labelled import labelled_rows
+    from sbnn.tables.reading import explained, open_table
 
     protect(output, data)
-    estimator, rows = load(model), pd.DataFrame()
-    schema, target = estimator.model_.schema, estimator.model_.summary.target
-    roles = {groups: "label", y_std: "number", target: "number"}
-    known = {name: Spelling(kind) for name, kind in roles.items() if name}
-    names = list(dict.fromkeys([*(column.name for column in schema.columns), *known]))
-    with open_table(data, names, reading.file_options()) as table:
-        for frame in with_target(table, names, known | schema.expected_spellings, target):
-            if len(rows := pd.concat([rows, frame])) > UPDATE_ROWS:
+    estimator, facts, parts = load(model), measurements.facts(), []
+    schema, summaries = estimator.joint_.schema, [each.summary for each in estimator.joint_.models]
+    inputs, targets = (
+        [column.name for column in schema.columns],
+        [each.target for each in summaries],
+    )
+    with open_table(data, [*inputs, *targets], reading.file_options()) as table:
+        for rows in labelled_rows(
+            table, inputs, targets, facts, summaries[0].classes, schema.expected_spellings
+        ):
+            parts.append(rows)
+            if sum(part.size for part in parts) > UPDATE_ROWS:
                 raise InputError(f"{data} has over {UPDATE_ROWS:,} rows, the limit. Fit anew.")
-    inputs = rows.reindex(columns=schema.names)
-    estimator.update(inputs, rows[target], y_std=rows.get(y_std), groups=rows.get(groups))
+    with explained(data):
+        estimator.take_in(rows := join(parts), facts)
     estimator.save(output)
-    say(f"Took in {len(rows):,} rows, and saved {output}.")
+    say(f"Took in {rows.size:,} rows, and saved {output}.")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from sbnn.decisions import acquisition
 from sbnn.errors import InputError, check_count
-from sbnn.estimator import SBNNRegressor
+from sbnn.estimator import Estimator
 from sbnn.model.model import Model
 from sbnn.numerics.chunks import by_chunks
 from sbnn.settings import seed_from
@@ -23,7 +23,7 @@ _ROUNDING = 1e-3
 
 
 def suggest(
-    model: SBNNRegressor,
+    model: Estimator,
     candidates: Any,
     n: int = 1,
     goal: str = "max",
@@ -37,7 +37,7 @@ def suggest(
     """
     if goal not in GOALS:
         raise InputError(f"goal must be 'max', 'min' or 'learn', not {goal!r}.")
-    fitted, count = model.model_, check_count("n", n)
+    fitted, count = model.model_.as_gaussian(), check_count("n", n)
     rng = np.random.default_rng(seed_from(random_state))
     if not len(candidates):
         raise InputError(f"Asked for {count} suggestions, but there are 0 candidates.")
@@ -67,11 +67,12 @@ def suggest(
     return shortlist[picks - busy]
 
 
-def chance_of_beating(model: SBNNRegressor, rows: Any, goal: str) -> Vector:
+def chance_of_beating(model: Estimator, rows: Any, goal: str) -> Vector:
     """The probability that an observation at each row beats the best one seen."""
-    summary, predictive = model.model_.summary, model.predict_dist(rows)
+    fitted = model.model_.as_numbers()
+    summary, predictive = fitted.summary, fitted.predictive(fitted.schema.cells(rows))
     if goal == "min":
-        return predictive.cdf(summary.least_seen) * (summary.least_seen > predictive.link.lower)
+        return predictive.cdf(np.nextafter(summary.least_seen, -np.inf))
     return 1 - predictive.cdf(summary.most_seen)
 
 

@@ -1,37 +1,54 @@
 """The arguments that `evaluate` and `tune` share, made ready to fit."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
-from sbnn.errors import InputError
-from sbnn.estimator import SBNNRegressor
-from sbnn.tables.frames import as_frame, as_vector, find_columns, warn_of_dropped
-from sbnn.tables.source import Source, memory_source, single_source
+from sbnn.errors import InputError, SbnnWarning
+from sbnn.estimator import SBNNClassifier, SBNNRegressor
+from sbnn.tables.frames import as_frame, find_columns, warn_of_dropped
+from sbnn.tables.source import Facts, Source, memory_source
+from sbnn.tables.targets import are_words, classes_of, target_numbers
+
+# An estimator whose settings are used.
+Estimator = SBNNRegressor | SBNNClassifier
 
 
 def labelled_source(
-    data: Any, target: str, y_std: str | None, groups: str | None, ignore: Sequence[str]
+    data: Any,
+    target: str | Sequence[str],
+    facts: Facts,
+    ignore: Sequence[str],
+    model: Estimator | None,
 ) -> Source:
-    """The rows that have a target."""
-    frame = as_frame(data)
-    roles = [name for name in (target, y_std, groups) if name is not None]
+    """The rows that have a target. Without a `model`, a target of words has classes."""
+    frame, named = as_frame(data), list(target) if isinstance(target, list | tuple) else [target]
+    roles: list[Any] = [*named, *(name for name in facts if name is not None)]
     if not all(isinstance(name, str) for name in roles):
-        raise InputError("target, y_std and groups are names of columns in the data frame.")
+        raise InputError(
+            "target, y_std, groups and their kin are names of columns in the data frame."
+        )
     found = dict(zip(roles, find_columns(roles, frame.columns), strict=True))
-    y = as_vector(frame[found[target]], target, len(frame))
-    warn_of_dropped(int(np.isnan(y).sum()), repr(target))
-    frame = frame[~np.isnan(y)]
+    y = frame[[found[name] for name in named]]
+    classifies = is_classifier(model) if model else len(named) == 1 and are_words(y.iloc[:, 0])
+    with warnings.catch_warnings(action="ignore", category=SbnnWarning):
+        gaps = (
+            y.isna() if classifies else np.isnan([target_numbers(own)[0] for _, own in y.items()]).T
+        )
+    labelled = ~np.all(gaps, axis=1)
+    warn_of_dropped(int(np.sum(~labelled)), " or ".join(map(repr, named)))
+    frame, y = frame[labelled], y[labelled]
     left_out = find_columns([ignore] if isinstance(ignore, str) else ignore, frame.columns)
-    errors, labels = (frame[found[name]] if name else None for name in (y_std, groups))
+    given = Facts(*(name and frame[found[name]] for name in facts))
     inputs = frame.drop(columns=[*found.values(), *left_out])
-    source = memory_source(inputs, y[~np.isnan(y)], errors, labels)
-    return single_source(source.whole(), found[target])
+    source = memory_source(inputs, y, given, classes_of(y) if classifies else None)
+    return source.of(source.whole())
 
 
-def seeded_copy(model: SBNNRegressor | None, seed: int) -> SBNNRegressor:
+def seeded_copy(model: Estimator | None, source: Source, seed: int) -> Estimator:
     """Unfitted, and with a seed, so that its fits differ only in what is being compared."""
-    copy = clone(model or SBNNRegressor())
+    copy = clone(model or (SBNNClassifier() if source.classes else SBNNRegressor()))
     return copy.set_params(random_state=seed) if copy.random_state is None else copy

@@ -1,35 +1,78 @@
-"""What a sceptical colleague would try instead, each with Gaussian intervals of one width."""
+"""What a sceptical colleague would try instead. For numbers, each has Gaussian intervals of one
+width, and takes a limit for a value."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
-from sklearn.dummy import DummyRegressor
-from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import RidgeCV
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import cross_val_predict
 
 from sbnn.evaluation.splits import cross_validation
-from sbnn.predictive import Link, Predictive, gaussians, linear_link
+from sbnn.model.model import Model
+from sbnn.predictive import Chances, Predictive, gaussians, linear_link
+from sbnn.predictive.distribution import proportional
 from sbnn.rows import Rows
-from sbnn.shapes import Features
+from sbnn.shapes import Vector
 
-BASELINES: dict[str, Callable[[int], RegressorMixin]] = {
-    "constant": lambda rows: DummyRegressor(),
-    "linear": lambda rows: RidgeCV(np.logspace(-4, 4, 17)),
-    "gradient boosting": lambda rows: HistGradientBoostingRegressor(
-        min_samples_leaf=int(np.clip(rows // 50, 2, 20)), random_state=0
+
+def _leaves(rows: int) -> dict[str, int]:
+    return {"min_samples_leaf": int(np.clip(rows // 50, 2, 20)), "random_state": 0}
+
+
+# For numbers and for classes, by the number of rows.
+BASELINES: dict[str, Callable[[int], tuple[Any, Any]]] = {
+    "constant": lambda rows: (DummyRegressor(), DummyClassifier()),
+    "linear": lambda rows: (RidgeCV(np.logspace(-4, 4, 17)), LogisticRegression(max_iter=1000)),
+    "gradient boosting": lambda rows: (
+        HistGradientBoostingRegressor(**_leaves(rows)),
+        # Its default rate is overconfident, and stopping early needs two rows of every class.
+        HistGradientBoostingClassifier(
+            learning_rate=0.04,
+            max_depth=6,
+            l2_regularization=1.0,
+            early_stopping=False,
+            **_leaves(rows),
+        ),
     ),
 }
 
 
 def predict_baseline(
-    name: str, x: Features, train: Rows, new: Features, bounds: Link
-) -> Predictive:
-    """The width comes from a cross-validation inside the training rows, so that it is fair."""
-    link = linear_link(train.y[:, 0], bounds.lower, bounds.upper)
-    y, model = link.to_latent(train.y[:, 0]), BASELINES[name](train.size)
-    groups = train.group if len(np.unique(train.group)) > 2 else None
-    held_out = cross_val_predict(model, x, y, cv=cross_validation(len(y), 3, groups, 0))
-    mean, variance = model.fit(x, y).predict(new), max(np.mean((y - held_out) ** 2), 1e-18)
-    return gaussians(mean, np.zeros(len(mean)), variance, link)
+    name: str, model: Model, train: Rows, test: Rows
+) -> tuple[Predictive | Chances, Vector | None]:
+    """On the features and within the bounds of sbnn's `model`, from rows of cells. With the
+    distribution comes the point prediction, which a bound on the noise must not move."""
+    schema, (regressor, classifier) = model.schema, BASELINES[name](train.size)
+    x, new, weight = (
+        schema.features(train.x),
+        schema.features(test.x),
+        train.weight / train.weight.mean(),
+    )
+    if classes := model.summary.classes:
+        # Half a row for each class, so that one that the fold lacks is not impossible.
+        chances, codes = (
+            np.full((test.size, len(classes)), 0.5 / train.size),
+            train.y[:, 0].astype(int),
+        )
+        fitted = (classifier if np.ptp(codes) else DummyClassifier()).fit(
+            x, codes, sample_weight=weight
+        )
+        chances[:, fitted.classes_] = fitted.predict_proba(new) + 1e-12
+        return Chances(np.log(chances / chances.sum(axis=1, keepdims=True)), 0 * chances), None
+
+    exposure, weight = schema.exposure(test.x), weight * schema.exposure(train.x)
+    link = linear_link(
+        rates := train.y[:, 0] / schema.exposure(train.x), model.link.lower, model.link.upper
+    )
+    y, groups = link.to_latent(rates), train.group if len(np.unique(train.group)) > 2 else None
+    # The width comes from a cross-validation inside the training rows, so that it is fair.
+    folds = cross_validation(len(y), 3, groups, 0)
+    held_out = cross_val_predict(regressor, x, y, cv=folds, params={"sample_weight": weight})
+    variance = max(np.average((y - held_out) ** 2, weights=weight), 1e-18)
+    mean = regressor.fit(x, y, sample_weight=weight).predict(new)
+    return proportional(
+        gaussians(mean, 0 * mean, variance, link), exposure
+    ), exposure * link.to_target(mean)

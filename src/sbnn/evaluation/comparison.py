@@ -1,7 +1,8 @@
 """Cross-validation beside baselines, and a test of extrapolation, on the user's own table."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,32 +10,34 @@ import pandas as pd
 from sklearn.base import clone
 
 from sbnn.errors import InputError, SbnnWarning, check_count
-from sbnn.estimator import SBNNRegressor
 from sbnn.evaluation import splits
-from sbnn.evaluation.arguments import labelled_source, seeded_copy
+from sbnn.evaluation.arguments import Estimator, labelled_source, seeded_copy
 from sbnn.evaluation.baselines import BASELINES, predict_baseline
 from sbnn.evaluation.evidence import Evaluation
-from sbnn.evaluation.report import OURS
-from sbnn.predictive import row_scores
+from sbnn.evaluation.pictures import OURS
+from sbnn.model.model import Model
+from sbnn.predictive import Predictive, row_scores
+from sbnn.predictive.scores import ranks
 from sbnn.progress import progress_bar
 from sbnn.rows import Rows
 from sbnn.settings import seed_from
-from sbnn.tables.source import Source, single_source
+from sbnn.shapes import Values
+from sbnn.tables.source import Facts, Source
 
 _FEWEST_ROWS = 20
-# An estimator whose settings are used.
-Settings = SBNNRegressor | None
 
 
 def evaluate(
     data: Any,
-    target: str,
+    target: str | Sequence[str],
     *,
-    model: SBNNRegressor | None = None,
+    model: Estimator | None = None,
     folds: int = 5,
     groups: str | None = None,
     time: str | None = None,
     y_std: str | None = None,
+    sample_weight: str | None = None,
+    censored: str | None = None,
     ignore: Sequence[str] = (),
     verbose: bool = False,
     random_state: Any = 0,
@@ -44,26 +47,42 @@ def evaluate(
     Rows that share a value of `groups` are held out together. With `time`, each fold is
     predicted from earlier rows alone.
     """
-    source = labelled_source(data, target, y_std, groups, ignore)
+    source = labelled_source(
+        data, target, Facts(y_std, groups, sample_weight, censored), ignore, model
+    )
     return evaluate_source(source, model, folds, time, verbose, random_state)
 
 
 def evaluate_source(
-    source: Source, model: Settings, folds: int, time: str | None, verbose: bool, random_state: Any
+    source: Source,
+    model: Estimator | None,
+    folds: int,
+    time: str | None,
+    verbose: bool,
+    random_state: Any,
 ) -> Evaluation:
-    rows, target = source.whole(), source.target
+    rows = source.whole()
     if rows.size < _FEWEST_ROWS:
         raise InputError(f"An evaluation needs at least {_FEWEST_ROWS} rows, and got {rows.size}.")
     if time is not None and rows.group.any():
         raise InputError("Cross-validate by group or by time, not both.")
     seed, folds = seed_from(random_state), check_count("folds", folds, 2)
-    base = seeded_copy(model, seed)
+    base = seeded_copy(model, source, seed)
 
     with progress_bar(verbose) as report:
         report("Fitting all rows", 0)
-        whole = clone(base).fit(single_source(rows, target), None)
-        schema = whole.model_.schema
+        whole = clone(base).fit(source.of(rows), None)
+        schema, source = whole.joint_.schema, replace(source, possible=_kinds_of_value(rows.y))
+        rows = rows.take(schema.exposure(schema.cells_of_typed(rows.x)) > 0)
         cells = schema.cells_of_typed(rows.x)
+        counts = [
+            not each.summary.classes and each.predictive(cells[:1]).whole
+            for each in whole.joint_.models
+        ]
+
+        def predicted(split: splits.Split) -> pd.DataFrame:
+            return pd.concat(_lines(base, source, rows, split, counts))
+
         if time is None:
             scheme = "folds of whole groups" if rows.group.any() else "shuffled folds"
             parts = splits.cross_validation(rows.size, folds, rows.group, seed)
@@ -75,37 +94,62 @@ def evaluate_source(
         held_out = []
         for at, split in enumerate(parts):
             report(f"Fold {at + 1} of {len(parts)}", (at + 1) / (len(parts) + 2))
-            held_out.append(_predict_split(base, rows, split))
+            held_out.append(predicted(split))
 
         report("Extrapolating", (len(parts) + 1) / (len(parts) + 2))
         ordered = np.where([column.kind != "category" for column in schema.columns], cells, np.nan)
         try:
-            leading = splits.leading_column(ordered, rows.y[:, 0])
+            leading = splits.leading_column(ordered, _ordered_target(rows, source))
         except InputError:
             edge, edge_column = None, None
         else:
-            edge = _predict_split(base, rows, splits.shifted_split(cells[:, leading], "edge"))
+            edge = predicted(splits.shifted_split(cells[:, leading], "edge"))
             edge_column = schema.columns[leading].name
     return Evaluation(whole, f"{len(parts)} {scheme}", edge_column, rows, pd.concat(held_out), edge)
 
 
-def _predict_split(model: SBNNRegressor, rows: Rows, split: splits.Split) -> pd.DataFrame:
-    """A line for each method and test row."""
-    train, test = rows.take(split.train), rows.take(split.test)
+def _kinds_of_value(y: Values) -> Values:
+    """For each target, which of -1, 0, a half and 2 are like some value of it. Every fold is told,
+    as it is told the classes, so that none rules out a value that the table has."""
+    kinds = {-1.0: y < 0, 0.0: y == 0, 0.5: y % 1 > 0, 2.0: y > 1}
+    return np.array([np.where(found.any(axis=0), value, np.nan) for value, found in kinds.items()])
+
+
+def _ordered_target(rows: Rows, source: Source) -> Values:
+    """The first target or, as classes have no order, whether a row is of the commonest."""
+    y = rows.y[:, 0]
+    return 1.0 * (y == np.bincount(y.astype(int)).argmax()) if source.classes else y
+
+
+def _lines(
+    estimator: Estimator, source: Source, rows: Rows, split: splits.Split, counts: list[bool]
+) -> Iterator[pd.DataFrame]:
+    """For each target and method, a line for each test row. Some targets are `counts`."""
     with warnings.catch_warnings():
         # The fit on all rows has given each warning once.
         warnings.simplefilter("ignore", SbnnWarning)
-        fitted = clone(model).fit(single_source(train, "y"), None).model_
-    cells = [fitted.schema.cells_of_typed(part.x) for part in (train, test)]
-    x, x_new = map(fitted.schema.features, cells)
-    predictions = {OURS: fitted.predictive(cells[1])}
-    predictions |= {n: predict_baseline(n, x, train, x_new, fitted.link) for n in BASELINES}
-    lines, y = [], test.y[:, 0]
-    for method, predictive in predictions.items():
-        lower, upper = predictive.interval().T
-        at_most = predictive.cdf(y)
-        below = np.where(y == fitted.link.lower, 0, predictive.cdf(np.nextafter(y, -np.inf)))
-        own = {"method": method, "row": split.test, "mean": predictive.mean()}
-        own |= {"lower": lower, "upper": upper, "below": below, "at_most": at_most}
-        lines.append(pd.DataFrame(own | row_scores(predictive, y)))
-    return pd.concat(lines)
+        joint = clone(estimator).fit(source.of(rows.take(split.train)), None).joint_
+    rows = rows._replace(x=joint.schema.cells_of_typed(rows.x))
+    for at, model in enumerate(joint.models):
+        train, test = (part[~np.isnan(rows.y[part, at])] for part in split)
+        for method, own in _scored(
+            model, rows.output(at).take(train), rows.output(at).take(test), counts[at]
+        ):
+            yield pd.DataFrame(
+                {"target": at, "method": method, "row": test, "observed": rows.y[test, at]} | own
+            )
+
+
+def _scored(
+    model: Model, train: Rows, test: Rows, whole: bool
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    for method in (OURS, *BASELINES) if test.size else ():
+        predictive, point = (
+            (model.predictive(test.x), None)
+            if method == OURS
+            else predict_baseline(method, model, train, test)
+        )
+        own = row_scores(predictive, test, whole, point)
+        if isinstance(predictive, Predictive):
+            own["below"], own["at_most"] = ranks(predictive, test)
+        yield method, own

@@ -11,52 +11,75 @@ import jinja2
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from sbnn import plots
+from sbnn.evaluation import pictures
+from sbnn.evaluation.pictures import OURS
 from sbnn.files import FilePath, atomic_path
 from sbnn.model.model import Model
 from sbnn.predictive import COVERAGE
 from sbnn.rows import Rows
 from sbnn.shapes import Cells
 
-OURS = "sbnn"
-_MOST_COLUMNS, _MOST_RANKED, _MOST_POINTS, _SURPRISES = 6, 40, 1500, 10
+_MOST_COLUMNS, _MOST_RANKED, _SURPRISES = 6, 40, 10
 
 
 def write_report(evaluation: Any, rows: Rows, lines: pd.DataFrame, path: FilePath) -> None:
-    """`lines` has each method's held-out prediction of each row."""
-    model = evaluation.model.model_
-    ours = lines[lines["method"] == OURS].reset_index(drop=True)
-    ours["observed"] = rows.y[ours["row"], 0]
-    cells = model.schema.cells_of_typed(rows.x)
-    importance = _importance(model, cells)
+    """`lines` has each method's held-out prediction of each row and target."""
+    sections = [
+        _section(evaluation, at, rows, own.reset_index(drop=True))
+        for at, own in lines.groupby("target")
+    ]
     text = files(__package__).joinpath("report.html").read_text("utf-8")
-    names, target, seen = importance.index[:_MOST_COLUMNS], model.summary.target, cells[ours["row"]]
-    leading = list(map(model.schema.position, names))
-    regions = (list(_regions(model, at, seen[:, at], ours)) for at in leading)
-    effect = partial(plots.plot_effect, evaluation.model, margin=0)
     page = jinja2.Template(text, autoescape=True).render(
-        evaluation=evaluation,
-        target=target,
-        rows=rows.size,
-        scatter=_picture(_scatter(ours, target)),
-        calibration=_picture(_calibration_curve(lines)),
-        regions=zip(names, regions, strict=True),
-        importance=_picture(_importance_bars(importance.iloc[:15], target)),
-        effects=[(name, _picture(effect(name, ax=plots.new_axes(size=(4, 3))))) for name in names],
-        surprise_columns=list(names[:4]),
-        surprises=list(_surprises(model, ours, cells, leading[:4], rows.x.index)),
+        evaluation=evaluation, rows=rows.size, sections=sections
     )
     with atomic_path(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
 
 
-def _scatter(ours: pd.DataFrame, target: str) -> Axes:
-    some = ours.sample(min(len(ours), _MOST_POINTS), random_state=0)
-    ax = plots.new_axes(size=(5.4, 4.4))
-    y, mean, interval = (some[part].to_numpy() for part in ("observed", "mean", ["lower", "upper"]))
-    return plots.predicted_against_observed(ax, y, mean, interval, target)
+def _section(evaluation: Any, at: int, rows: Rows, lines: pd.DataFrame) -> dict[str, Any]:
+    joint, ours = evaluation.model.joint_, lines[lines["method"] == OURS].reset_index(drop=True)
+    model, cells = joint.models[at], joint.schema.cells_of_typed(rows.x)
+    importance, target, classes = (
+        _importance(model, cells),
+        model.summary.target,
+        model.summary.classes,
+    )
+    names, seen = importance.index[:_MOST_COLUMNS], cells[ours["row"]]
+    leading = list(map(model.schema.position, names))
+    regions = (list(_regions(model, column, seen[:, column], ours)) for column in leading)
+    effect = partial(plots.plot_effect, evaluation.model, margin=0, target=joint.targets[at])
+    tables = {"scores": evaluation.scores, "edge": evaluation.extrapolation}
+    for name, table in tables.items() if joint.targets[1:] else ():
+        tables[name] = table.loc[target] if table is not None and target in table.index else None
+    if classes:
+        drawn = {"reliability": pictures.reliability_curve(lines, classes)}
+        confusion = np.zeros((len(classes), len(classes)))
+        np.add.at(confusion, (ours["observed"].astype(int), ours["predicted"]), ours["weight"])
+        tables["confusion"] = confusion
+    else:
+        drawn = {
+            "scatter": pictures.scatter(ours, target),
+            "calibration": pictures.calibration_curve(lines),
+        }
+        if np.any(ours["at_most"] - ours["below"] > 1e-6):
+            drawn["pit"] = pictures.pit_histogram(ours)
+    drawn["importance"] = pictures.importance_bars(
+        importance.iloc[:15], "chances" if classes else target
+    )
+    return {
+        **tables,
+        **{name: _picture(ax) for name, ax in drawn.items()},
+        "target": target,
+        "classes": classes,
+        "regions": list(zip(names, regions, strict=True)),
+        "effects": [
+            (name, _picture(effect(name, ax=plots.new_axes(size=(4, 3))))) for name in names
+        ],
+        "surprise_columns": list(names[:4]),
+        "surprises": list(_surprises(model, ours, cells, leading[:4], rows.x.index)),
+    }
 
 
 def _importance(model: Model, cells: Cells) -> pd.Series:
@@ -64,6 +87,7 @@ def _importance(model: Model, cells: Cells) -> pd.Series:
     rng, schema = np.random.default_rng(0), model.schema
     some = cells[rng.permutation(len(cells))[:300]]
     pull = np.bincount(schema.owner, model.novelty.weights) / np.bincount(schema.owner)
+    pull[[each.kind == "exposure" for each in schema.columns]] = np.inf
     mean, moves = model.predictive(some).mean(), {}
     for at in np.argsort(-pull, kind="stable")[:_MOST_RANKED]:
         if model.novelty.low[at] < model.novelty.high[at]:
@@ -72,30 +96,6 @@ def _importance(model: Model, cells: Cells) -> pd.Series:
             moved = model.predictive(shuffled).mean() - mean
             moves[schema.columns[at].name] = np.sqrt(np.mean(moved**2))
     return pd.Series(moves, dtype=float).sort_values(ascending=False)
-
-
-def _importance_bars(importance: pd.Series, target: str) -> Axes:
-    ax, places = plots.new_axes(size=(7, 1 + 0.3 * len(importance))), -np.arange(len(importance))
-    ax.barh(places, importance, color=plots.INK)
-    ax.set_yticks(places, [name[:40] for name in importance.index], parse_math=False)
-    return plots.label(ax, f"change in predicted {target}", "")
-
-
-def _calibration_curve(lines: pd.DataFrame) -> Axes:
-    ax, levels = plots.new_axes(size=(5.4, 4.4)), np.linspace(0, 1, 51)
-    ax.plot(levels, levels, color=plots.MUTED, linewidth=1, linestyle=":")
-    for method, own in lines.groupby("method", sort=False):
-        below, at_most = (own[name].to_numpy()[:, None] for name in ("below", "at_most"))
-        # A value on a bound is spread evenly over the probability that the bound holds.
-        reach = np.multiply.outer([-0.5, 0.5], levels)[:, None]
-        ends = np.clip((0.5 + reach - below) / (at_most - below + 1e-12), 0, 1)
-        (line,) = ax.plot(levels, (ends[1] - ends[0]).mean(axis=0), label=method, linewidth=1)
-        if method == OURS:
-            line.set(linewidth=2.5, zorder=3)
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
-    ax.legend(frameon=False)
-    return plots.label(ax, "coverage promised", "coverage observed")
 
 
 def _regions(
@@ -119,7 +119,7 @@ def _regions(
 def _surprises(
     model: Model, ours: pd.DataFrame, cells: Cells, shown: list[int], labels: pd.Index
 ) -> Iterator[dict[str, Any]]:
-    tail = np.minimum(ours["at_most"], 1 - ours["below"])
+    tail = ours["ll"] if model.summary.classes else np.minimum(ours["at_most"], 1 - ours["below"])
     for line in ours.assign(tail=tail).nsmallest(_SURPRISES, "tail").to_dict("records"):
         row = cells[line["row"]]
         inputs = ["" if np.isnan(row[c]) else model.schema.columns[c].show(row[c]) for c in shown]

@@ -35,7 +35,7 @@ def leading_column(numbers: Cells, y: Vector) -> int:
     """The column most correlated with `y`, among those with enough distinct values to sort by."""
     strength = {}
     for position, column in enumerate(numbers.T):
-        seen = ~np.isnan(column)
+        seen = ~np.isnan(column + y)
         if len(np.unique(column[seen])) >= _FEWEST_DISTINCT and np.ptp(y[seen]) > 0:
             strength[position] = abs(np.corrcoef(column[seen], y[seen])[0, 1])
     if not strength:

@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from sbnn.errors import SbnnError, SbnnWarning, check_count
-from sbnn.estimator import SBNNRegressor
-from sbnn.evaluation.arguments import labelled_source, seeded_copy
+from sbnn.evaluation.arguments import Estimator, labelled_source, seeded_copy
 from sbnn.evaluation.splits import cross_validation
+from sbnn.predictive import pooled, row_scores
 from sbnn.progress import progress_bar
 from sbnn.settings import PAPER_KL_WEIGHT, seed_from
-from sbnn.tables.source import Source, single_source
+from sbnn.tables.source import Facts, Source
 
 _RANGE = (1e-3, 10.0)
 
@@ -24,37 +23,41 @@ _RANGE = (1e-3, 10.0)
 class Tuning:
     """`model` is fitted on all rows with the best `kl_weight`. `trials` starts with the paper's."""
 
-    model: SBNNRegressor
+    model: Estimator
     kl_weight: float
     trials: pd.DataFrame
 
 
 def tune(
     data: Any,
-    target: str,
+    target: str | Sequence[str],
     *,
-    model: SBNNRegressor | None = None,
+    model: Estimator | None = None,
     trials: int = 12,
     y_std: str | None = None,
     groups: str | None = None,
+    sample_weight: str | None = None,
+    censored: str | None = None,
     ignore: Sequence[str] = (),
     verbose: bool = False,
     random_state: Any = 0,
 ) -> Tuning:
     """Find the `kl_weight` with the best held-out log-likelihood, and fit `model` with it."""
-    source = labelled_source(data, target, y_std, groups, ignore)
+    source = labelled_source(
+        data, target, Facts(y_std, groups, sample_weight, censored), ignore, model
+    )
     return tune_source(source, model, trials, verbose, random_state)
 
 
 def tune_source(
-    source: Source, model: SBNNRegressor | None, trials: int, verbose: bool, random_state: Any
+    source: Source, model: Estimator | None, trials: int, verbose: bool, random_state: Any
 ) -> Tuning:
     try:
         import optuna
     except ImportError as error:
         raise SbnnError("Tuning needs Optuna. Install it with: pip install optuna") from error
     seed, count = seed_from(random_state), check_count("trials", trials)
-    base = seeded_copy(model, seed)
+    base = seeded_copy(model, source, seed)
 
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -77,12 +80,13 @@ def tune_source(
     return Tuning(base.set_params(kl_weight=best).fit(source, None), best, table)
 
 
-def _held_out_ll(model: SBNNRegressor, source: Source, seed: int, weight: float) -> float:
+def _held_out_ll(model: Estimator, source: Source, seed: int, weight: float) -> float:
     model = clone(model).set_params(kl_weight=weight)
-    if model.recipe != "paper" and (scores := model.fit(source, None).scores_):
-        return scores.ll
+    if model.get_params().get("recipe") != "paper":
+        fitted = model.fit(source, None).joint_.models
+        return sum(each.summary.scores.ll for each in fitted if each.summary.scores)
     # The paper's recipe holds nothing out, so a fifth of the rows is set aside for it.
     rows = source.whole()
     train, test = map(rows.take, cross_validation(rows.size, 5, rows.group, seed)[0])
-    model.fit(single_source(train, source.target), None)
-    return float(np.mean(model.predict_dist(test.x).logpdf(test.y[:, 0])))
+    own = model.fit(source.of(train), None).model_
+    return pooled(row_scores(own.predictive(own.schema.cells_of_typed(test.x)), test)).ll

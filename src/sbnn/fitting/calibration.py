@@ -60,13 +60,17 @@ def calibrate(
 
     # The prior's noise counts as one more row, so that a perfect fit leaves some.
     squares = np.minimum(miss**2, np.quantile(miss**2, 0.98))
-    size = np.append(squares, baseline.prior.noise_variance).mean()
-    step = data.likelihood.resolution(data.given.y[:, 0], data.link, float(miss.std()))
+    size = np.append(squares, baseline.noise_variance).mean()
+    step = data.likelihood.resolution(
+        data.given.y[:, 0] / data.given.exposure, data.link, float(miss.std())
+    )
+    # Part of a residual is the function's error, so added noise starts below it.
+    start, additive = np.log(size) / 2 - 0.25, data.likelihood.additive
+    start = start if additive else data.likelihood.log_scale(rows, Gaussians(mean, variance))
     fits = [
-        _Fit.best(_Objective(held, each, form, form.rounding * step**2 + 1e-6 * size))
+        _Fit.best(_Objective(held, each, form, additive * (form.rounding * step**2 + 1e-6 * size)))
         for each in likelihoods
-        # Part of a residual is the function's error, so the noise starts below it.
-        for form in each.forms(np.log(size) / 2 - 0.25, rows.weight.sum())
+        for form in each.forms(start, rows.weight.sum())
     ]
     best = max(fits, key=lambda fit: fit.merit())
     objective, (factor, gap_factor) = best.objective, _factors(best.theta)
@@ -179,7 +183,7 @@ def _scores(fits: list[_Fit], data: Dataset, at: np.ndarray) -> Scores:
         own, (objective, _, thetas, _) = scored & (choices[rows.fold] == choice), fits[choice]
         noise, variances = objective.at(thetas)
         f = Gaussians(objective.held.mean[own], variances.sum(axis=0)[own])
-        error, scales = rows.with_noise(objective.floor).known_error[own], objective.held.scales
-        predictive = objective.likelihood.predictive(f, noise[own], error, data.link, scales)
-        parts.append(pd.DataFrame(row_scores(predictive, data.given.y[at[own], 0])))
+        some, scales = rows.with_noise(objective.floor).take(own), objective.held.scales
+        predictive = objective.likelihood.predictive(some, f, noise[own], data.link, scales)
+        parts.append(pd.DataFrame(row_scores(predictive, data.given.take(at[own]))))
     return pooled(dict(pd.concat(parts).items()))

@@ -1,41 +1,90 @@
-"""Conditioning the fitted prior on the sample."""
+"""Conditioning the fitted priors on the sample."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from sbnn.fitting.dataset import Dataset
-from sbnn.fitting.stand_ins import prior_noise, stand_ins_under
+from sbnn.fitting.stand_ins import stand_ins_under
+from sbnn.kernels.base import PerFeature
+from sbnn.likelihoods import Gaussians, Noise
 from sbnn.processes import sparse
-from sbnn.shapes import Outputs, Positions
+from sbnn.processes.base import Process
+from sbnn.processes.independent import together
+from sbnn.shapes import Features, Outputs, Positions, Vector
 
 # A cap on the rows times the inducing points, in numbers held.
 _BASIS_CELLS = 15_000_000
 
 
+class FoldShift(NamedTuple):
+    """How leaving out each fold moves the `weights` of one `output`."""
+
+    output: int
+    inducing: sparse.Inducing
+    weights: Float[np.ndarray, "points folds"]
+
+
 class Baseline(NamedTuple):
-    """The conditioned prior, against which the networks are trained and judged."""
+    """The conditioned priors, one an output, against which the networks are trained and judged."""
 
     data: Dataset
-    prior: sparse.Prior
-    posterior: sparse.SparsePosterior
-    held_out: sparse.HeldOut
+    priors: tuple[sparse.Prior, ...]
+    noise: Noise
+    posterior: Process
+    held_out: Gaussians
+    shifts: tuple[FoldShift, ...]
+
+    @property
+    def noise_variance(self) -> Vector:
+        return np.array([prior.noise_variance for prior in self.priors])
+
+    @property
+    def relevance(self) -> PerFeature:
+        return np.max([shift.inducing.prior.relevance for shift in self.shifts], axis=0)
+
+    def means_without(
+        self, folds: Positions, x: Features
+    ) -> Float[np.ndarray, "rows outputs folds"]:
+        means = np.repeat(self.posterior.mean(x)[..., None], len(folds), axis=2)
+        for output, inducing, weights in self.shifts:
+            means[:, output] += inducing.functions(x, weights[:, folds])
+        return means
 
     def deviance(self, at: Positions, mean: Outputs) -> float:
         """How much less likely `mean` makes those rows than their own values would. For Gaussian
         noise, that is a multiple of the mean squared error."""
         likelihood, rows = self.data.likelihood, self.data.rows.take(at)
-        noise, own = prior_noise(self.prior, likelihood), likelihood.first_stand_ins(rows).y
-        best, got = (likelihood.log_density(rows, f, noise, np) for f in (own, mean))
-        return float(np.sum(rows.weight * np.maximum(best - got, 0)) / max(len(at), 1)) + 1e-300
+        lost = likelihood.saturated(rows, self.noise) - likelihood.log_density(
+            rows, mean, self.noise, np
+        )
+        return float(np.sum(rows.weight * np.maximum(lost, 0)) / max(len(at), 1)) + 1e-300
 
 
-def condition_prior(data: Dataset, prior: sparse.Prior, members: int) -> Baseline:
-    rows, cap = data.rows, sparse.MOST_INDUCING
+def condition_prior(data: Dataset, priors: Sequence[sparse.Prior], members: int) -> Baseline:
+    # Many outputs share out the room that one would take.
+    rows, cap = data.rows, int(sparse.MOST_INDUCING / np.sqrt(len(priors)))
     # Rows that are in the sample for a rare level or an extreme have the first claim.
     order = np.r_[np.arange(data.fair, rows.size)[: cap // 4], np.arange(data.fair)]
-    most = cap if rows.size <= cap else min(1000, _BASIS_CELLS // rows.size)
-    inducing = sparse.choose_inducing(prior, rows.x[order[:cap]], most)
+    most = cap if rows.size <= sparse.MOST_INDUCING else min(cap // 2, _BASIS_CELLS // rows.size)
+    candidates = rows.x[order[: sparse.MOST_INDUCING]]
+    chosen = {
+        prior: sparse.choose_inducing(prior, candidates, most) for prior in dict.fromkeys(priors)
+    }
+    shared = chosen[priors[0]].project(rows.x) if len(chosen) < len(priors) else None
     folds = data.folds if rows.grouped else min(members, data.folds)
-    sites = stand_ins_under(prior, data.likelihood, rows)
-    return Baseline(data, prior, *sparse.condition(inducing, sites, folds))
+    sites, noise = stand_ins_under(priors, data.likelihood, rows)
+    parts = [
+        sparse.condition(chosen[p], sites.output(k), folds, shared) for k, p in enumerate(priors)
+    ]
+    posteriors, held = zip(*parts, strict=True)
+    held_out = Gaussians(
+        np.hstack([each.mean for each in held]), np.hstack([each.variance for each in held])
+    )
+    shifts = (
+        FoldShift(k, p.inducing, h.fold_weights - p.weights[:, None])
+        for k, (p, h) in enumerate(parts)
+    )
+    return Baseline(data, tuple(priors), noise, together(posteriors), held_out, tuple(shifts))

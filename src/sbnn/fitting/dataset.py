@@ -1,35 +1,42 @@
-"""The sample, made ready for the stages of a fit."""
+"""The sample, made ready for the stages of a fit: a dataset for each target."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sbnn.errors import InputError, warn
 from sbnn.fitting.outliers import believable
-from sbnn.fitting.sample import gather_sample
+from sbnn.fitting.sample import MEASURED_ROWS, Sample, gather_sample, random_keys
 from sbnn.inference.measurement import Region
-from sbnn.likelihoods import Likelihood
+from sbnn.likelihoods import Likelihood, of_kind, real_noises
+from sbnn.likelihoods.categorical import Categorical
 from sbnn.predictive import Link
 from sbnn.rows import Rows
 from sbnn.settings import Settings
-from sbnn.shapes import Cells, Mask, Positions
+from sbnn.shapes import Cells, Mask, Positions, Vector
 from sbnn.tables.leaks import warn_of_leaks
 from sbnn.tables.schema import Schema
 from sbnn.tables.source import Source
 
-# A cap on the sample's features, in numbers held.
-_FEATURE_CELLS = 30_000_000
+# Caps on the sample's features, and on its rows times a classifier's functions, in numbers held.
+_FEATURE_CELLS, _OUTPUT_CELLS = 30_000_000, 150_000
 _QUERY_ROWS = 5000
+# A table of frequencies is spread over about this many rows, which fills every fold.
+_SPREAD_ROWS = 2500
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A `sample` of `total` rows, as cells and in the user's units.
+    """A `sample` of `total` rows, as cells and in the user's units, with one of their targets.
 
     The networks train on its `believed` rows. The other stages read as many of those as fit in
-    memory, which are `used`, and of which the first `fair` are a uniform draw.
+    memory, which are `used`, and of which the first `fair` are a uniform draw. Weights have been
+    divided by `weight_unit`. A part of each used row's function may be `borrowed` from other
+    targets.
     """
 
     schema: Schema
@@ -41,19 +48,23 @@ class Dataset:
     fair: int
     total: int
     query: Cells
+    weight_unit: float = 1.0
+    borrowed: Vector | None = None
 
     @cached_property
     def given(self) -> Rows:
-        return self.sample.take(self.used)
+        rows = self.sample.take(self.used)
+        return rows._replace(exposure=self.schema.exposure(rows.x))
 
     @cached_property
     def rows(self) -> Rows:
         """As features, on the latent scale."""
-        return self.link.encode(self.given._replace(x=self.schema.features(self.given.x)))
-
-    @property
-    def region(self) -> Region:
-        return Region(self.rows.x, self.schema.features(self.query), self.schema.roles == "value")
+        rows = self.link.encode(self.given._replace(x=self.schema.features(self.given.x)))
+        if self.borrowed is None:
+            return rows
+        if rows.offset is None:
+            return rows._replace(y=rows.y - self.borrowed[:, None])
+        return rows._replace(offset=rows.offset + self.borrowed[:, None])
 
     @property
     def folds(self) -> int:
@@ -64,25 +75,99 @@ class Dataset:
         folds = self.given.fold[: self.fair]
         return [np.flatnonzero(folds == member % self.folds) for member in range(members)]
 
+    def under(
+        self, likelihood: Likelihood, lower: float = -np.inf, upper: float = np.inf
+    ) -> "Dataset":
+        return replace(
+            self, likelihood=likelihood, link=likelihood.links(self.given, lower, upper)[0]
+        )
 
-def read(
-    source: Source, X_query: Any, settings: Settings, likelihood: Likelihood, warp: bool
-) -> Dataset:
+
+def region_of(datasets: Sequence[Dataset]) -> Region:
+    """Of the rows that have any target."""
+    first, used = datasets[0], np.any([data.used for data in datasets], axis=0)
+    x = first.rows.x if np.all(first.used == used) else first.schema.features(first.sample.x[used])
+    return Region(x, first.schema.features(first.query), first.schema.roles == "value")
+
+
+def as_stated(data: Dataset, settings: Settings) -> Dataset:
+    """Under the likelihood that a target's settings name or, for "auto", that of a real number."""
+    likelihood, bounds = [*of_kind(str(settings.likelihood)), *real_noises()][0], settings.bounds
+    if bounds not in ((-np.inf, np.inf), (0, np.inf)) and (
+        settings.exposure is not None or not likelihood.additive
+    ):
+        cause = "an exposure" if likelihood.additive else f"the likelihood {likelihood.kind!r}"
+        raise InputError(f"With {cause}, target_range can only be (0, None).")
+    return data.under(likelihood, *bounds)
+
+
+def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[Dataset]:
     """With `warp`, a long-tailed column is put on a log scale."""
-    sample = gather_sample(source, settings)
-    table, place = sample.rows.x, np.arange(sample.rows.size)
-    schema = Schema.learn(table, source.spellings, source.form, warp)
+    sample = gather_sample(source, settings.seed)
+    exposure = settings.exposure_in(sample.rows.x)
+    schema = Schema.learn(sample.rows.x, source.spellings, source.form, warp, exposure)
+    sample = _spread_out(sample, schema, settings.seed)
+    table, unit = sample.rows.x, float(sample.rows.weight.mean())
     groups = np.where(sample.rows.group, sample.rows.group, sample.keys)
-    rows = sample.rows._replace(x=schema.cells_of_typed(table), group=groups)
-    fair = place < min(sample.uniform, _FEATURE_CELLS // len(schema.owner))
-    believed = believable(schema, rows, table.index)
-    used = believed & (fair | (place >= sample.uniform))
-    if len(np.unique(groups[used & fair])) < 2:
-        raise InputError("groups must name at least 2 groups, so that one can be held out.")
-    if not np.ptp(y := rows.y[used, 0]):
-        warn(f"The target is constant: it is {y[0]:g} in every row.")
-    warn_of_leaks(schema, rows.x[used], y, sample.total)
+    rows = sample.rows._replace(
+        x=schema.cells_of_typed(table), group=groups, weight=sample.rows.weight / unit
+    )
     query = schema.typical[:0] if X_query is None else schema.cells(X_query)
     query = np.random.default_rng([settings.seed, 0]).permutation(query)[:_QUERY_ROWS]
-    link, counts = likelihood.links(y, *settings.bounds)[0], (np.sum(used & fair), sample.total)
-    return Dataset(schema, likelihood, link, rows, believed, used, *counts, query)
+
+    classes, place, datasets = len(source.classes or ""), np.arange(rows.size), []
+    most = min(
+        sample.uniform, _FEATURE_CELLS // len(schema.owner), _OUTPUT_CELLS // max(classes, 1)
+    )
+    for at, own_settings in enumerate(settings.of_each(source.targets)):
+        own, name = rows.output(at), source.targets[at]
+        measured = ~np.isnan(own.y[:, 0])
+        _check(own.take(measured), name, source)
+        believed = measured if classes else believable(schema, own, table.index)
+        fair = (place < most) | (measured.cumsum() <= MEASURED_ROWS * (not measured.all()))
+        used = believed & (fair | (place >= sample.uniform))
+        if len(np.unique(groups[used & fair])) < 2:
+            raise InputError("groups must name at least 2 groups, so that one can be held out.")
+        warn_of_leaks(schema, own.x[used], own.y[used, 0], sample.total)
+        counts = int(np.sum(used & fair)), sample.total
+        data = Dataset(schema, real_noises()[0], Link(), own, believed, used, *counts, query, unit)
+        outputs = classes if classes > 2 else 1
+        datasets.append(
+            data.under(Categorical(outputs)) if classes else as_stated(data, own_settings)
+        )
+    return datasets
+
+
+def _check(measured: Rows, name: object, source: Source) -> None:
+    y = measured.y[:, 0]
+    if len(y) < 2:
+        raise InputError(
+            f"The target {name!r} has {['no values', 'one value'][len(y)]}, and needs 2."
+        )
+    if measured.censoring.all():
+        raise InputError(
+            f"Every row of the target {name!r} is censored, from the first on, so nothing shows "
+            "its size. A fit needs some exact values."
+        )
+    if source.classes and not np.ptp(y) and source.possible is None:
+        only = source.classes[int(y[0])]
+        raise InputError(
+            f"The target {name!r} has one class, {only!r}, from the first row on."
+        )
+    if not np.ptp(y):
+        named = f" {name!r}" * bool(source.targets[1:])
+        warn(f"The target{named} is constant: it is {y[0]:g} in every row.")
+
+
+def _spread_out(sample: Sample, schema: Schema, seed: int) -> Sample:
+    """A table of frequencies, with its rows repeated. Holding out a row's whole weight would leave
+    only the other outcomes of its inputs to predict it from."""
+    rows = sample.rows
+    if rows.size < sample.total or rows.weight.max() <= 1 or rows.group.any():
+        return sample
+    if 2 * len(pd.DataFrame(schema.cells_of_typed(rows.x)).drop_duplicates()) > rows.size:
+        return sample
+    copies = np.ceil(rows.weight / max(rows.weight.sum() / _SPREAD_ROWS, 1)).astype(int)
+    order = np.random.default_rng(seed).permutation(np.repeat(np.arange(rows.size), copies))
+    spread, size = rows._replace(weight=rows.weight / copies).take(order), len(order)
+    return Sample(spread, np.sort(random_keys(0, size, seed, 0)), size, size)

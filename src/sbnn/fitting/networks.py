@@ -3,9 +3,10 @@
 import hashlib
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,20 +14,23 @@ import jax
 import numpy as np
 
 from sbnn.fitting.conditioning import Baseline
-from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.dataset import Dataset, region_of
 from sbnn.fitting.shuffle import Shuffled
 from sbnn.inference.checkpoints import Checkpoint
 from sbnn.inference.kl import gaussian_kl
-from sbnn.inference.measurement import MARGIN, fixed_sets
+from sbnn.inference.measurement import MARGIN, Region, fixed_sets
 from sbnn.inference.optimiser import Optimiser
 from sbnn.inference.selbo import Method
 from sbnn.inference.training import STEPS_PER_CALL, Budget, EarlyStopping, History, Trainer
+from sbnn.kernels.base import PerFeature
+from sbnn.likelihoods import output_slices
 from sbnn.networks.base import Inputs, Network
 from sbnn.numerics.hats import Hats
 from sbnn.processes.ensemble import Ensemble, Ensembles
-from sbnn.processes.sparse import Prior
-from sbnn.rows import Rows
+from sbnn.processes.independent import together
+from sbnn.rows import Rows, side_by_side
 from sbnn.settings import Report, Settings
+from sbnn.shapes import Features, Positions, Values
 
 # Weighting rows by their noise's size keeps a network from giving up on the hard ones.
 BETA = 0.5
@@ -53,80 +57,129 @@ class Plan(NamedTuple):
     budget: Budget
 
 
-def scaled_inputs(data: Dataset, prior: Prior, knots: int) -> Inputs:
+def scaled_inputs(region: Region, relevance: PerFeature, outputs: int, knots: int) -> Inputs:
     """Features scaled by their relevance, and the most relevant spread over `knots` hats each."""
-    region, relevance = data.region, prior.relevance
     values = np.flatnonzero(region.continuous)
     hatted = values[np.argsort(-relevance[values], kind="stable")][: _HATTED_COLUMNS * bool(knots)]
     hats = Hats.at_quantiles(region.rows[:, hatted], knots)
     hats = hats._replace(height=_HAT_HEIGHT * hats.height)
     scales = np.sqrt(np.maximum(relevance, _LEAST_RELEVANCE))
-    least = np.full(data.likelihood.outputs, _LEAST_NOISE)
-    return Inputs(*region.box(2 * MARGIN), scales, hatted, hats, least)
+    return Inputs(*region.box(2 * MARGIN), scales, hatted, hats, np.full(outputs, _LEAST_NOISE))
 
 
-def untrained(baseline: Baseline, plan: Plan, seed: int) -> Ensembles:
-    ensembles = []
+def untrained(baselines: Sequence[Baseline], plan: Plan, seed: int) -> Ensembles:
+    """All targets share the hidden layers, and each has its own outputs."""
+    region, outputs = (
+        region_of([each.data for each in baselines]),
+        sum(len(each.priors) for each in baselines),
+    )
+    relevance, ensembles = np.max([each.relevance for each in baselines], axis=0), []
     for at, (network, knots) in enumerate(zip(plan.networks, _KNOTS, strict=True)):
-        inputs = scaled_inputs(baseline.data, baseline.prior, knots)
+        inputs = scaled_inputs(region, relevance, outputs, knots)
         weights = network.initial(np.random.default_rng(seed + at), inputs, plan.members)
         ensembles.append(Ensemble(network, inputs, weights, {}))
     return tuple(ensembles)
 
 
 def out_of_fold_trainers(
-    baseline: Baseline, starts: Ensembles, rows: Shuffled, plan: Plan, seed: int
+    baselines: Sequence[Baseline], starts: Ensembles, rows: Shuffled, plan: Plan, seed: int
 ) -> list[Trainer]:
     """Each member's KL is to the prior given that member's own rows."""
     if not starts:
         return []
-    data, rng, trainers = baseline.data, np.random.default_rng([seed, 2]), []
-    folds, stopping = np.arange(plan.members) % data.folds, _early_stopping(baseline, plan.members)
+    datasets, rng, trainers = (
+        [each.data for each in baselines],
+        np.random.default_rng([seed, 2]),
+        [],
+    )
+    folds, stopping = (
+        np.arange(plan.members) % datasets[0].folds,
+        _early_stopping(baselines, plan.members),
+    )
+
+    def means(x: Features) -> Values:
+        return np.hstack([each.means_without(folds, x) for each in baselines])
+
+    posterior = together(tuple(each.posterior for each in baselines))
+    noise = np.concatenate([each.noise_variance for each in baselines])
     # Each measurement set takes longer to build than a step, so a short run has few.
-    weights, count = baseline.held_out.fold_weights[:, folds], min(plan.budget.steps // 8 + 1, 64)
-    sets = fixed_sets(rng, data.region, baseline.posterior, weights, count)
+    sets = fixed_sets(
+        rng, region_of(datasets), posterior, means, noise, min(plan.budget.steps // 8 + 1, 64)
+    )
+    likelihoods = tuple(data.likelihood for data in datasets)
     for own, start in enumerate(starts, seed):
-        method = Method(start.network, data.likelihood, gaussian_kl, Optimiser(plan.decay), BETA)
-        feed = batches(data, rows, plan.budget, own)
+        method = Method(start.network, likelihoods, gaussian_kl, Optimiser(plan.decay), BETA)
+        feed = batches(datasets, rows, plan.budget, own)
         trainers.append(Trainer(method, start, folds, feed, sets, plan.budget, own, stopping))
     return trainers
 
 
-def _early_stopping(baseline: Baseline, members: int) -> EarlyStopping:
-    checked = [at[: _CHECKED_ROWS // (members - 1)] for at in baseline.data.held_out(members)]
-    x, every = baseline.data.rows.x, np.concatenate(checked)
+def _early_stopping(baselines: Sequence[Baseline], members: int) -> EarlyStopping:
+    most, slices = (
+        _CHECKED_ROWS // (members - 1),
+        output_slices([each.data.likelihood for each in baselines]),
+    )
+    checked = [[at[:most] for at in each.data.held_out(members)] for each in baselines]
 
-    def errors(ensemble: Ensemble) -> np.ndarray:
-        means = (ensemble.member(m).functions(x[at]).mean[0] for m, at in enumerate(checked))
-        return np.array(list(map(baseline.deviance, checked, means)))
+    def of_target(
+        ensemble: Ensemble, baseline: Baseline, own: list[Positions], outputs: slice
+    ) -> list[float]:
+        x = baseline.data.rows.x
+        means = (
+            ensemble.member(m).functions(x[at]).mean[0, :, outputs] for m, at in enumerate(own)
+        )
+        return list(map(baseline.deviance, own, means))
 
-    return EarlyStopping(errors, HOPELESS * baseline.deviance(every, baseline.held_out.mean[every]))
+    def errors(ensemble: Ensemble) -> Values:
+        return np.array(list(map(partial(of_target, ensemble), baselines, checked, slices)))
+
+    pairs = zip(baselines, map(np.concatenate, checked), strict=True)
+    return EarlyStopping(
+        errors, HOPELESS * np.array([b.deviance(at, b.held_out.mean[at]) for b, at in pairs])
+    )
 
 
-def batches(data: Dataset, rows: Shuffled, budget: Budget, seed: int) -> Callable[[int], Rows]:
+def batches(
+    datasets: Sequence[Dataset], rows: Shuffled, budget: Budget, seed: int
+) -> Callable[[int], Rows]:
     """This host's share of the batches for each call, which divides evenly among its devices."""
-    size = jax.local_device_count() * -(-budget.batch_size // jax.device_count())
-    count, bounded = STEPS_PER_CALL * size, np.isfinite([data.link.lower, data.link.upper]).any()
+    size, schema = (
+        jax.local_device_count() * -(-budget.batch_size // jax.device_count()),
+        datasets[0].schema,
+    )
+    count, censored = STEPS_PER_CALL * size, any(data.rows.censoring.any() for data in datasets)
 
     def of_call(call: int) -> Rows:
         some = rows.window(call * count, count)
         some = some.take(np.random.default_rng([seed, call, 3]).permutation(count))
-        some = some._replace(x=data.schema.features(some.x), group=None)
-        some = some if bounded or data.rows.censoring.any() else some._replace(censoring=None)
+        some = some._replace(
+            x=schema.features(some.x), exposure=schema.exposure(some.x), group=None
+        )
+        parts = [data.link.encode(some.output(at)) for at, data in enumerate(datasets)]
+        some = side_by_side(parts)
+        zeros = (np.zeros((count, data.likelihood.outputs)) for data in datasets)
+        offset = np.hstack(
+            [
+                none if own.offset is None else own.offset
+                for own, none in zip(parts, zeros, strict=True)
+            ]
+        )
+        some = some._replace(known_error=np.nan_to_num(some.known_error), offset=offset)
+        some = some if censored else some._replace(censoring=None)
         return jax.tree.map(lambda part: part.reshape(STEPS_PER_CALL, size, *part.shape[1:]), some)
 
     return of_call
 
 
 def train(
-    trainers: list[Trainer], data: Dataset, settings: Settings, report: Report
-) -> tuple[Ensembles, tuple[History, ...]]:
-    """In threads, as one ensemble keeps about one core busy. Across devices they take turns, lest
-    their collectives interleave."""
+    trainers: list[Trainer], datasets: Sequence[Dataset], settings: Settings, report: Report
+) -> tuple[list[Ensembles], tuple[History, ...]]:
+    """Each target's ensembles. They train in threads, as one keeps about one core busy. Across
+    devices they take turns, lest their collectives interleave."""
     shares, abandoned = np.zeros(len(trainers)), threading.Event()
-    in_turn, checkpoints = jax.device_count() > 1, _checkpoints(trainers, data, settings)
+    in_turn, checkpoints = jax.device_count() > 1, _checkpoints(trainers, datasets, settings)
 
-    def run(at: int) -> tuple[Ensemble, History]:
+    def run(at: int) -> tuple[Ensembles, History]:
         def advance(share: float) -> None:
             if abandoned.is_set():
                 raise InterruptedError
@@ -144,15 +197,18 @@ def train(
             abandoned.set()
     for checkpoint in checkpoints:
         checkpoint.discard()
-    return tuple(each[0] for each in trained), tuple(each[1] for each in trained)
+    by_target = [tuple(each[0][at] for each in trained) for at in range(len(datasets))]
+    return by_target, tuple(each[1] for each in trained)
 
 
-def _checkpoints(trainers: list[Trainer], data: Dataset, settings: Settings) -> list[Checkpoint]:
+def _checkpoints(
+    trainers: list[Trainer], datasets: Sequence[Dataset], settings: Settings
+) -> list[Checkpoint]:
     if settings.checkpoint is None or jax.process_index():
         return []
     run = replace(settings, checkpoint=None, max_time=None), jax.device_count()
     digest = hashlib.sha256(repr([*run, *(each.budget[:-1] for each in trainers)]).encode())
-    for array in (*data.sample, data.query):
+    for array in jax.tree.leaves([(data.sample, data.query) for data in datasets]):
         digest.update(array.tobytes())
     names = (f"{digest.hexdigest()[:16]}-{at}.safetensors" for at in range(len(trainers)))
     return [Checkpoint(Path(settings.checkpoint, name)) for name in names]

@@ -4,11 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sbnn.fitting.dataset import Dataset
-from sbnn.fitting.prior import prior_of
+from sbnn.fitting.prior import Draft
 from sbnn.priors.evidence import EVIDENCE_ROWS, Search
 from sbnn.priors.gaussian_process import GaussianProcess
-from sbnn.priors.independent import Independent
 from sbnn.processes.sparse import choose_inducing, condition
 from sbnn.rows import Rows
 from sbnn.shapes import Vector
@@ -17,7 +15,7 @@ _FOLDS = 5
 # With more rows than this for each parameter, the estimate is as good as a measurement.
 _ROWS_A_PARAMETER = 6
 # In rows, as measured on targets of pure noise. Akaike's 2 is for parameters with no hyperprior.
-_COST_OF_A_PARAMETER = 1.5
+COST_OF_A_PARAMETER = 1.5
 _FEWEST_ROWS = 10
 # Folds are refitted until they hold about this many rows, which bounds the cost at any size.
 _TESTED_ROWS = 200
@@ -25,18 +23,23 @@ _TESTED_ROWS = 200
 _SUSPECT, _CLEARLY = 3.0, 1.5
 
 
-def check_optimism(
-    data: Dataset, prior: Independent, searches: list[Search]
-) -> tuple[Independent, Vector]:
-    """The prior to use, and for each row of the sample the factor by which its held-out squared
+def check_optimism(draft: Draft) -> tuple[Draft, Vector]:
+    """The priors to use, and for each row of the sample the factor by which its held-out squared
     error is too small."""
-    optimism = np.ones(data.sample.size)
-    if searches:
-        rows = data.likelihood.first_stand_ins(data.rows.take(slice(EVIDENCE_ROWS))).dealt(_FOLDS)
-        checked = [_checked(search, rows.output(k)) for k, search in enumerate(searches)]
-        prior = prior_of([search for search, _ in checked])
-        optimism[np.flatnonzero(data.used)[: rows.size]] = max(factor for _, factor in checked)
-    return prior, optimism
+    data, optimism = draft.data, np.ones(draft.data.sample.size)
+    if draft.searches:
+        search, rows = draft.searches[0], data.rows.take(slice(EVIDENCE_ROWS)).dealt(_FOLDS)
+        factor = _estimate(search, rows)
+        if data.likelihood.additive:
+            search, factor = _checked(search, rows)
+            draft = Draft(data, (search.process,), (search,))
+        optimism[np.flatnonzero(data.used)[: rows.size]] = factor
+    return draft, optimism
+
+
+def _estimate(search: Search, rows: Rows) -> float:
+    share = len(search.process.parameters) / (rows.units.max() + 1)
+    return float(np.exp(min(COST_OF_A_PARAMETER * share, 1)))
 
 
 def _checked(search: Search, rows: Rows) -> tuple[Search, float]:
@@ -44,7 +47,7 @@ def _checked(search: Search, rows: Rows) -> tuple[Search, float]:
     If the length scales turn out to have picked columns by chance, they are tied together."""
     share = len(search.process.parameters) / (rows.units.max() + 1)
     if share < 1 / _ROWS_A_PARAMETER or rows.size < _FEWEST_ROWS:
-        return search, float(np.exp(min(_COST_OF_A_PARAMETER * share, 1)))
+        return search, _estimate(search, rows)
     blind, informed = _errors(search, rows)
     if blind > _SUSPECT * informed:
         tied = Search.afresh(replace(search.hyperprior, tied=True), rows)

@@ -11,7 +11,7 @@ from sbnn.predictive import linear_link
 from sbnn.priors.evidence import PILOT_ROWS, Search
 from sbnn.processes.sparse import choose_inducing, condition
 from sbnn.rows import Rows
-from sbnn.shapes import Cells, Mask, Positions, Vector
+from sbnn.shapes import Cells, Mask, Positions, Values, Vector
 from sbnn.tables.schema import Schema
 
 _FEWEST_ROWS = 15
@@ -30,17 +30,18 @@ _NONE = np.zeros(0, bool)
 def believable(schema: Schema, rows: Rows, labels: pd.Index, earlier: Mask = _NONE) -> Mask:
     """The rows to fit. The first have an `earlier` verdict, which can only turn in their favour.
     The others have `labels`, by which any that are left out are named."""
-    y, kept, first = rows.y[:, 0], np.ones(rows.size, bool), len(earlier)
+    measured, first = ~np.isnan(rows.y[:, 0]), len(earlier)
+    y, kept = comparable(schema, rows)[:, 0], measured.copy()
     sets = _far_sets(y)
     if not any(far[first:].any() for far in sets):
         return np.r_[earlier, kept[first:]]
     for far in sets:
         if len(at := np.flatnonzero(far & kept)):
             strays = at[~_explained(schema, rows.x, y, at, np.flatnonzero(kept & ~far))]
-            kept[strays] = len(np.unique(y[strays])) > max(_FEW, _RARE * len(y))
+            kept[strays] = len(np.unique(y[strays])) > max(_FEW, _RARE * measured.sum())
     kept[:first] |= earlier
-    if len(strays := np.flatnonzero(~kept[first:])):
-        named = listed((f"{y[first + at]:g} in row {labels[at]}" for at in strays), 5)
+    if len(strays := np.flatnonzero((measured & ~kept)[first:])):
+        named = listed((f"{rows.y[first + at, 0]:g} in row {labels[at]}" for at in strays), 5)
         warn(
             f"The target has outliers that the inputs do not explain ({named}). They lie far from "
             "all the rest, like codes for a gap, and count for nothing in the fit."
@@ -48,12 +49,17 @@ def believable(schema: Schema, rows: Rows, labels: pd.Index, earlier: Mask = _NO
     return kept
 
 
+def comparable(schema: Schema, rows: Rows) -> Values:
+    """The targets, with those of a large exposure scaled down to an average one."""
+    return rows.y / np.maximum(schema.exposure(rows.x), 1)[:, None]
+
+
 def _far_sets(y: Vector) -> list[Mask]:
     """For each jump in the distance from the median, the rows beyond it."""
-    low, middle, high = np.quantile(y, [0.1, 0.5, 0.9], method="nearest")
+    low, middle, high = np.nanquantile(y, [0.1, 0.5, 0.9], method="nearest")
     sets = []
-    for side in (-1, 1) if len(y) >= _FEWEST_ROWS and low < high else ():
-        distance = np.maximum(side * (y - middle) / (high - low), 2.0)
+    for side in (-1, 1) if np.sum(~np.isnan(y)) >= _FEWEST_ROWS and low < high else ():
+        distance = np.fmax(side * (y - middle) / (high - low), 2.0)
         steps = np.unique(distance)
         sets += [distance > step for step in steps[:-1][steps[1:] > _JUMP * steps[:-1]]]
     return sets

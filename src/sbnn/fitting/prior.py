@@ -1,6 +1,7 @@
-"""Fitting the prior to the sample, and with it the scale of the target."""
+"""Fitting the prior of a function with added noise, and with it the scale of the target."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from sbnn.fitting.stand_ins import stand_ins_under
 from sbnn.kernels.base import Expression
 from sbnn.predictive import Link
 from sbnn.priors.evidence import EVIDENCE_ROWS, LEAST_NOISE, PILOT_ROWS, Search
-from sbnn.priors.independent import Independent
 from sbnn.priors.simulator import SimulatedProcess, Simulator
+from sbnn.processes.sparse import Prior
 from sbnn.rows import Rows
 from sbnn.shapes import Features, Vector
 
@@ -24,46 +25,52 @@ _TOLERATED = 1.1
 _HEAD = slice(EVIDENCE_ROWS)
 
 
-def fit_prior(
-    data: Dataset, stated: Expression | Simulator | None, seed: int
-) -> tuple[Dataset, Independent, list[Search]]:
-    """The data with its link chosen, the prior, and the search behind each Gaussian process.
+class Draft(NamedTuple):
+    """The data with its link chosen, a prior for each output, and the searches behind them."""
 
-    A `stated` prior is about the target in the user's units, so it keeps the first link.
-    """
-    likelihood, link, y = data.likelihood, data.link, data.given.y[:, 0]
-    outputs, rough = range(likelihood.outputs), likelihood.first_stand_ins(data.rows)
+    data: Dataset
+    priors: tuple[Prior, ...]
+    searches: tuple[Search, ...]
+
+
+def pilot(data: Dataset, stated: Expression | Simulator | None, seed: int) -> Draft:
+    """From few rows. A `stated` prior is about the target in the user's units, so it keeps the
+    first link."""
+    link = data.link
     if isinstance(stated, Simulator):
-        process, rough = SimulatedProcess(stated, data.schema, link, seed), rough.take(_HEAD)
-        return data, Independent(tuple(process.fitted(rough.output(k)) for k in outputs)), []
+        process = SimulatedProcess(stated, data.schema, link, seed)
+        return Draft(data, (process.fitted(data.rows.take(_HEAD)),), ())
+    search = Search.start(data.schema, data.rows, stated, link.unit * link.scale)
+    curves = data.likelihood.links(data.given, link.lower, link.upper)[1:]
+    if curves and not stated and data.schema.exposed is None and data.borrowed is None:
+        search, link = _consider_logarithm(search, data, curves)
+    return Draft(
+        data if link is data.link else replace(data, link=link), (search.process,), (search,)
+    )
 
-    unit = link.unit * link.scale
-    searches = [Search.start(data.schema, rough.output(k), stated, unit) for k in outputs]
-    if not stated and (curves := likelihood.links(y, link.lower, link.upper)[1:]):
-        searches[0], link = _consider_logarithm(searches[0], data, curves)
-        data = data if link is data.link else replace(data, link=link)
 
-    rows = data.rows.take(_HEAD)
-    error = _trial(_spectrum(searches[0], rows), y[:PILOT_ROWS], link)[1] / link.slope(np.median(y))
+def finished(draft: Draft) -> Draft:
+    if not draft.searches:
+        return draft
+    data, (search,) = draft.data, draft.searches
+    y, link, rows = data.given.y[:, 0] / data.given.exposure, data.link, data.rows.take(_HEAD)
+    error = _trial(_spectrum(search, rows), y[:PILOT_ROWS], link)[1] / link.slope(np.median(y))
     # Rounding is noise. Without it as a floor, repeated rows would drive the noise to zero.
-    least_noise = max(LEAST_NOISE, likelihood.resolution(y, link, error) ** 2 / 12)
-    rough, evaluations = likelihood.first_stand_ins(rows), 15 if len(y) < _MANY_ROWS else 30
-    searches = [searches[k].extended(rough.output(k), least_noise, evaluations) for k in outputs]
-    for _ in range(0 if likelihood.is_gaussian(rows) else 2):
-        sites = _beyond_noise(data, prior_of(searches))
-        searches = [search.continued(sites.output(k), 10) for k, search in enumerate(searches)]
-    return data, prior_of(searches), searches
+    least_noise = max(LEAST_NOISE, data.likelihood.resolution(y, link, error) ** 2 / 12)
+    search = search.extended(rows, least_noise, 15 if len(y) < _MANY_ROWS else 30)
+    return settled(Draft(data, (search.process,), (search,)), EVIDENCE_ROWS)
 
 
-def prior_of(searches: list[Search]) -> Independent:
-    return Independent(tuple(search.process for search in searches))
-
-
-def _beyond_noise(data: Dataset, prior: Independent) -> Rows:
-    """Stand-ins for the evidence's rows, less the noise that the evidence fits itself."""
-    sites = stand_ins_under(prior, data.likelihood, data.rows.take(_HEAD))
-    excess = np.maximum(sites.known_error**2 - prior.noise_variance, 0)
-    return sites._replace(known_error=np.sqrt(excess))
+def settled(draft: Draft, count: int) -> Draft:
+    """Refitted to stand-ins for the first rows, if those are not Gaussian."""
+    data, (search,) = draft.data, draft.searches
+    rows = data.rows.take(slice(count))
+    for _ in range(0 if data.likelihood.is_gaussian(rows) else 2):
+        sites, _ = stand_ins_under([search.process], data.likelihood, rows)
+        # The evidence fits the noise itself.
+        excess = np.maximum(sites.known_error**2 - search.process.noise_variance, 0)
+        search = search.continued(sites._replace(known_error=np.sqrt(excess)), 10)
+    return Draft(data, (search.process,), (search,))
 
 
 def _consider_logarithm(plain: Search, data: Dataset, curves: list[Link]) -> tuple[Search, Link]:

@@ -9,15 +9,15 @@ import pandas as pd
 from sbnn import limits
 from sbnn.errors import InputError
 from sbnn.inference import devices
-from sbnn.predictive import Link
 from sbnn.rows import Rows, join
-from sbnn.settings import Settings
 from sbnn.shapes import Mask
 from sbnn.tables.source import Source
 
 SAMPLE_ROWS = 50_000
 _SAMPLE_CELLS = 20_000_000
 _ROWS_PER_LEVEL, _EXTREME_TARGETS = 5, 10
+# Of a target that few rows have, the sample holds at least so many.
+MEASURED_ROWS = 2000
 
 
 class Sample(NamedTuple):
@@ -43,9 +43,9 @@ def random_keys(start: int, count: int, seed: int, host: int) -> np.ndarray:
     return pd.util.hash_array(np.arange(start, start + count, dtype=np.uint64) + salt)
 
 
-def gather_sample(source: Source, settings: Settings) -> Sample:
+def gather_sample(source: Source, seed: int) -> Sample:
     """From one pass over each host's rows."""
-    samples = devices.gather(lambda: _survey(source, settings))
+    samples = devices.gather(lambda: _survey(source, seed))
     if len({sample.layout for sample in samples}) > 1:
         raise InputError("The hosts' tables differ in their columns, or in which are numbers.")
     if (sample := _merge(samples)).total < 2:
@@ -53,17 +53,16 @@ def gather_sample(source: Source, settings: Settings) -> Sample:
     return sample
 
 
-def _survey(source: Source, settings: Settings) -> Sample:
-    sample, (lower, upper) = None, settings.bounds
+def _survey(source: Source, seed: int) -> Sample:
+    sample = None
     for rows in source.chunks():
         if rows.size:
-            Link(lower=lower, upper=upper).check(rows.y)
             start = sample.total if sample else 0
-            drawn = random_keys(start, rows.size, settings.seed, jax.process_index())
+            drawn = random_keys(start, rows.size, seed, jax.process_index())
             own = Sample(rows, drawn, rows.size, rows.size)
             sample = _merge([sample, own] if sample else [own])
     if not sample:
-        raise InputError("There are no rows to fit (0 samples).")
+        raise InputError("There are no rows to fit (0 samples), or each has a weight of zero.")
     return sample
 
 
@@ -79,8 +78,13 @@ def _merge(samples: list[Sample]) -> Sample:
 def _remarkable(rows: Rows) -> Mask:
     """The rows with extreme targets or cells, and the first few with each level or gap."""
     wanted, table = np.zeros(rows.size, bool), rows.x
-    for y in rows.y.T:
-        distinct = pd.Series(y).drop_duplicates()
+    for y, side, error in zip(rows.y.T, rows.censoring.T, rows.known_error.T, strict=True):
+        wanted[np.flatnonzero(~np.isnan(y))[: MEASURED_ROWS * np.isnan(y).any()]] = True
+        # Any one of these rules out some likelihoods.
+        for special in (y % 1 > 0, side != 0, error > 0):
+            wanted[np.flatnonzero(special)[:1]] = True
+        distinct = pd.Series(y).dropna().drop_duplicates()
+        wanted[distinct.index[: limits.CLASSES * (len(distinct) <= limits.CLASSES)]] = True
         for extremes in (distinct.nsmallest, distinct.nlargest):
             wanted[extremes(_EXTREME_TARGETS).index] = True
     for _, column in table.items():

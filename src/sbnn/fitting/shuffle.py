@@ -1,7 +1,7 @@
 """All of a host's rows in random order, in memory or on disk."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +12,11 @@ import pandas as pd
 
 from sbnn.errors import InputError
 from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.outliers import comparable
 from sbnn.fitting.sample import random_keys
 from sbnn.inference import devices
-from sbnn.rows import Rows
+from sbnn.rows import Rows, side_by_side
+from sbnn.shapes import Values
 from sbnn.tables.source import Source
 
 _BUCKET_BYTES = 2**26
@@ -33,7 +35,9 @@ class OnDisk:
 
     def __init__(self, folder: Path, like: Rows, count: int) -> None:
         self.path = folder / "rows"
-        self.record = np.dtype([(n, a.dtype, a.shape[1:]) for n, a in like._asdict().items()])
+        self.record = np.dtype(
+            [(n, a.dtype, a.shape[1:]) for n, a in like._asdict().items() if a is not None]
+        )
         buckets = 1 + count * self.record.itemsize // _BUCKET_BYTES
         self.buckets = [folder / str(at) for at in range(buckets)]
 
@@ -41,7 +45,9 @@ class OnDisk:
         # As plain bytes, which NumPy moves several times faster than records.
         rng, plain = np.random.default_rng(seed), np.dtype((np.void, self.record.itemsize))
         for rows in chunks:
-            records = np.rec.fromarrays(rows, self.record).view(plain, np.ndarray)
+            records = np.rec.fromarrays(
+                [part for part in rows if part is not None], self.record
+            ).view(plain, np.ndarray)
             dealt = rng.integers(len(self.buckets), size=rows.size)
             for at, bucket in enumerate(self.buckets):
                 _append(bucket, records[dealt == at])
@@ -56,39 +62,61 @@ class OnDisk:
             start %= self.path.stat().st_size // size
             parts.append(np.fromfile(self.path, self.record, count, offset=start * size))
             start, count = start + len(parts[-1]), count - len(parts[-1])
-        return Rows(*(np.concatenate([part[name] for part in parts]) for name in Rows._fields))
+        return Rows(
+            *(np.concatenate([part[name] for part in parts]) for name in self.record.names or ())
+        )
 
 
-# Its `window` has rows of cells and latent targets, and goes round again after the last.
+# Its `window` has rows of cells, with gaps for targets not believed, and goes round again after the
+# last.
 Shuffled = InMemory | OnDisk
 
 
 @contextmanager
-def shuffled(source: Source, data: Dataset, seed: int, needed: bool = True) -> Iterator[Shuffled]:
-    host, hosts = jax.process_index(), jax.process_count()
-    sample = data.link.encode(data.sample.take(data.believed))
-    if data.sample.size == data.total or not needed:
+def shuffled(
+    source: Source, datasets: Sequence[Dataset], seed: int, needed: bool = True
+) -> Iterator[Shuffled]:
+    host, hosts, first = jax.process_index(), jax.process_count(), datasets[0]
+    sample = believed_rows(datasets)
+    if first.sample.size == first.total or not needed:
         yield InMemory(sample.take(slice(host, None, hosts)))
         return
     with tempfile.TemporaryDirectory(prefix="sbnn-") as folder:
-        rows = OnDisk(Path(folder), sample, data.total)
-        devices.gather(lambda: rows.fill(_streamed(source, data, seed), seed))
+        rows = OnDisk(Path(folder), sample, first.total)
+        devices.gather(lambda: rows.fill(_streamed(source, datasets, seed), seed))
         yield rows
 
 
-def _streamed(source: Source, data: Dataset, seed: int) -> Iterator[Rows]:
-    y, strays, start = data.sample.y[data.believed], data.sample.y[~data.believed], 0
-    # The sample holds the most extreme targets, and other rows share the verdict of the nearest.
-    low = (y.min() + strays.max(initial=-np.inf, where=strays < y.min())) / 2
-    high = (y.max() + strays.min(initial=np.inf, where=strays > y.max())) / 2
-    folds = pd.Series(data.sample.fold).groupby(data.sample.group).first()
+def believed_rows(datasets: Sequence[Dataset]) -> Rows:
+    """The sample with all its targets."""
+    rows = side_by_side([data.sample for data in datasets])
+    return _where(rows, np.column_stack([data.believed for data in datasets]))
+
+
+def _where(rows: Rows, believed: Values) -> Rows:
+    return rows._replace(y=np.where(believed, rows.y, np.nan)).take(believed.any(axis=1))
+
+
+def _streamed(source: Source, datasets: Sequence[Dataset], seed: int) -> Iterator[Rows]:
+    first, start, (low, high) = datasets[0], 0, np.transpose(list(map(_believed_range, datasets)))
+    folds = pd.Series(first.sample.fold).groupby(first.sample.group).first()
     for rows in source.chunks():
         own = random_keys(start, rows.size, seed, jax.process_index())
         keys = np.where(rows.group, rows.group, own)
         start, known = start + rows.size, folds.index.get_indexer(keys)
-        fold = np.where(known < 0, (keys % data.folds).astype(np.int8), folds.to_numpy()[known])
-        rows = rows._replace(x=data.schema.cells_of_typed(rows.x), fold=fold)
-        yield data.link.encode(rows.take(np.all((low <= rows.y) & (rows.y <= high), axis=1)))
+        fold = np.where(known < 0, (keys % first.folds).astype(np.int8), folds.to_numpy()[known])
+        cells, weight = first.schema.cells_of_typed(rows.x), rows.weight / first.weight_unit
+        y = comparable(first.schema, rows := rows._replace(x=cells, fold=fold, weight=weight))
+        yield _where(rows, (low <= y) & (y <= high))
+
+
+def _believed_range(data: Dataset) -> tuple[float, float]:
+    """The sample holds the most extreme targets, and other rows share the verdict of the
+    nearest."""
+    every = comparable(data.schema, data.sample)
+    y, strays = every[data.believed], every[~data.believed]
+    low = (y.min() + strays.max(initial=-np.inf, where=strays < y.min())) / 2
+    return low, (y.max() + strays.min(initial=np.inf, where=strays > y.max())) / 2
 
 
 def _append(path: Path, records: np.ndarray) -> None:

@@ -3,17 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import minimize, nnls
 
 from sbnn.fitting.conditioning import Baseline
-from sbnn.fitting.stand_ins import prior_noise
+from sbnn.fitting.dataset import region_of
 from sbnn.likelihoods import Gaussians
 from sbnn.networks.base import Functions
 from sbnn.processes.base import Marginals, Process
 from sbnn.processes.blend import Blend, combine
 from sbnn.processes.calibrated import Calibrated
 from sbnn.processes.ensemble import Ensemble, Ensembles
-from sbnn.shapes import Positions, Values, Vector
+from sbnn.processes.reverting import Reverting
+from sbnn.shapes import Parameters, Positions, Values, Vector
 
 _MOST_ROWS = 12_000
 # Out of fold an ensemble is one member, which is worse than all of them together.
@@ -28,6 +29,8 @@ _UNTESTED, _MOST_CAUTION = 3.0, 2.0
 CAUTION = 12.0
 # The networks fade over this much of a column's range outside it; sooner under a stated prior.
 FADE, _STATED_FADE = 1.0, 0.25
+# Chances return to the base rates over this much of it.
+REVERSION = 0.3
 
 
 class Stacked(NamedTuple):
@@ -53,14 +56,16 @@ def stack(baseline: Baseline, ensembles: Ensembles, members: int, stated: bool) 
     shares *= min(ENSEMBLE_GAIN, 1 / max(shares.sum(), 1e-9))
     held_out = combine(prior, functions, by_row, noise_shares)
 
-    tested = float(np.quantile(held_out.variance, _TESTED) + baseline.prior.noise_variance.mean())
+    tested = float(np.quantile(held_out.variance, _TESTED) + baseline.noise_variance.mean())
     caution, fade = (1.0, _STATED_FADE) if stated else (CAUTION, FADE)
     widths = _UNTESTED * tested, _MOST_CAUTION / caution
     cautious = Calibrated.with_slopes(baseline.posterior, widths, (1, caution, 1))
-    low, high = data.region._replace(query=data.rows.x[:0]).box(0.0)
-    pull = data.region.continuous * np.sqrt(baseline.prior.relevance)
-    rate = pull / np.maximum(high - low, 1e-3) / fade
-    blend = Blend(cautious, ensembles, shares, noise_shares, low, high, rate)
+    region = region_of([data])._replace(query=data.rows.x[:0])
+    low, high = region.box(0.0)
+    rate = region.continuous * np.sqrt(baseline.relevance) / np.maximum(high - low, 1e-3)
+    blend: Process = Blend(cautious, ensembles, shares, noise_shares, low, high, rate / fade)
+    if data.likelihood.classifies and not stated:
+        blend = Reverting(blend, low, high, rate / REVERSION)
     return Stacked(blend, at, held_out, tested)
 
 
@@ -72,26 +77,45 @@ def out_of_fold(ensemble: Ensemble, x: Values, by_member: list[Positions]) -> Fu
 def _shares(
     baseline: Baseline, at: Positions, prior: Marginals, functions: list[Functions]
 ) -> tuple[Vector, Values]:
-    """By non-negative least squares on stand-ins: from all rows, and for each row from the
-    other folds alone."""
+    """The likeliest: from all rows, and for each row from the other folds alone."""
     if not functions:
         return np.zeros(0), np.zeros(0)
-    likelihood, rows = baseline.data.likelihood, baseline.data.rows.take(at)
-    noise, scale = prior_noise(baseline.prior, likelihood), baseline.prior.noise_variance
+    likelihood, rows, count = baseline.data.likelihood, baseline.data.rows.take(at), len(functions)
     departures = np.stack([q.mean[0] - prior.mean for q in functions], axis=-1)
 
-    def solve(some: np.ndarray) -> Vector:
-        weights = sites.variance[some] ** -0.5
-        design = (weights[..., None] * departures[some]).reshape(-1, len(functions))
-        shares = nnls(design, (weights * (sites.y - prior.mean)[some]).ravel())[0]
+    def least_squares(some: Positions) -> Vector:
+        weights = rows.with_noise(baseline.noise_variance).variance[some] ** -0.5
+        return nnls(weights * departures[some, 0], (weights * (rows.y - prior.mean)[some])[:, 0])[0]
+
+    def likeliest(some: Positions) -> Vector:
+        own, (mean, variance), moves = (
+            rows.take(some),
+            (p[some] for p in prior.gaussians),
+            departures[some],
+        )
+
+        def loss(free: Parameters) -> float:
+            f, noise = (
+                Gaussians(mean + moves @ free[:count], variance),
+                baseline.noise + free[count] * sharper,
+            )
+            return (
+                -float(np.average(likelihood.log_predictive(own, f, noise), weights=own.weight))
+                * 10
+            )
+
+        # The networks' logits and the prior's may differ in how sharp they are.
+        sharper = likelihood.classifies * np.eye(baseline.noise.shape[-1])[0]
+        bounds, options = [(0, 1)] * count + [(-2, 2)], {"maxiter": 15, "eps": 1e-5, "ftol": 1e-6}
+        return minimize(loss, [0.3] * count + [0], bounds=bounds, options=options).x[:count]
+
+    def solve(some: Positions) -> Vector:
+        shares = least_squares(some) if likelihood.is_gaussian(rows) else likeliest(some)
         return shares * (shares > _LEAST_SHARE) / max(shares.sum(), 1.0)
 
-    shares = np.zeros(len(functions))
-    # Each pass is a step of Newton's method.
-    for _ in range(1 if likelihood.is_gaussian(rows) else 4):
-        around = Gaussians(prior.mean + departures @ shares, scale + 0 * prior.mean)
-        sites = likelihood.stand_ins(rows, around, noise, scale + rows.known_error[:, :1] ** 2)
-        shares = solve(np.arange(rows.size))
-    folds, fold = np.unique(rows.fold, return_inverse=True)
-    others = [solve(fold != each) if len(folds) > 1 else shares for each in range(len(folds))]
+    shares, (folds, fold) = solve(np.arange(rows.size)), np.unique(rows.fold, return_inverse=True)
+    others = [
+        solve(np.flatnonzero(fold != each)) if folds[1:].size else shares
+        for each in range(len(folds))
+    ]
     return shares, np.array(others)[fold].T[..., None]

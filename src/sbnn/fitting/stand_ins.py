@@ -1,6 +1,6 @@
 """Gaussian stand-ins for any likelihood's rows, so that a process can be conditioned on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -8,41 +8,67 @@ from sbnn.likelihoods import Gaussians, Likelihood, Noise
 from sbnn.processes.sparse import Prior, choose_inducing, condition
 from sbnn.rows import Rows
 
-_SWEEPS = 8
+_MOST_SWEEPS = 24
+# Sweeps end once the cavities move by less than this share of their standard deviations.
+_SETTLED = 0.03
 # Cavities need not be exact, so they come from few inducing points.
 _CANDIDATES, _INDUCING = 1000, 300
+Cavity = Callable[[Rows], Gaussians]
 
 
 def propagate(
     likelihood: Likelihood,
     rows: Rows,
-    noise: Noise,
-    first: Rows,
-    cavity: Callable[[Rows], Gaussians],
-) -> Rows:
-    """Expectation propagation, in half steps since all rows move at once."""
-    sites = first
-    for _ in range(_SWEEPS):
-        fresh = likelihood.stand_ins(rows, cavity(sites), noise, first.known_error**2)
+    sites: Rows,
+    cavity: Cavity,
+    noise: Callable[[Gaussians], Noise],
+) -> tuple[Rows, Gaussians, Noise]:
+    """Expectation propagation, in half steps since all rows move at once. It gives the stand-ins,
+    each row's functions given the others', and the noise that goes with those."""
+    before = cavity(sites)
+    for _ in range(_MOST_SWEEPS):
+        fresh = likelihood.stand_ins(rows, before, found := noise(before), sites)
         old, new = sites.known_error**-2, fresh.known_error**-2
-        y = (old * sites.y + new * fresh.y) / (old + new)
-        sites = sites._replace(y=y, known_error=np.sqrt(2 / (old + new)))
-    return sites
+        sites = rows.standing_in((old * sites.y + new * fresh.y) / (old + new), 2 / (old + new))
+        moves, before = before.mean - (after := cavity(sites)).mean, after
+        if np.mean(moves**2 / after.variance) < _SETTLED**2:
+            break
+    return sites, before, found
 
 
-def stand_ins_under(prior: Prior, likelihood: Likelihood, rows: Rows) -> Rows:
-    """With noise of the size that the prior's fit found."""
-    first = likelihood.first_stand_ins(rows).with_noise(prior.noise_variance)
+def stand_ins_under(
+    priors: Sequence[Prior], likelihood: Likelihood, rows: Rows, start: Rows | None = None
+) -> tuple[Rows, Noise]:
+    """With the noise that the priors' fit found or, if they could not, that the rows show."""
+    variances = np.array([prior.noise_variance for prior in priors])
+    first, noise = (
+        likelihood.first_stand_ins(rows),
+        likelihood.noise(np.log(variances)[None] / 2, np),
+    )
     if likelihood.is_gaussian(rows):
-        return first
-    inducing = choose_inducing(prior, rows.x[:_CANDIDATES], _INDUCING * likelihood.outputs)
+        return first.with_noise(variances), noise
+
+    def working(cavity: Gaussians) -> Noise:
+        return noise if likelihood.additive else likelihood.working_noise(rows, cavity)
+
+    sites = start or first.with_noise(
+        variances if likelihood.additive else np.minimum(variances, 1)
+    )
+    return propagate(likelihood, rows, sites, cavities(priors, rows), working)[::2]
+
+
+def cavities(priors: Sequence[Prior], rows: Rows) -> Cavity:
+    chosen = {
+        prior: choose_inducing(prior, rows.x[:_CANDIDATES], _INDUCING)
+        for prior in dict.fromkeys(priors)
+    }
+    projections = {prior: inducing.project(rows.x) for prior, inducing in chosen.items()}
 
     def cavity(sites: Rows) -> Gaussians:
-        return Gaussians(*condition(inducing, sites)[1][:2])
+        parts = (
+            condition(chosen[p], sites.output(k), 0, projections[p])[1]
+            for k, p in enumerate(priors)
+        )
+        return Gaussians(*map(np.hstack, list(zip(*parts, strict=True))[:2]))
 
-    return propagate(likelihood, rows, prior_noise(prior, likelihood), first, cavity)
-
-
-def prior_noise(prior: Prior, likelihood: Likelihood) -> Noise:
-    """For any row."""
-    return likelihood.noise(np.log(prior.noise_variance)[None] / 2, np)
+    return cavity

@@ -3,21 +3,32 @@
 import numpy as np
 
 from sbnn.fitting.calibration import Calibration
-from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.conditioning import Baseline
 from sbnn.inference import devices
 from sbnn.inference.training import History
 from sbnn.model.model import Model, Summary
-from sbnn.processes.sparse import Prior
 from sbnn.tables.novelty import Novelty
+from sbnn.tables.source import Source
 
 
 def summarised(
-    data: Dataset, prior: Prior, target: str, history: tuple[History, ...], fitted: Calibration
+    baseline: Baseline, source: Source, at: int, history: tuple[History, ...], fitted: Calibration
 ) -> Model:
-    process, noise, scores = fitted
+    """The model of the target `at` this position."""
+    data, (process, noise, scores), target = baseline.data, fitted, source.targets[at]
     y, none = data.sample.y[data.believed], data.sample.take(slice(0))
-    described = prior.in_user_units(data.schema, float(data.link.slope(np.median(y))))
-    facts = float(y.min()), float(y.max()), described, devices.describe(), scores, history
-    novelty = Novelty.learn(data.schema, data.given.x, prior.relevance)
-    summary = Summary(target, data.total, 0, *facts)
+    prior = baseline.priors[0].in_user_units(data.schema, float(data.link.slope(np.median(y))))
+    facts = float(y.min()), float(y.max()), prior, devices.describe(), scores, history
+    novelty = Novelty.learn(data.schema, data.given.x, baseline.relevance)
+    censored = int(
+        np.count_nonzero(data.given.censoring[: data.fair])
+        / data.fair
+        * np.sum(data.believed)
+        * data.total
+        / data.sample.size
+        + 0.5
+    )
+    summary = Summary(
+        str(target), data.total, 0, *facts, data.weight_unit, censored, source.classes
+    )
     return Model(process, noise, data.link, novelty, summary, none, data.believed[:0], none)

@@ -14,6 +14,11 @@ from sbnn.networks.base import Functions
 KLEstimator = Callable[[Functions, MeasurementSet], Float[Array, " members"]]
 
 
+def each_output(kl: KLEstimator) -> Callable[[Functions, MeasurementSet], Array]:
+    """An estimator reads one output. This applies it to all, which are independent."""
+    return jax.vmap(kl, (2, MeasurementSet(None, 0, 0, 0, 0, 0)))
+
+
 def gaussian_kl(q: Functions, at: MeasurementSet) -> Float[Array, " members"]:
     """The closed form, with `gamma` added to both diagonals (Cinquin and Bamler, 2025)."""
     return _closed_form(q, at, _log_det)

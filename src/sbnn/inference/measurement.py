@@ -7,13 +7,13 @@ import numpy as np
 from jaxtyping import Float
 
 from sbnn.numerics.chunks import by_chunks
-from sbnn.priors.independent import Independent
 from sbnn.priors.simulator import SimulatedProcess
 from sbnn.processes.base import Process
-from sbnn.processes.sparse import SparsePosterior
-from sbnn.shapes import Array, Features, Gram, Mask
+from sbnn.shapes import Array, Features, Mask, Vector
 
 Sets = Float[np.ndarray, "sets points features"]
+Covariances = Float[np.ndarray, "sets outputs points points"]
+Means = Callable[[Features], Float[np.ndarray, "rows outputs members"]]
 Box = tuple[Float[np.ndarray, " features"], Float[np.ndarray, " features"]]
 # How far past the rows the default measures, as a share of their range.
 MARGIN = 0.25
@@ -33,11 +33,11 @@ class MeasurementSet(NamedTuple):
     """
 
     points: Float[Array, "points features"]
-    mean: Float[Array, "members size"]
-    whitening: Float[Array, "size size"]
-    gamma: Float[Array, ""]
-    jitter: Float[Array, "draws size"] = None
-    samples: Float[Array, "samples size"] = None
+    mean: Float[Array, "*outputs members size"]
+    whitening: Float[Array, "*outputs size size"]
+    gamma: Float[Array, "*outputs"]
+    jitter: Float[Array, "*outputs draws size"] = None
+    samples: Float[Array, "*outputs samples size"] = None
 
     @property
     def size(self) -> int:
@@ -78,19 +78,23 @@ class Region(NamedTuple):
 
 
 def fixed_sets(
-    rng: np.random.Generator, region: Region, posterior: SparsePosterior, weights: Gram, count: int
+    rng: np.random.Generator,
+    region: Region,
+    posterior: Process,
+    means: Means,
+    noise: Vector,
+    count: int,
 ) -> Sampler:
-    """The default: `count` sets of points, drawn and factorised once under a posterior. A member
-    has its own mean there, from its column of `weights` on the posterior's basis."""
+    """The default: `count` sets of points, drawn and factorised once under a posterior. Each member
+    has its own `means` there, and each output its `noise` variance."""
     far, box = _SET_SIZE // (2 if len(region.query) else 4), region.box(MARGIN)
     near = np.clip(region.near(rng, count * (_SET_SIZE - far)), *box)
     parts = near, region.anywhere(rng, count * far, box)
     points = np.hstack([part.reshape(count, -1, part.shape[1]) for part in parts])
-    flat, prior = points.reshape(count * _SET_SIZE, -1), posterior.prior
-    means = prior.mean(flat).reshape(-1, 1) + posterior.inducing.basis(flat) @ weights
-    gamma = max(float(np.mean(prior.noise_variance)), _LEAST_GAMMA)
-    whitening = _whitening(_covariances(posterior, points), gamma)
-    sets = points, means.reshape(count, -1, weights.shape[1]).mT, whitening, np.full(count, gamma)
+    mean = means(points.reshape(count * _SET_SIZE, -1)).reshape(count, _SET_SIZE, len(noise), -1)
+    gamma = np.maximum(noise, _LEAST_GAMMA)
+    whitening = _whitening(_covariances(posterior, points), gamma[:, None, None])
+    sets = points, np.moveaxis(mean, 1, -1), whitening, np.tile(gamma, (count, 1))
 
     def draw(rng: np.random.Generator, batches: Sets) -> MeasurementSet:
         chosen = rng.integers(count, size=len(batches))
@@ -99,39 +103,39 @@ def fixed_sets(
     return draw
 
 
-def batch_and_box(region: Region, prior: Independent, draws: int) -> Sampler:
+def batch_and_box(region: Region, prior: Process, draws: int) -> Sampler:
     """The paper's: the batch itself and a few uniform points, under the prior."""
-    box, gamma, first = region.box(0.0), _PAPER_JITTER**2, prior.parts[0]
+    box, gamma = region.box(0.0), _PAPER_JITTER**2
 
     def draw(rng: np.random.Generator, batches: Sets) -> MeasurementSet:
         steps, samples = len(batches), None
         points = region.anywhere(rng, steps * _PAPER_POINTS, box).reshape(steps, _PAPER_POINTS, -1)
         sets = np.hstack([batches, points])
-        if isinstance(first, SimulatedProcess):
-            values = first.samples(np.vstack(list(sets)), 100).reshape(*sets.shape[:2], -1)
-            mean = values.mean(axis=2, keepdims=True)
-            covariances = (values - mean) @ (values - mean).mT / values.shape[2]
+        if isinstance(prior, SimulatedProcess):
+            values = prior.samples(np.vstack(list(sets)), 100).reshape(steps, 1, sets.shape[1], -1)
+            mean = values.mean(axis=-1, keepdims=True)
+            covariances = (values - mean) @ (values - mean).mT / values.shape[-1]
             mean, samples = mean.mT, rng.normal(values.mT, _PAPER_JITTER)
         else:
             covariances = _covariances(prior, sets)
-            mean = np.zeros((steps, 1, covariances.shape[1]))
-        jitter = _PAPER_JITTER * rng.standard_normal((steps, draws, mean.shape[2]), np.float32)
+            mean = np.zeros((steps, 1, 1, sets.shape[1]))
+        jitter = _PAPER_JITTER * rng.standard_normal((steps, 1, draws, sets.shape[1]), np.float32)
         whitening = _whitening(covariances, gamma)
-        return MeasurementSet(points, mean, whitening, np.full(steps, gamma), jitter, samples)
+        return MeasurementSet(points, mean, whitening, np.full((steps, 1), gamma), jitter, samples)
 
     return draw
 
 
-def _covariances(process: Process, sets: Sets) -> Float[np.ndarray, "sets size size"]:
+def _covariances(process: Process, sets: Sets) -> Covariances:
     """Several sets go through the kernel together, and their diagonal blocks are kept."""
 
-    def blocks(some: slice) -> Float[np.ndarray, "sets size size"]:
+    def blocks(some: slice) -> Covariances:
         flat, count = np.vstack(list(sets[some])), len(sets[some])
-        gram = process.covariance(flat, flat)
-        return np.einsum("aiaj->aij", gram.reshape(count, len(gram) // count, count, -1))
+        grams = process.covariances(flat, flat).reshape(-1, *[count, sets.shape[1]] * 2)
+        return np.einsum("kaiaj->akij", grams)
 
     return by_chunks(blocks, len(sets), 1 + _POINTS_TOGETHER // sets.shape[1])
 
 
-def _whitening(covariances: Float[np.ndarray, "sets size size"], gamma: float) -> Array:
-    return np.linalg.inv(np.linalg.cholesky(covariances + gamma * np.eye(covariances.shape[1])))
+def _whitening(covariances: Covariances, gamma: Array) -> Array:
+    return np.linalg.inv(np.linalg.cholesky(covariances + gamma * np.eye(covariances.shape[-1])))

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Float, Int
 
-from sbnn.inference.kl import KLEstimator
+from sbnn.inference.kl import KLEstimator, each_output
 from sbnn.inference.measurement import MeasurementSet
 from sbnn.inference.optimiser import Optimiser
-from sbnn.likelihoods import Gaussians, Likelihood
+from sbnn.likelihoods import Gaussians, Likelihood, output_slices
 from sbnn.networks.base import Functions, Inputs, Network, Weights
 from sbnn.rows import Rows
 from sbnn.shapes import Array
@@ -20,11 +20,12 @@ from sbnn.shapes import Array
 class Method(NamedTuple):
     """The parts that can be swapped. Each combination compiles once for each width of table.
 
-    Rows are weighted by their noise variance to the power `beta` (Seitzer et al., 2022).
+    Each target has one of `likelihoods`. Rows are weighted by their noise variance to the power
+    `beta` (Seitzer et al., 2022).
     """
 
     network: Network
-    likelihood: Likelihood
+    likelihoods: tuple[Likelihood, ...]
     kl: KLEstimator
     optimiser: Optimiser
     beta: float = 0.0
@@ -57,11 +58,11 @@ class Terms(NamedTuple):
 
 def selbo(weights: Weights, method: Method, inputs: Inputs, step: Step) -> Terms:
     """The batch's mean expected log-likelihood, less λ times the KL for each of its rows."""
-    rows, measured = step.batch.size, step.measurement.size // inputs.outputs
+    rows, measured = step.batch.size, step.measurement.size
     x: Array = jnp.concatenate([step.batch.x, step.measurement.points])
     q = method.network.functions(weights, inputs, x, step.draws, jnp)
     fit = expected_log_likelihood(q.at(slice(rows)), method, step)
-    kl = method.kl(q.at(slice(-measured, None)), step.measurement)
+    kl = each_output(method.kl)(q.at(slice(-measured, None)), step.measurement).sum(axis=0)
     return Terms(fit - step.kl_weight / rows * kl, fit, kl)
 
 
@@ -83,9 +84,17 @@ def take_steps(method: Method, inputs: Inputs, state: State, steps: Step) -> tup
 
 
 def expected_log_likelihood(q: Functions, method: Method, step: Step) -> Float[Array, " members"]:
-    rows, likelihood = step.batch, method.likelihood
-    f = Gaussians(q.mean, jnp.sum(q.factors**2, axis=-1))
-    each = likelihood.expected_log_density(rows, f, likelihood.noise(q.log_scale, jnp), jnp)
-    weight = rows.weight[None] * (rows.fold[None] != step.held_out[:, None])
-    weight *= jax.lax.stop_gradient(jnp.exp(2 * method.beta * q.log_scale.mean(axis=-1)))
-    return jnp.sum(weight * each, axis=1) / jnp.maximum(weight.sum(axis=1), 1e-12)
+    """Summed over the targets. One that a row lacks counts for nothing."""
+    total, trained = jnp.zeros(()), step.batch.fold[None] != step.held_out[:, None]
+    for at, outputs in enumerate(output_slices(method.likelihoods)):
+        likelihood, rows = method.likelihoods[at], step.batch.output(at)
+        mean, factors, log_scale = (part[:, :, outputs] for part in q)
+        measured = ~jnp.isnan(rows.y)
+        rows = rows._replace(y=jnp.where(measured, rows.y, 1), offset=rows.offset[:, outputs])
+        f, noise = Gaussians(mean, jnp.sum(factors**2, axis=-1)), likelihood.noise(log_scale, jnp)
+        each = likelihood.expected_log_density(rows, f, noise, jnp)
+        spread = jax.lax.stop_gradient(likelihood.log_spread(rows, mean, log_scale, jnp))
+        weight = trained * jnp.exp(2 * method.beta * spread)
+        fit = jnp.sum(weight * rows.weight * measured[:, 0] * each, axis=1)
+        total += fit / jnp.maximum(weight.sum(axis=1), 1e-12)
+    return total

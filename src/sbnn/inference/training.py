@@ -14,8 +14,9 @@ from sbnn.inference import devices
 from sbnn.inference.checkpoints import Checkpoint
 from sbnn.inference.measurement import Sampler
 from sbnn.inference.selbo import Method, State, Step, take_steps
+from sbnn.likelihoods import output_slices
 from sbnn.networks.base import Weights
-from sbnn.processes.ensemble import Ensemble
+from sbnn.processes.ensemble import Ensemble, Ensembles
 from sbnn.rows import Rows
 from sbnn.shapes import Vector
 
@@ -26,7 +27,7 @@ _CHECKS = 40
 _PILOT, _PATIENCE = 0.2, 0.4
 # For each call: the steps taken so far, then the means of the SELBO and its two terms.
 History = Float[np.ndarray, "calls 4"]
-PerMember = Float[np.ndarray, " members"]
+Errors = Float[np.ndarray, "targets members"]
 
 
 def constant(step: Vector, share: Vector) -> Vector:
@@ -49,16 +50,17 @@ class Budget(NamedTuple):
 class EarlyStopping(NamedTuple):
     """`errors` are each member's on its own fold. Past a mean of `hopeless`, training gives up."""
 
-    errors: Callable[[Ensemble], PerMember]
-    hopeless: float
+    errors: Callable[[Ensemble], Errors]
+    hopeless: Float[np.ndarray, " targets"]
 
 
 class Progress(NamedTuple):
-    """All that a checkpoint holds. `share` is how much of the schedule has been used."""
+    """All that a checkpoint holds. Each target has its own `best` weights, along a first axis.
+    `share` is how much of the schedule has been used."""
 
     state: State
     best: Weights
-    least_errors: PerMember
+    least_errors: Errors
     history: History
     best_share: float = 0.0
     share: float = 0.0
@@ -79,7 +81,8 @@ class Trainer:
 
     def train(
         self, deadline: float, checkpoint: Checkpoint | None, report: Callable[[float], None]
-    ) -> tuple[Ensemble, History]:
+    ) -> tuple[Ensembles, History]:
+        """An ensemble for each target, with that target's outputs alone."""
         progress, steps = self._start(checkpoint), self.budget.steps
         inputs, state = devices.place((self.start.inputs, progress.state))
         calls = -(-steps // STEPS_PER_CALL)
@@ -101,7 +104,13 @@ class Trainer:
                 checkpoint.save(progress)
             pace = time.monotonic() - started
             report(min(progress.share, 1.0))
-        return self.ensemble(progress.best), progress.history
+        slices = enumerate(output_slices(self.method.likelihoods))
+        best = (
+            ({name: each[at] for name, each in progress.best.items()}, own) for at, own in slices
+        )
+        return tuple(
+            self.ensemble(weights).of_outputs(own) for weights, own in best
+        ), progress.history
 
     def draw(self, call: int, share: float) -> Step:
         """What one call of the compiled loop reads."""
@@ -128,7 +137,9 @@ class Trainer:
     def _start(self, checkpoint: Checkpoint | None) -> Progress:
         weights = {name: array.astype(np.float32) for name, array in self.start.weights.items()}
         state = State(weights, jax.device_get(self.method.optimiser.build().init(weights)))
-        fresh = Progress(state, weights, np.full(len(self.held_out), np.inf), np.zeros((0, 4)))
+        errors = np.full((len(self.method.likelihoods), len(self.held_out)), np.inf)
+        best = {name: np.stack([array] * len(errors)) for name, array in weights.items()}
+        fresh = Progress(state, best, errors, np.zeros((0, 4)))
         # Only the first host keeps checkpoints, so the hosts need no shared disk.
         found = devices.on_first_host(lambda: checkpoint.restore(fresh) if checkpoint else fresh)
         return found._replace(best_share=float(found.best_share), share=float(found.share))
@@ -141,14 +152,17 @@ class Trainer:
                 f"without bound. Lower learning_rate, which is {self.budget.learning_rate:g}."
             )
         if not self.stopping:
-            return progress._replace(best=weights)
+            return progress._replace(best={name: own[None] for name, own in weights.items()})
         # A member's step is chosen on the other folds, so that its own stays a fair test.
         others = self.held_out[:, None] != self.held_out
-        errors = others @ devices.agreed(self.stopping.errors(self.ensemble(weights)))
+        errors = devices.agreed(self.stopping.errors(self.ensemble(weights))) @ others
         errors /= others.sum(axis=1)
         better, least = errors < progress.least_errors, np.fmin(errors, progress.least_errors)
-        best = {n: np.where(better, own.T, progress.best[n].T).T for n, own in weights.items()}
+        best = {
+            n: np.where(better[..., None, None], own, progress.best[n])
+            for n, own in weights.items()
+        }
         best_share = share if better.any() else progress.best_share
-        hopeless = share >= _PILOT and least.mean() > self.stopping.hopeless
+        hopeless = share >= _PILOT and np.all(least.mean(axis=1) > self.stopping.hopeless)
         share = 1.0 if hopeless or share - best_share >= _PATIENCE else share
         return Progress(progress.state, best, least, progress.history, best_share, share)

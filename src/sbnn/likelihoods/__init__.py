@@ -1,17 +1,30 @@
 """Observation models. A file here with a named subclass of `Likelihood` adds one."""
 
 import pkgutil
+from collections.abc import Sequence
 from importlib import import_module
+from itertools import accumulate, pairwise
 
 from sbnn.likelihoods.base import LIKELIHOODS, Gaussians, Likelihood, Noise
 
-__all__ = ["LIKELIHOODS", "Gaussians", "Likelihood", "Noise", "candidates"]
+__all__ = ["LIKELIHOODS", "Gaussians", "Likelihood", "Noise", "of_kind", "output_slices"]
+__all__ += ["real_noises"]
 
 for _module in pkgutil.iter_modules(__path__):
     import_module(f"{__name__}.{_module.name}")
 
 
-def candidates(name: str) -> list[Likelihood]:
-    """The likelihood to train with, followed by any others that calibration may prefer."""
-    names = ("heteroscedastic", "gaussian", "student-t", "mixture") if name == "auto" else (name,)
-    return [LIKELIHOODS[each] for each in names]
+def of_kind(kind: str) -> list[Likelihood]:
+    """The variants of a likelihood that the user has named, the plainest first."""
+    return [each for each in LIKELIHOODS.values() if each.kind == kind]
+
+
+def real_noises() -> list[Likelihood]:
+    """What "auto" trains a real number with, followed by the others that calibration may prefer."""
+    return [LIKELIHOODS[name] for name in ("heteroscedastic", "gaussian", "student-t", "mixture")]
+
+
+def output_slices(likelihoods: Sequence[Likelihood]) -> list[slice]:
+    """Where each target's functions are among those of all."""
+    ends = accumulate((each.outputs for each in likelihoods), initial=0)
+    return [slice(*pair) for pair in pairwise(ends)]

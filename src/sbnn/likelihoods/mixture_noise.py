@@ -10,6 +10,7 @@ from jaxtyping import Float
 from sbnn.likelihoods.base import Gaussians, Latent, Likelihood, Noise, PerRow
 from sbnn.numerics.arrays import special
 from sbnn.predictive import Link, Predictive, ScaleMixture, linear_link
+from sbnn.predictive.distribution import proportional
 from sbnn.rows import Rows
 from sbnn.shapes import Array, Parameters, Values, Vector
 
@@ -25,6 +26,7 @@ class MixtureNoise(Likelihood):
     `shape` has them for a noise scale of 1.
     """
 
+    additive = True
     shape: ClassVar[Float[np.ndarray, "3 components"]] = np.zeros((3, 1))
 
     def noise(self, log_scale: Latent, xp: ModuleType) -> Noise:
@@ -52,10 +54,12 @@ class MixtureNoise(Likelihood):
     def is_gaussian(self, rows: Rows) -> bool:
         return self.shape.shape[1] == 1 and not rows.censoring.any()
 
-    def links(self, y: Vector, lower: float, upper: float) -> list[Link]:
+    def links(self, rows: Rows, lower: float, upper: float) -> list[Link]:
         """A line and, for a long upper tail, logarithms. The plain one, if any, comes first."""
+        y = rows.y[:, 0] / rows.exposure
         line, low, span = linear_link(y, lower, upper), float(y.min()), float(np.ptp(y))
-        if len(y) < 20 or np.mean(line.to_latent(y) ** 3) < 0.5 or line.censoring(y).any():
+        skewed = len(y) >= 20 and np.mean(line.to_latent(y) ** 3) >= 0.5
+        if not skewed or line.censoring(y).any():
             return [line]
         starts = [(low / 8, low / 8)] if 0 < low < span else []
         starts += [(low, share * span) for share in _BENDS]
@@ -71,11 +75,12 @@ class MixtureNoise(Likelihood):
         return step if error > step / 4 else 0.0
 
     def predictive(
-        self, f: Gaussians, noise: Noise, known_error: Array, link: Link, scales: ScaleMixture
+        self, rows: Rows, f: Gaussians, noise: Noise, link: Link, scales: ScaleMixture
     ) -> Predictive:
         weights, offsets, variances = (part.T for part in _components(noise, 2, np))
-        variances = variances + known_error**2
-        return Predictive(f.mean[:, 0], f.variance[:, 0], weights, offsets, variances, link, scales)
+        mixture = weights, offsets, variances + rows.known_error**2
+        rates = Predictive(f.mean[:, 0], f.variance[:, 0], *mixture, link, scales)
+        return rates if np.all(rows.exposure == 1) else proportional(rates, rows.exposure)
 
     def gradients(self, rows: Rows, f: Gaussians, noise: Noise) -> tuple[PerRow, Noise, Latent]:
         """By hand, since differences take 33 evaluations for a Student-t, where this takes one."""

@@ -9,6 +9,7 @@ from sbnn.likelihoods.base import Gaussians, Likelihood, Noise
 from sbnn.likelihoods.covariates import COUNT, ONE, Covariates, Sources
 from sbnn.predictive import Link, Predictive, ScaleMixture
 from sbnn.rows import Rows
+from sbnn.shapes import Vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,9 @@ class NoiseModel:
     def __call__(self, sources: Sources) -> Noise:
         return self.covariates(sources) @ self.coefficients.T
 
-    def predictive(self, f: Gaussians, sources: Sources, link: Link) -> Predictive:
-        error = np.sqrt(self.known_error**2 + self.floor)
-        return self.likelihood.predictive(f, self(sources), error, link, self.scales)
+    def predictive(
+        self, f: Gaussians, sources: Sources, link: Link, exposure: Vector
+    ) -> Predictive:
+        rows = link.encode(Rows.of(None, 0 * exposure, 0.0))._replace(exposure=exposure)
+        rows = rows.with_noise(self.known_error**2 + self.floor)
+        return self.likelihood.predictive(rows, f, self(sources), link, self.scales)

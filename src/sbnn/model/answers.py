@@ -1,14 +1,51 @@
 """The columns that `sbnn predict` and `sbnn forecast` write."""
 
-from sbnn.predictive import Predictive
-from sbnn.shapes import Intervals, Vector
+from typing import Any
 
-SUFFIXES = ("mean", "std", "model_std", "noise_std", "lower", "upper", "novelty", "note")
+import numpy as np
+import pandas as pd
+
+from sbnn.model.model import Model
+from sbnn.predictive import Predictive
+from sbnn.shapes import Cells, Intervals, Vector
+from sbnn.tables.targets import are_truths
+from sbnn.tables.writing import inert
+
+_SUFFIXES = ("mean", "std", "model_std", "noise_std", "lower", "upper", "novelty", "note")
 
 
 def answer_columns(
     target: str, predictive: Predictive, interval: Intervals, novelty: Vector, notes: list[str]
-) -> dict[str, Vector | list[str]]:
+) -> dict[str, Any]:
     spreads = predictive.std(), predictive.model_std(), predictive.noise_std()
     values = (predictive.mean(), *spreads, *interval.T, novelty, notes)
-    return {f"{target}_{suffix}": column for suffix, column in zip(SUFFIXES, values, strict=True)}
+    return {f"{target}_{suffix}": column for suffix, column in zip(_SUFFIXES, values, strict=True)}
+
+
+def answers(model: Model, table: pd.DataFrame, cells: Cells, coverage: float) -> dict[str, Any]:
+    """For the rows of a typed table, with the user's text made safe for a spreadsheet. The last
+    column has the notes."""
+    target, classes, novelty = (
+        inert(model.summary.target),
+        model.summary.classes,
+        model.novelty.score(cells),
+    )
+    notes, columns = (
+        [note and inert(note) for note in model.novelty.notes(table, cells, novelty)],
+        {},
+    )
+    if classes:
+        chances = model.chances(cells).mean()
+        labels = np.array([inert(each) if isinstance(each, str) else each for each in classes])
+        columns[f"{target}_class"] = labels[chances.argmax(axis=1)].astype(
+            object if labels.dtype.kind == "U" else labels.dtype
+        )
+        columns |= {
+            f"{target}_chance_{name}": own for name, own in zip(classes, chances.T, strict=True)
+        }
+        if not are_truths(list(classes)):
+            return columns | {f"{target}_novelty": novelty, f"{target}_note": notes}
+    predictive = (numbers := model.as_numbers()).predictive(cells)
+    return columns | answer_columns(
+        target, predictive, numbers.interval(predictive, coverage), novelty, notes
+    )

@@ -3,27 +3,30 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
 from sbnn import limits
-from sbnn.errors import InputError
+from sbnn.errors import InputError, warn
 from sbnn.kernels.base import Expression
+from sbnn.likelihoods.binary import Binary
 from sbnn.likelihoods.noise import NoiseModel
+from sbnn.likelihoods.widened import Widened
 from sbnn.numerics.chunks import by_chunks, slices
-from sbnn.predictive import Conformal, Link, Predictive, Scores, concatenate, joint
+from sbnn.predictive import Chances, Conformal, Link, Predictive, Scores, concatenate
 from sbnn.priors import Simulator
 from sbnn.processes.base import Process
 from sbnn.processes.imputed import Imputed
 from sbnn.rows import Rows
-from sbnn.shapes import Cells, Draws, Gram, Intervals, Mask, Vector
+from sbnn.shapes import Cells, Draws, Gram, Intervals, Mask, OutputDraws, Vector
 from sbnn.tables.novelty import Novelty
 from sbnn.tables.schema import Schema
+from sbnn.tables.targets import Label
 
 T = TypeVar("T")
 # Few enough rows that a layer stays in the processor's cache.
@@ -32,7 +35,8 @@ _PREDICTED_TOGETHER = 256
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """What a fit reports of itself. `history` has each ensemble's training."""
+    """What a fit reports of itself. `history` has each ensemble's training, and `weight_unit` is
+    the mean weight."""
 
     target: str
     rows: int
@@ -43,6 +47,9 @@ class Summary:
     devices: str
     scores: Scores | None
     history: tuple[Float[np.ndarray, "calls 4"], ...]
+    weight_unit: float = 1.0
+    censored_rows: int = 0
+    classes: tuple[Label, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +64,9 @@ class Kept:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`rows` are those of updates, after the fit's own if they were `kept`. Those that are
+    """The posterior of one target.
+
+    `rows` are those of updates, after the fit's own if they were `kept`. Those that are
     `believed`, and that the `posterior` has not learned from, have `stand_ins`."""
 
     posterior: Imputed
@@ -79,12 +88,18 @@ class Model:
     def schema(self) -> Schema:
         return self.posterior.schema
 
-    def layer(self, kind: type[T]) -> T | None:
-        """The process of this kind that the posterior is built on, if any."""
-        layer: object = self.posterior
-        while layer and not isinstance(layer, kind):
-            layer = getattr(layer, "base", None)
-        return layer if isinstance(layer, kind) else None
+    def layers(self, kind: type[T]) -> list[T]:
+        """The processes of this kind that the posterior is built on."""
+
+        def under(layer: object) -> list[T]:
+            below = getattr(layer, "parts", [getattr(layer, "base", None)] if layer else [])
+            return (
+                [layer]
+                if isinstance(layer, kind)
+                else [found for each in below for found in under(each)]
+            )
+
+        return under(self.posterior)
 
     @property
     def tried(self) -> Cells:
@@ -94,7 +109,9 @@ class Model:
     def predictive(self, cells: Cells) -> Predictive:
         def part(rows: slice) -> Predictive:
             f = self.process.marginals(cells[rows])
-            return self.noise.predictive(f.gaussians, f.sources, self.link)
+            return self.noise.predictive(
+                f.gaussians, f.sources, self.link, self.schema.exposure(cells[rows])
+            )
 
         pieces = slices(len(cells), _PREDICTED_TOGETHER)
         if len(pieces) < 8 or isinstance(self.summary.prior, Simulator):
@@ -102,6 +119,54 @@ class Model:
         # Most of the work is elementwise, which threads of our own share out and BLAS's do not.
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
             return concatenate(pool.map(part, pieces))
+
+    def chances(self, cells: Cells) -> Chances:
+        """Of a model with classes."""
+        return cast(Chances, self.predictive(cells))
+
+    def as_numbers(self) -> "Model":
+        """With two classes read as 0 and 1."""
+        if not self.summary.classes:
+            return self
+        if len(self.summary.classes) > 2:
+            raise InputError(
+                f"This needs a target of numbers, and {self.summary.target!r} has classes."
+            )
+        noise, summary = (
+            replace(self.noise, likelihood=Binary()),
+            replace(self.summary, classes=None),
+        )
+        return replace(self, noise=noise, summary=summary, conformal=None)
+
+    def as_gaussian(self) -> "Model":
+        """With the same means and variances, and a latent function that rises with the target."""
+        numbers = self.as_numbers()
+        if (likelihood := numbers.noise.likelihood).additive or isinstance(likelihood, Widened):
+            return numbers
+        return replace(
+            numbers, noise=replace(self.noise, likelihood=Widened(likelihood)), conformal=None
+        )
+
+    def widened_for(self, rows: Rows) -> "Model":
+        """Able to give the targets of these rows, which what "auto" chose may not be."""
+        likelihood, y = self.noise.likelihood, rows.y[:, 0]
+        below = (
+            (y < self.link.lower)
+            & (rows.censoring[:, 0] <= 0)
+            & (not isinstance(likelihood, Widened))
+        )
+        if not (odd := below | ~likelihood.takes(rows)).any():
+            return self
+        taken = "never negative" if likelihood.additive else f"{likelihood.support}, known exactly"
+        warn(
+            f"The target {self.summary.target!r} was taken as {taken}, and now has {y[odd][0]:g}. "
+            "The model's choice is widened to allow for that."
+        )
+        return (
+            replace(self, link=replace(self.link, lower=-np.inf))
+            if likelihood.additive
+            else self.as_gaussian()
+        )
 
     def interval(self, predictive: Predictive, coverage: float) -> Intervals:
         if self.conformal:
@@ -116,23 +181,41 @@ class Model:
                 f"{8e-9 * len(cells) ** 2:,.1f} GB; the limit is {limits.JOINT_ROWS:,} rows. "
                 "Use return_std, or sample_y for joint draws."
             )
-        return self.predictive(cells), self.process.covariance(cells, cells)
+        predictive, covariances = (
+            self.as_gaussian().predictive(cells),
+            self.process.covariances(cells, cells),
+        )
+        stretches = predictive._loadings(len(covariances)).T * np.sqrt(
+            predictive.model_variance / np.maximum(covariances.diagonal(0, 1, 2), 1e-300)
+        )
+        covariances *= stretches[..., None]
+        covariances *= stretches[:, None]
+        return predictive, covariances.sum(axis=0) if covariances[1:].size else covariances[0]
 
     def functions(self, count: int, seed: int) -> Callable[[Cells], Draws]:
-        return self._sampler(count, seed, joint.function_values)
+        scores, scales = self._scores(count, seed)
+        return lambda cells: in_parts(
+            cells, lambda own: self.predictive(own)._functions(scales * scores(own))
+        )
 
     def observations(self, cells: Cells, count: int, seed: int) -> Draws:
-        noise = self.predictive(cells[:_PREDICTED_TOGETHER])._generator([seed, 1])
-        return self._sampler(count, seed, lambda rows, f: rows._observe(f, noise))(cells)
+        (scores, scales), noise = self._scores(count, seed), self._generator(cells, seed)
+        return in_parts(
+            cells, lambda own: self.predictive(own)._observe(scales * scores(own), noise)
+        )
 
-    def _sampler(
-        self, count: int, seed: int, finish: Callable[[Predictive, Draws], Draws]
-    ) -> Callable[[Cells], Draws]:
+    def _generator(self, cells: Cells, seed: int) -> np.random.Generator:
+        return self.predictive(cells[:_PREDICTED_TOGETHER])._generator([seed, 1])
+
+    def _scores(self, count: int, seed: int) -> tuple[Callable[[Cells], OutputDraws], Vector]:
+        """Fixed functions in standard normal scores, and the random scale of each."""
         rng = self.predictive(self.schema.typical)._generator(seed)
         departures, scales = self.process.sample(rng, count), self.noise.scales.draw(rng, count)
+        return (
+            lambda x: departures(x) / np.sqrt(self.process.marginals(x).variance)[..., None],
+            scales,
+        )
 
-        def part(cells: Cells) -> Draws:
-            rows = self.predictive(cells)
-            return finish(rows, rows.location[:, None] + scales * departures(cells)[:, 0])
 
-        return lambda cells: by_chunks(lambda r: part(cells[r]), len(cells), _PREDICTED_TOGETHER)
+def in_parts(cells: Cells, work: Callable[[Cells], Draws]) -> Draws:
+    return by_chunks(lambda rows: work(cells[rows]), len(cells), _PREDICTED_TOGETHER)

@@ -49,6 +49,10 @@ class GaussianLastLayer:
         out = out.reshape(*out.shape[:2], inputs.outputs, 2 + self.rank)
         return Functions(out[..., 0], out[..., 2:], inputs.log_scale(out[..., 1], xp))
 
+    def of_outputs(self, weights: Weights, outputs: slice) -> Weights:
+        heads = slice(outputs.start * (2 + self.rank), outputs.stop * (2 + self.rank))
+        return weights | {name: weights[name][..., heads].copy() for name in ("last", "last_bias")}
+
     def _layer(self, x: Array, matrix: Array, bias: Array, xp: ModuleType) -> Array:
         """With SiLU, or else ReLU. Written in place, which spares NumPy most of its allocations."""
         z = x @ matrix

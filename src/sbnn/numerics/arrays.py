@@ -3,7 +3,16 @@
 from importlib import import_module
 from types import ModuleType
 
+import numpy as np
+
+from sbnn.shapes import Array
+
 
 def special(xp: ModuleType) -> ModuleType:
     """SciPy's special functions, or JAX's."""
     return import_module(xp.__name__.replace("numpy", "scipy.special"))
+
+
+def constant(values: Array, xp: ModuleType) -> Array:
+    """The same values, through which JAX passes no gradient."""
+    return values if xp is np else import_module("jax.lax").stop_gradient(values)

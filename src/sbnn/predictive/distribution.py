@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from jaxtyping import Float
@@ -14,11 +14,10 @@ from sbnn.errors import InputError, check_coverage
 from sbnn.numerics.chunks import by_chunks
 from sbnn.predictive.gaussian_mixture import GaussianMixture
 from sbnn.predictive.link import Link
-from sbnn.shapes import Draws, Values, Vector
+from sbnn.shapes import Draws, OutputDraws, Outputs, Values, Vector
 
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
 NODE_WEIGHTS /= NODE_WEIGHTS.sum()
-_ROW_FIELDS = ("location", "model_variance", "weights", "offsets", "variances")
 
 
 @dataclass(frozen=True)
@@ -36,11 +35,34 @@ class ScaleMixture:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Predictive:
+class ByRow:
+    """Each field that is an array has the rows on its first axis."""
+
+    def __len__(self) -> int:
+        return len(next(iter(self._arrays().values())))
+
+    def __getitem__(self, rows: Any) -> Self:
+        rows = [rows] if isinstance(rows, int | np.integer) else rows
+        return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
+
+    def __repr__(self) -> str:
+        return f"Predictive({len(self)} rows)"
+
+    def _arrays(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+
+
+T = TypeVar("T", bound=ByRow)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictive(ByRow):
     """What `predict_dist` returns. It works row by row, in the target's units.
 
     On the latent scale an observation is a function value, with mean `location` and variance
     `model_variance`, plus noise from a Gaussian mixture. `link` takes it to the user's units.
+    Where several latent functions lie behind that one, `loadings` weigh their standard scores.
     """
 
     location: Vector
@@ -50,16 +72,12 @@ class Predictive:
     variances: Float[np.ndarray, "rows components"]
     link: Link = field(default_factory=Link)
     scales: ScaleMixture = field(default_factory=ScaleMixture)
+    loadings: Outputs | None = None
 
-    def __len__(self) -> int:
-        return len(self.location)
-
-    def __getitem__(self, rows: Any) -> "Predictive":
-        rows = [rows] if isinstance(rows, int | np.integer) else rows
-        return replace(self, **{name: getattr(self, name)[rows] for name in _ROW_FIELDS})
-
-    def __repr__(self) -> str:
-        return f"Predictive({len(self)} rows)"
+    @property
+    def whole(self) -> bool:
+        """Whether every observation is a whole number."""
+        return False
 
     def mean(self) -> Vector:
         """The expected target."""
@@ -80,7 +98,7 @@ class Predictive:
         return np.sqrt(self._variances[:, 1])
 
     def logpdf(self, y: ArrayLike) -> Values:
-        """The log density; on a bound of `target_range`, the log-probability of that bound."""
+        """The log density; of a count, an exact zero or a bound, the log-probability."""
         y, link, latent = self._per_row(y), self.link, self._latent()
         z = link.to_latent(y)
         density = latent.logpdf(z) - np.log(link.slope(y))
@@ -100,8 +118,7 @@ class Predictive:
         q = self._per_row(q)
         if not np.all((q >= 0) & (q <= 1)):
             raise InputError("A quantile's level must be between 0 and 1, such as 0.05.")
-        latent = by_chunks(lambda rows: self[rows]._latent().ppf(q[..., rows]).T, len(self), 16384)
-        return self.link.to_target(latent.T)
+        return self._ppf(q)
 
     def interval(self, coverage: float = 0.9) -> Float[np.ndarray, "rows 2"]:
         """The central interval that holds a new observation with probability `coverage`."""
@@ -115,10 +132,35 @@ class Predictive:
 
     def sample(self, n_samples: int = 1, random_state: Any = 0) -> Draws:
         """Observations, each row drawn on its own. `sample_y` draws rows jointly."""
-        rng, shape = self._generator(random_state), (len(self), n_samples)
-        departures = self.scales.draw(rng, shape) * rng.standard_normal(shape)
-        functions = self.location[:, None] + np.sqrt(self.model_variance)[:, None] * departures
-        return self._observe(functions, rng)
+        rng = self._generator(random_state)
+        return self._observe(self._scores(n_samples, rng), rng)
+
+    def _ppf(self, q: Values) -> Values:
+        latent = by_chunks(lambda rows: self[rows]._latent().ppf(q[..., rows]).T, len(self), 16384)
+        return self.link.to_target(latent.T)
+
+    def _log_tail(self, y: Vector, side: Vector) -> Vector:
+        """The log-probability at or below `y` for a `side` of -1, and at or above it for 1."""
+        return self._latent().log_tail(self.link.to_latent(y), side[:, None])
+
+    def _scores(self, count: int, rng: np.random.Generator) -> OutputDraws:
+        """Standard scores of the latent functions, each row drawn on its own."""
+        shape = len(self), 1 if self.loadings is None else self.loadings.shape[1], count
+        return self.scales.draw(rng, (len(self), 1, count)) * rng.standard_normal(shape)
+
+    def _loadings(self, outputs: int) -> Outputs:
+        return np.eye(outputs)[[0] * len(self)] if self.loadings is None else self.loadings
+
+    def _latent_values(self, scores: OutputDraws) -> Draws:
+        combined = np.einsum("nk,nkd->nd", self._loadings(scores.shape[1]), scores)
+        return self.location[:, None] + np.sqrt(self.model_variance)[:, None] * combined
+
+    def _functions(self, scores: OutputDraws) -> Draws:
+        """The expected target, were the latent functions to have these standard scores."""
+        latent, size = self._latent_values(scores), 1 + 2**16 // scores.shape[2]
+        if self.link.is_affine:
+            return self.link.to_target(latent)
+        return by_chunks(lambda rows: self[rows]._given(latent[rows])[0], len(latent), size)
 
     def _generator(self, random_state: Any) -> np.random.Generator:
         """Seeded by the distribution too, so that two of them never share their draws."""
@@ -128,10 +170,10 @@ class Predictive:
         salt = zlib.crc32(np.array(np.frexp(content), np.float16).tobytes())
         return np.random.default_rng([seed, salt])
 
-    def _observe(self, functions: Draws, rng: np.random.Generator) -> Draws:
-        """Latent function values with noise added, in the user's units."""
+    def _observe(self, scores: OutputDraws, rng: np.random.Generator) -> Draws:
+        """An observation for each draw of the latent functions' standard scores."""
         noise = GaussianMixture(self.weights, self.offsets, self.variances)
-        return self.link.to_target(functions + noise.sample(functions.shape[1], rng))
+        return self.link.to_target(self._latent_values(scores) + noise.sample(scores.shape[2], rng))
 
     def _given(self, functions: Draws) -> tuple[Draws, Draws]:
         """The target's mean and variance, were the latent function to take these values."""
@@ -196,8 +238,16 @@ def gaussians(
     return Predictive(mean, model_variance, ones, 0 * ones, noise, link)
 
 
-def concatenate(parts: Iterable[Predictive]) -> Predictive:
+def proportional(predictive: Predictive, factors: Vector) -> Predictive:
+    """Each row's observations times its factor. The link must have no curve."""
+    zero, squares = predictive.link.to_latent(np.zeros(1)), factors**2 + 1e-24
+    latent = zero + factors * (predictive.location - zero), squares * predictive.model_variance
+    noise = factors[:, None] * predictive.offsets, squares[:, None] * predictive.variances
+    return Predictive(*latent, predictive.weights, *noise, predictive.link, predictive.scales)
+
+
+def concatenate(parts: Iterable[T]) -> T:
     """The rows of several distributions that share a link and scales."""
     first, *_ = pieces = list(parts)
-    columns: Any = {n: np.concatenate([getattr(p, n) for p in pieces]) for n in _ROW_FIELDS}
+    columns: Any = {n: np.concatenate([getattr(p, n) for p in pieces]) for n in first._arrays()}
     return replace(first, **columns)

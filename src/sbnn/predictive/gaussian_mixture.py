@@ -29,7 +29,7 @@ class GaussianMixture(NamedTuple):
     def cdf(self, x: Values) -> Values:
         return np.minimum(np.sum(self.weights * ndtr(self._standardised(x)), axis=-1), 1.0)
 
-    def log_tail(self, x: Values, side: int) -> Values:
+    def log_tail(self, x: Values, side: Values | int) -> Values:
         """The log-probability below `x` for a `side` of -1, and above it for 1."""
         return logsumexp(log_ndtr(-side * self._standardised(x)), b=self.weights, axis=-1)
 

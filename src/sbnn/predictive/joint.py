@@ -4,17 +4,8 @@ from math import factorial
 
 import numpy as np
 
-from sbnn.numerics.chunks import by_chunks
 from sbnn.predictive.distribution import NODE_WEIGHTS, NODES, Predictive
-from sbnn.shapes import Draws, Gram
-
-
-def function_values(marginals: Predictive, latent: Draws) -> Draws:
-    """The expected target under each draw of the latent function."""
-    if marginals.link.is_affine:
-        return marginals.link.to_target(latent)
-    size = 1 + 2**16 // latent.shape[1]
-    return by_chunks(lambda rows: marginals[rows]._given(latent[rows])[0], len(latent), size)
+from sbnn.shapes import Gram
 
 
 def observation_covariance(marginals: Predictive, latent_covariance: Gram) -> Gram:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
-from sbnn.errors import InputError
 from sbnn.rows import Rows
 from sbnn.shapes import Values, Vector
 
@@ -53,18 +52,13 @@ class Link:
         """A value on a bound means "this or beyond"."""
         return (y >= self.upper).astype(np.int8) - (y <= self.lower)
 
-    def check(self, y: Values) -> None:
-        if (outside := (y < self.lower) | (y > self.upper)).any():
-            raise InputError(
-                f"The target has the value {y[outside][0]:g}, outside target_range "
-                f"({self.lower:g}, {self.upper:g}). Correct it, or widen the range."
-            )
-
     def encode(self, rows: Rows) -> Rows:
-        """With the targets and their errors on the latent scale."""
-        sides = np.where(rows.censoring, rows.censoring, self.censoring(rows.y))
-        errors = rows.known_error / self.slope(rows.y)
-        return rows._replace(y=self.to_latent(rows.y), known_error=errors, censoring=sides)
+        """With the targets and their errors on the latent scale, for an exposure of 1."""
+        exposure = 1.0 if rows.exposure is None else rows.exposure[:, None]
+        y = rows.y / exposure
+        sides = np.where(rows.censoring, rows.censoring, self.censoring(y))
+        errors = rows.known_error / exposure / self.slope(y)
+        return rows._replace(y=self.to_latent(y), known_error=errors, censoring=sides)
 
     def slope(self, y: Values) -> Values:
         """How fast the target grows with the latent value, at `y`."""
@@ -94,6 +88,20 @@ class Link:
     def _uncurve(self, y: Values) -> Values:
         u, top = (y - self.origin) / self.unit, np.expm1(self.knee)
         return np.log1p(np.clip(u, 0, top)) + np.minimum(u, 0) + np.maximum(u - top, 0) / (1 + top)
+
+
+@dataclass(frozen=True)
+class Intercepts(Link):
+    """For a likelihood that reads the target as it is, and has logarithms or logits for functions.
+
+    They depart from the `intercepts`. Past its `ceiling`, a mean stops growing exponentially.
+    """
+
+    intercepts: tuple[float, ...] = ()
+    ceiling: float = np.inf
+
+    def encode(self, rows: Rows) -> Rows:
+        return rows._replace(offset=np.tile(self.intercepts, (rows.size, 1)))
 
 
 def linear_link(y: Vector, lower: float = -np.inf, upper: float = np.inf) -> Link:

@@ -1,6 +1,9 @@
 """Fitting a Gaussian process by its marginal likelihood, the evidence."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,18 +41,29 @@ def gaussian_evidence(covariance: Gram, noise: float, data: Rows) -> tuple[float
 
 
 def log_evidence(process: GaussianProcess, data: Rows) -> float:
-    return gaussian_evidence(process.covariance(data.x, data.x), process.noise_variance, data)[0]
+    covariance, noise = process.covariance(data.x, data.x), process.noise_variance
+    return sum(gaussian_evidence(gram, noise, own)[0] for gram, own in _outputs(covariance, data))
 
 
 def evidence_and_gradient(process: GaussianProcess, data: Rows) -> tuple[float, Parameters]:
     covariance, pullback = process.with_pullback(data.x)
-    value, factor, solved = gaussian_evidence(covariance, process.noise_variance, data)
-    half = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    parts = (
+        gaussian_evidence(gram, process.noise_variance, own)
+        for gram, own in _outputs(covariance, data)
+    )
+    values, factors, solved = zip(*parts, strict=True)
+    half = reduce(iadd, (lapack.dpotri(each, lower=True, overwrite_c=True)[0] for each in factors))
     half[np.diag_indices_from(half)] /= 2
-    gradient = np.outer(solved, solved)
+    gradient = np.transpose(solved) @ solved
     gradient -= half
     gradient -= half.T
-    return value, pullback(gradient) / 2
+    return sum(values), pullback(gradient) / 2
+
+
+def _outputs(covariance: Gram, data: Rows) -> Iterator[tuple[Gram, Rows]]:
+    """Each output of the rows, which share the process, with a covariance that it may overwrite."""
+    for at in reversed(range(data.y.shape[1])):
+        yield covariance.copy() if at else covariance, data.output(at)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +79,7 @@ class Hyperprior:
     least_noise: float = LEAST_NOISE
     firmness: float = 1.0
     tied: bool = False
+    most_noise: float = 10.0
 
     def penalty(self, parameters: Parameters) -> tuple[float, Parameters]:
         moved = parameters - self.start.parameters
@@ -77,7 +92,10 @@ class Hyperprior:
 
     def bounds(self) -> list[tuple[float, float]]:
         low, high = self.start.parameters - 9, self.start.parameters + 9
-        low[0], high[0] = np.log(self.least_noise), np.log(max(10.0, 2 * self.least_noise))
+        low[0], high[0] = (
+            np.log(self.least_noise),
+            np.log(max(self.most_noise, 2 * self.least_noise)),
+        )
         amplitudes = slice(1, 1 + len(self.start.amplitudes))
         high[amplitudes] = np.maximum(self.start.parameters[amplitudes], 0) + 4
         return list(zip(low, high, strict=True))
@@ -129,7 +147,7 @@ def maximise_evidence(
 
 
 class Search(NamedTuple):
-    """The best process so far, for Gaussian rows of one output in random order."""
+    """The best process so far, for Gaussian rows in random order."""
 
     process: GaussianProcess
     hyperprior: Hyperprior

@@ -124,7 +124,7 @@ class Factor:
 def _positions(kernel: Kernel, schema: Schema) -> list[int]:
     columns = kernel.columns
     if columns is None:
-        return list(range(len(schema.columns)))
+        return [at for at in range(len(schema.columns)) if at != schema.exposed] or [0]
     chosen = np.atleast_1d(np.array(columns, object)).tolist()
     if not chosen or not all(isinstance(each, str | int | np.integer) for each in chosen):
         raise InputError(f"columns takes names or positions, not {columns!r}.")

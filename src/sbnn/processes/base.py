@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from sbnn.likelihoods import Gaussians
 from sbnn.likelihoods.covariates import Sources
 from sbnn.numerics.linalg import cholesky, inverse_factor, squared_norms, whiten
 from sbnn.rows import Rows
-from sbnn.shapes import Features, Gram, OutputDraws, Outputs, Vector
+from sbnn.shapes import Features, Gram, Grams, OutputDraws, Outputs
 
 Sampled = Callable[[Features], OutputDraws]
 
@@ -34,13 +35,20 @@ class Marginals(NamedTuple):
 
 
 class Process:
-    """A distribution over functions from rows to `outputs` numbers, known by two moments."""
+    """A distribution over functions from rows to `outputs` numbers, known by two moments.
+
+    The outputs are independent of each other. A subclass gives `covariance` or `covariances`.
+    """
 
     def marginals(self, x: Features) -> Marginals:
         raise NotImplementedError
 
     def covariance(self, a: Features, b: Features) -> Gram:
-        raise NotImplementedError
+        """Of the first output."""
+        return self.covariances(a, b)[0]
+
+    def covariances(self, a: Features, b: Features) -> Grams:
+        return self.covariance(a, b)[None]
 
     def sample(self, rng: np.random.Generator, count: int) -> Sampled:
         """Fixed functions, less the mean."""
@@ -60,22 +68,22 @@ class LowRank(Process):
     def factors(self, x: Features) -> OutputDraws:
         raise NotImplementedError
 
-    def covariance(self, a: Features, b: Features) -> Gram:
-        left, base = flat(self.factors(a)), getattr(self, "base", None)
-        covariance = left @ (left if a is b else flat(self.factors(b))).T
+    def covariances(self, a: Features, b: Features) -> Grams:
+        left, base = self.factors(a).swapaxes(0, 1), getattr(self, "base", None)
+        covariances = left @ (left if a is b else self.factors(b).swapaxes(0, 1)).mT
         if base:
             x = self._for_base(a)
-            covariance += base.covariance(x, x if a is b else self._for_base(b))
-        return covariance
+            covariances += base.covariances(x, x if a is b else self._for_base(b))
+        return covariances
 
     def sample(self, rng: np.random.Generator, count: int) -> Sampled:
         seed, base = rng.integers(2**63), getattr(self, "base", None)
         rest = base.sample(rng, count) if base else lambda x: 0
 
         def departures(x: Features) -> OutputDraws:
-            factors = self.factors(x)
-            normal = np.random.default_rng(seed).standard_normal((factors.shape[2], count))
-            return factors @ normal + rest(self._for_base(x))
+            factors = self.factors(x).swapaxes(0, 1)
+            normal = np.random.default_rng(seed).standard_normal((*factors.shape[::2], count))
+            return (factors @ normal).swapaxes(0, 1) + rest(self._for_base(x))
 
         return departures
 
@@ -92,35 +100,33 @@ class Conditioned(Process):
 
     def marginals(self, x: Features) -> Marginals:
         before, gain = self.base.marginals(x), self._gain(x)
-        shape = before.mean.shape
-        shift, drop = (gain @ self._misses).reshape(shape), squared_norms(gain).reshape(shape)
-        variance = np.maximum(before.variance - drop, 1e-12 * before.variance)
-        return Marginals(before.mean + shift, variance, before.sources)
+        variance = np.maximum(before.variance - squared_norms(gain).T, 1e-12 * before.variance)
+        return Marginals(before.mean + (gain @ self._misses)[..., 0].T, variance, before.sources)
 
-    def covariance(self, a: Features, b: Features) -> Gram:
+    def covariances(self, a: Features, b: Features) -> Grams:
         left = self._gain(a)
-        return self.base.covariance(a, b) - left @ (left if a is b else self._gain(b)).T
+        return self.base.covariances(a, b) - left @ (left if a is b else self._gain(b)).mT
 
     def sample(self, rng: np.random.Generator, count: int) -> Sampled:
         """Matheron's rule: each draw is corrected by its own miss at the rows."""
         before = self.base.sample(rng, count)
         noise = rng.normal(0, np.sqrt(self.rows.variance)[..., None], (*self.rows.y.shape, count))
-        misses = self._whitening @ flat(before(self.rows.x) + noise)
-        return lambda x: before(x) - (self._gain(x) @ misses).reshape(len(x), *noise.shape[1:])
+        misses = self._whitening @ (before(self.rows.x) + noise).swapaxes(0, 1)
+        return lambda x: before(x) - (self._gain(x) @ misses).swapaxes(0, 1)
 
-    def _gain(self, x: Features) -> Gram:
-        return whiten(self._whitening, self.base.covariance(x, self.rows.x))
-
-    @cached_property
-    def _misses(self) -> Vector:
-        return self._whitening @ (self.rows.y - self.base.mean(self.rows.x)).ravel()
+    def _gain(self, x: Features) -> Grams:
+        return np.array(list(map(whiten, self._whitening, self.base.covariances(x, self.rows.x))))
 
     @cached_property
-    def _whitening(self) -> Gram:
-        covariance = self.base.covariance(self.rows.x, self.rows.x)
-        return inverse_factor(cholesky(covariance + np.diag(self.rows.variance.ravel())))
+    def _misses(self) -> Float[np.ndarray, "outputs rows 1"]:
+        return self._whitening @ (self.rows.y - self.base.mean(self.rows.x)).T[..., None]
+
+    @cached_property
+    def _whitening(self) -> Grams:
+        return whitenings(self.base.covariances(self.rows.x, self.rows.x), self.rows)
 
 
-def flat(values: OutputDraws) -> Gram:
-    """A line for each row and output, as in a covariance."""
-    return values.reshape(len(values) * values.shape[1], values.shape[2])
+def whitenings(covariances: Grams, rows: Rows) -> Grams:
+    """For each output, the inverse Cholesky factor of the covariance of noisy rows."""
+    pairs = zip(covariances, rows.variance.T, strict=True)
+    return np.array([inverse_factor(cholesky(gram + np.diag(noise))) for gram, noise in pairs])

@@ -11,7 +11,7 @@ from sbnn.networks.base import Functions
 from sbnn.numerics.linalg import squared_norms
 from sbnn.processes.base import LowRank, Marginals, Process
 from sbnn.processes.ensemble import Ensemble, factors_about
-from sbnn.shapes import Features, OutputDraws, Values
+from sbnn.shapes import Features, OutputDraws, Values, Vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +39,12 @@ class Blend(LowRank):
         return np.concatenate([np.zeros((*center.shape, 0)), *map(np.multiply, roots, parts)], -1)
 
     def _shares(self, x: Features) -> Float[np.ndarray, "ensembles rows 1"]:
-        outside = squared_norms((x - np.clip(x, self.low, self.high)) * self.fade_rate)
-        return np.outer(self.shares, np.exp(-0.5 * np.minimum(outside, 200)))[..., None]
+        return np.outer(self.shares, faded(x, self.low, self.high, self.fade_rate))[..., None]
+
+
+def faded(x: Features, low: PerFeature, high: PerFeature, rate: PerFeature) -> Vector:
+    """1 inside a box, and towards 0 outside it."""
+    return np.exp(-0.5 * np.minimum(squared_norms((x - np.clip(x, low, high)) * rate), 200))
 
 
 def combine(

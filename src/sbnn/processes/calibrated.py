@@ -7,7 +7,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from sbnn.processes.base import Marginals, Process, Sampled
-from sbnn.shapes import Features, Gram, Outputs
+from sbnn.shapes import Features, Grams, Outputs
 
 # A last knot past any variance that bounded features can have.
 VAST = 1e100
@@ -31,11 +31,11 @@ class Calibrated(Process):
         base = self.base.marginals(x)
         return base._replace(variance=np.interp(base.variance, self.raw, self.calibrated))
 
-    def covariance(self, a: Features, b: Features) -> Gram:
-        covariance, left = self.base.covariance(a, b), self._stretch(a)
-        covariance *= left.reshape(-1, 1)
-        covariance *= (left if a is b else self._stretch(b)).ravel()
-        return covariance
+    def covariances(self, a: Features, b: Features) -> Grams:
+        covariances, left = self.base.covariances(a, b), self._stretch(a)
+        covariances *= left.T[..., None]
+        covariances *= (left if a is b else self._stretch(b)).T[:, None]
+        return covariances
 
     def sample(self, rng: np.random.Generator, count: int) -> Sampled:
         departures = self.base.sample(rng, count)

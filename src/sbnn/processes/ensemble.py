@@ -25,6 +25,12 @@ class Ensemble(LowRank):
     def member(self, index: int) -> "Ensemble":
         return replace(self, weights={n: own[index : index + 1] for n, own in self.weights.items()})
 
+    def of_outputs(self, outputs: slice) -> "Ensemble":
+        inputs = self.inputs._replace(least_noise=self.inputs.least_noise[outputs])
+        if inputs.outputs == self.inputs.outputs:
+            return self
+        return replace(self, inputs=inputs, weights=self.network.of_outputs(self.weights, outputs))  # type: ignore[attr-defined]
+
     def marginals(self, x: Features) -> Marginals:
         q = self.functions(x)
         variance = q.mean.var(axis=0) + squared_norms(q.factors).mean(axis=0) + 1e-14

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy.linalg import blas, cho_solve
 
 from sbnn.kernels.base import FeatureMap, PerFeature
@@ -15,7 +15,7 @@ from sbnn.numerics.chunks import by_chunks
 from sbnn.numerics.linalg import cholesky, inverse_factor, pivoted_cholesky, squared_norms, whiten
 from sbnn.processes.base import Marginals, Process, Sampled
 from sbnn.rows import Rows
-from sbnn.shapes import Array, Features, Gram, OutputDraws, Outputs
+from sbnn.shapes import Array, Features, Gram, OutputDraws, Outputs, Values, Vector
 from sbnn.tables.schema import Schema
 
 MOST_INDUCING = 2000
@@ -24,7 +24,7 @@ _UNEXPLAINED = 2e-3
 
 
 class Prior(Process):
-    """A process before any rows, with the size of noise that its fit found for each output."""
+    """A process before any rows, with the variance by which one row's noise hides it."""
 
     @property
     def noise_variance(self) -> Array:
@@ -46,28 +46,40 @@ class Prior(Process):
     def sample(self, rng: np.random.Generator, count: int) -> Sampled:
         features = self.random_features(rng, around := rng.normal(size=(100, len(self.relevance))))
         normal = rng.standard_normal((features(around[:1]).shape[1], count))
-        return lambda x: (features(x) @ normal).reshape(len(x), -1, count)
+        return lambda x: (features(x) @ normal)[:, None]
 
     def condition(self, rows: Rows) -> "SparsePosterior":
         return condition(choose_inducing(self, rows.x[:MOST_INDUCING], MOST_INDUCING), rows)[0]
 
 
+class Projection(NamedTuple):
+    """Rows on the inducing points' `basis`, with the prior's `mean` and the variance left over."""
+
+    basis: Gram
+    mean: Vector
+    unexplained: Vector
+
+
 class Inducing(NamedTuple):
-    """One of the prior's `outputs` at each of `points`. `to_basis` whitens their covariance."""
+    """A prior of one output at some `points`. `to_basis` whitens its covariance there."""
 
     prior: Prior
     points: Features
-    outputs: Int[np.ndarray, " points"]
     to_basis: Gram
 
-    @property
-    def lines(self) -> slice | np.ndarray:
-        """Their places among all outputs at the points."""
-        count = np.size(self.prior.noise_variance)
-        return count * np.arange(len(self.points)) + self.outputs if count > 1 else slice(None)
-
     def basis(self, x: Features) -> Gram:
-        return whiten(self.to_basis, self.prior.covariance(x, self.points)[:, self.lines])
+        return whiten(self.to_basis, self.prior.covariance(x, self.points))
+
+    def functions(self, x: Features, weights: Values) -> Values:
+        """`basis(x) @ weights`, without the cost of the basis."""
+        return self.prior.covariance(x, self.points) @ (self.to_basis.T @ weights)
+
+    def project(self, x: Features) -> Projection:
+        basis = by_chunks(lambda part: self.basis(x[part]), len(x))
+        mean, variance = by_chunks(
+            lambda part: np.hstack(self.prior.marginals(x[part])[:2]), len(x)
+        ).T
+        return Projection(basis, mean, np.maximum(variance - squared_norms(basis), 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +102,9 @@ class SparsePosterior(Process):
         mean = mean + (basis @ self.weights).reshape(mean.shape)
         return Marginals.of(mean, unexplained + error + 1e-14 * (1 + variance))
 
+    def mean(self, x: Features) -> Outputs:
+        return self.prior.mean(x) + self.inducing.functions(x, self.weights)[:, None]
+
     def covariance(self, a: Features, b: Features) -> Gram:
         left = self.inducing.basis(a)
         right = left if a is b else self.inducing.basis(b)
@@ -99,9 +114,9 @@ class SparsePosterior(Process):
     def sample(self, rng: np.random.Generator, count: int) -> Sampled:
         """Prior draws from random features, conditioned pathwise (Wilson et al., 2020). Scaling
         each row to its exact variance removes the features' error from that."""
-        _, points, _, to_basis = self.inducing
+        _, points, to_basis = self.inducing
         features = self.prior.random_features(rng, points)
-        at_points = to_basis @ features(points)[self.inducing.lines]
+        at_points = to_basis @ features(points)
         normal = rng.standard_normal((count, sum(at_points.shape) + 1)).T
 
         def departures(x: Features) -> OutputDraws:
@@ -125,21 +140,19 @@ class HeldOut(NamedTuple):
 def choose_inducing(prior: Prior, candidates: Features, most: int) -> Inducing:
     gram = prior.covariance(candidates, candidates)
     gram[np.diag_indices_from(gram)] += 1e-13 * (1 + gram.diagonal())
-    tolerance = max(_UNEXPLAINED * np.min(prior.noise_variance), 1e-12 * gram.diagonal().max())
+    tolerance = max(_UNEXPLAINED * prior.noise_variance, 1e-12 * gram.diagonal().max())
     kept, factor = pivoted_cholesky(gram, tolerance, most)
-    rows, outputs = np.divmod(kept, np.size(prior.noise_variance))
-    return Inducing(prior, candidates[rows], outputs, inverse_factor(factor))
+    return Inducing(prior, candidates[kept], inverse_factor(factor))
 
 
-def condition(inducing: Inducing, rows: Rows, folds: int = 0) -> tuple[SparsePosterior, HeldOut]:
+def condition(
+    inducing: Inducing, rows: Rows, folds: int = 0, projection: Projection | None = None
+) -> tuple[SparsePosterior, HeldOut]:
     """Rows are held out one at a time or, if they are in groups, with the first `folds` folds."""
-    x, shape = rows.x, rows.y.shape
-    basis = by_chunks(lambda part: inducing.basis(x[part]), rows.size)
-    prior = by_chunks(lambda part: np.stack(inducing.prior.marginals(x[part])[:2], 1), rows.size)
-    unexplained = np.maximum(prior[:, 1].ravel() - squared_norms(basis), 0)
-    deviation = np.sqrt(rows.variance.ravel() + unexplained)
-    residuals = (rows.y - prior[:, 0]).ravel() / deviation
-    basis /= deviation[:, None]
+    basis, prior_mean, unexplained = projection or inducing.project(rows.x)
+    deviation = np.sqrt(rows.variance[:, 0] + unexplained)
+    residuals = (rows.y[:, 0] - prior_mean) / deviation
+    basis = np.divide(basis, deviation[:, None], out=None if projection else basis)
 
     precision, pull = np.eye(basis.shape[1]) + _scatter(basis), basis.T @ residuals
     factor = cholesky(precision)
@@ -148,9 +161,9 @@ def condition(inducing: Inducing, rows: Rows, folds: int = 0) -> tuple[SparsePos
     remainder = np.maximum(1 - leverage, 1e-12)
     misses, error = (residuals - basis @ weights) / remainder, leverage / remainder
 
-    fold_weights, grouped = np.empty((len(weights), folds)), rows.grouped
+    fold_weights, grouped = np.empty((len(weights), folds)), folds and rows.grouped
     for fold in range(folds):
-        held = np.repeat(rows.fold == fold, shape[1])
+        held = rows.fold == fold
         own = basis[held]
         factor = cholesky(precision - _scatter(own))
         fold_weights[:, fold] = cho_solve((factor, True), pull - own.T @ residuals[held])
@@ -158,7 +171,7 @@ def condition(inducing: Inducing, rows: Rows, folds: int = 0) -> tuple[SparsePos
             misses[held] = residuals[held] - own @ fold_weights[:, fold]
             error[held] = squared_norms(whiten(inverse_factor(factor), own))
     mean, variance = rows.y.ravel() - misses * deviation, unexplained + error * deviation**2
-    held_out = HeldOut(mean.reshape(shape), variance.reshape(shape) + 1e-14, fold_weights)
+    held_out = HeldOut(mean[:, None], variance[:, None] + 1e-14, fold_weights)
     return SparsePosterior(inducing, to_error, weights), held_out
 
 

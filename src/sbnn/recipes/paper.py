@@ -8,9 +8,9 @@ import numpy as np
 
 from sbnn.errors import InputError
 from sbnn.fitting import networks
-from sbnn.fitting.conditioning import condition_prior
-from sbnn.fitting.dataset import Dataset, read
-from sbnn.fitting.prior import fit_prior
+from sbnn.fitting.conditioning import Baseline, condition_prior
+from sbnn.fitting.dataset import read, region_of
+from sbnn.fitting.prior import finished, pilot
 from sbnn.fitting.shuffle import shuffled
 from sbnn.fitting.summary import summarised
 from sbnn.inference.kl import stein_kl
@@ -19,12 +19,10 @@ from sbnn.inference.optimiser import Optimiser
 from sbnn.inference.selbo import Method
 from sbnn.inference.training import Budget, Trainer, constant
 from sbnn.kernels import RBF
-from sbnn.likelihoods import LIKELIHOODS
 from sbnn.likelihoods.noise import NoiseModel
-from sbnn.model.model import Model
+from sbnn.model.joint import Joint
 from sbnn.networks.base import Inputs
 from sbnn.networks.mean_field import MeanField
-from sbnn.priors.independent import Independent
 from sbnn.processes.ensemble import Ensemble
 from sbnn.processes.imputed import Imputed
 from sbnn.settings import PAPER_KL_WEIGHT, Report, Settings
@@ -40,48 +38,58 @@ _FOLDS = 5
 _NOISY = 0.05
 
 
-def fit(source: Source, X_query: Any, settings: Settings, report: Report) -> Model:
-    _check(settings)
+def fit(source: Source, X_query: Any, settings: Settings, report: Report) -> Joint:
+    settings = replace(
+        _checked(source, settings), likelihood="gaussian", prior=settings.prior or RBF()
+    )
     report("Reading the rows", 0)
-    data = read(source, X_query, settings, LIKELIHOODS["gaussian"], warp=False)
+    (data,), seed = read(source, X_query, settings, warp=False), settings.seed
 
     report("Fitting the prior", 0)
-    data, seed = replace(data, sample=data.sample.dealt(_FOLDS)), settings.seed
-    data, prior, _ = fit_prior(data, settings.prior or RBF(), seed)
+    data, priors, _ = finished(
+        pilot(replace(data, sample=data.sample.dealt(_FOLDS)), settings.prior, seed)
+    )
+    baseline = condition_prior(data, priors, 0)
 
-    network, inputs = MeanField(50 if data.total <= 3000 else 100), _inputs(data, prior)
+    network, inputs = MeanField(50 if data.total <= 3000 else 100), _inputs(baseline)
     start = Ensemble(network, inputs, network.initial(np.random.default_rng(seed), inputs, 1), {})
-    method = Method(network, data.likelihood, stein_kl, Optimiser())
+    method = Method(network, (data.likelihood,), stein_kl, Optimiser())
     steps = min(_EPOCHS * -(-data.total // _BATCH_SIZE), _MOST_STEPS)
     budget = Budget(steps, _BATCH_SIZE, _LEARNING_RATE, PAPER_KL_WEIGHT, constant)
     budget = budget._replace(**settings.budget)
-    sets = batch_and_box(data.region, prior, network.samples)
-    with shuffled(source, data, seed) as rows:
-        feed, no_fold = networks.batches(data, rows, budget, seed), np.array([-1])
+    sets = batch_and_box(region_of([data]), priors[0], network.samples)
+    with shuffled(source, [data], seed) as rows:
+        feed, no_fold = networks.batches([data], rows, budget, seed), np.array([-1])
         trainer = Trainer(method, start, no_fold, feed, sets, budget, seed)
-        (ensemble,), history = networks.train([trainer], data, settings, report)
+        ((ensemble,),), history = networks.train([trainer], [data], settings, report)
 
     sources = ensemble.marginals(data.rows.x[:2]).sources
     noise = NoiseModel.as_trained(data.likelihood, sources, data.rows)
-    fitted = Imputed(ensemble, data.schema), noise, None
-    return summarised(data, prior, source.target, history, fitted)
+    model = summarised(baseline, source, 0, history, (Imputed(ensemble, data.schema), noise, None))
+    return Joint((model,), source.targets)
 
 
-def _inputs(data: Dataset, prior: Independent) -> Inputs:
+def _inputs(baseline: Baseline) -> Inputs:
     """The noise stays above the prior's held-out error."""
-    rows, inputs = data.rows, networks.scaled_inputs(data, prior, knots=0)
-    misses = (condition_prior(data, prior, 0).held_out.mean - rows.y)[rows.censoring == 0]
+    rows, inputs = (
+        baseline.data.rows,
+        networks.scaled_inputs(region_of([baseline.data]), baseline.relevance, 1, knots=0),
+    )
+    misses = (baseline.held_out.mean - rows.y)[rows.censoring == 0]
     excess = np.sum(misses**2) / max(len(misses), 1) - np.mean(rows.known_error**2)
-    least_noise, far = np.sqrt(np.maximum(excess, prior.noise_variance)), inputs.low + np.inf
+    least_noise, far = np.sqrt(np.maximum(excess, baseline.noise_variance)), inputs.low + np.inf
     scales = inputs.scales ** (2 * min(least_noise[0] ** 2 / _NOISY, 1))
     return inputs._replace(low=-far, high=far, scales=scales, least_noise=least_noise)
 
 
-def _check(settings: Settings) -> None:
+def _checked(source: Source, given: Settings) -> Settings:
+    settings = given.of_each(source.targets)[0]
     refusals = {
+        "takes one target": len(source.targets) > 1,
         "has Gaussian noise only": settings.likelihood not in ("auto", "gaussian"),
         "needs max_steps of at least 1": settings.max_steps == 0,
         "runs on one host": jax.process_count() > 1,
     }
     for refusal in (words for words, applies in refusals.items() if applies):
         raise InputError(f"The paper's recipe {refusal}. The default recipe has no such limit.")
+    return settings

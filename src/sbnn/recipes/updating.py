@@ -7,48 +7,107 @@ import pandas as pd
 
 from sbnn import limits
 from sbnn.errors import InputError, warn
-from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.dataset import Dataset, as_stated
 from sbnn.fitting.outliers import believable
 from sbnn.fitting.stand_ins import propagate
-from sbnn.likelihoods import Gaussians, candidates
+from sbnn.likelihoods import Gaussians, real_noises
+from sbnn.likelihoods.widened import Widened
+from sbnn.model.joint import Joint
 from sbnn.model.model import Model
-from sbnn.numerics.linalg import cholesky, inverse_factor, squared_norms
+from sbnn.numerics.linalg import squared_norms
+from sbnn.predictive.scores import ranks
+from sbnn.processes.base import whitenings
 from sbnn.processes.blend import Blend
-from sbnn.recipes.default import refit
+from sbnn.recipes.default import fit_read, refit
 from sbnn.rows import Rows, join
 from sbnn.settings import Settings
 from sbnn.shapes import Mask
+from sbnn.tables.source import Source
 
 
-def update(model: Model, new: Rows, labels: pd.Index, settings: Settings) -> Model:
+def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joint:
     """A model that kept its fit's rows is fitted on, from where it stood. The rows that such a
     fit cannot read, or all if there is none, then condition the posterior exactly."""
-    added = model.summary.updated_rows + new.size
-    if added > limits.UPDATE_ROWS:
-        raise InputError(f"Updates are past their limit of {limits.UPDATE_ROWS:,} rows. Fit anew.")
-    rows = join([model.rows, new])
-    believed = _believed(model, rows, labels)
-    fresh, learned = new.take(believed[-new.size :]), believed & _readable(model, rows)
-    _warn_of_costs(model, fresh, added)
-    if model.kept and learned[-new.size :].any():
-        rows, likelihood = rows.dealt(model.kept.folds), candidates(settings.likelihood)[0]
-        sample = rows, learned, learned, int(learned.sum()), rows.size
-        data = Dataset(model.schema, likelihood, model.link, *sample, model.kept.query)
-        settings = replace(settings, seed=settings.seed + 2 * added, checkpoint=None)
-        model = refit(model, data, fresh.size, settings)
+    first = joint.models[0]
+    added, outputs = (
+        first.summary.updated_rows + new.size,
+        1 if first.kept else first.noise.likelihood.outputs,
+    )
+    if added > (limit := int(limits.UPDATE_ROWS / np.sqrt(outputs))):
+        raise InputError(f"Updates are past their limit of {limit:,} rows. Fit anew.")
+    each = [join([model.rows, new.output(at)]) for at, model in enumerate(joint.models)]
+    each = [
+        rows._replace(x=each[0].x).dealt(first.kept.folds if first.kept else 1) for rows in each
+    ]
+    believed = [
+        _believed(model, rows, labels) for model, rows in zip(joint.models, each, strict=True)
+    ]
+    fresh = [new.output(at).take(own[-new.size :]) for at, own in enumerate(believed)]
+    before, joint = joint, replace(joint, models=tuple(map(Model.widened_for, joint.models, fresh)))
+    for model, own in zip(joint.models, fresh, strict=True):
+        _warn_of_costs(model, own, added)
 
-    least = float(fresh.y.min(initial=model.summary.least_seen))
-    most = float(fresh.y.max(initial=model.summary.most_seen))
-    summary = replace(model.summary, updated_rows=added, least_seen=least, most_seen=most)
-    parts = model.posterior, model.noise, model.link, model.novelty.including(fresh.x), summary
-    # All rows share the guesses for a first gap, so one such row must not settle them.
-    first_gap = np.any(model.schema.never_seen(rows.x) & np.isnan(rows.x), axis=1)
-    stand_ins = _stand_ins(model, rows.take(believed & ~learned & ~first_gap))
-    return Model(*parts, rows, believed, stand_ins, model.kept)
+    readable = np.all([_readable(model, each[0]) for model in joint.models], axis=0)
+    learned = [own & readable for own in believed]
+    if first.kept and np.any(learned, axis=0)[-new.size :].any():
+        settings = replace(settings, seed=settings.seed + 2 * added, checkpoint=None)
+        datasets = list(map(_dataset, joint.models, each, learned, settings.of_each(joint.targets)))
+        if any(isinstance(model.noise.likelihood, Widened) for model in joint.models):
+            joint = _fitted_anew(joint, datasets, settings)
+        else:
+            joint = refit(joint, datasets, max(rows.size for rows in fresh), settings)
+    models = []
+    for at, model in enumerate(joint.models):
+        summary, rows = before.models[at].summary, each[at]
+        least, most = (
+            fresh[at].y.min(initial=summary.least_seen),
+            fresh[at].y.max(initial=summary.most_seen),
+        )
+        summary = replace(
+            model.summary,
+            rows=summary.rows,
+            updated_rows=added,
+            least_seen=float(least),
+            most_seen=float(most),
+        )
+        parts = (
+            model.posterior,
+            model.noise,
+            model.link,
+            model.novelty.including(fresh[at].x),
+            summary,
+        )
+        # All rows share the guesses for a first gap, so one such row must not settle them.
+        first_gap = np.any(model.schema.never_seen(rows.x) & np.isnan(rows.x), axis=1)
+        stand_ins = _stand_ins(model, rows.take(believed[at] & ~learned[at] & ~first_gap))
+        models.append(Model(*parts, rows, believed[at], stand_ins, model.kept))
+    return replace(joint, models=tuple(models))
+
+
+def _dataset(model: Model, rows: Rows, learned: Mask, settings: Settings) -> Dataset:
+    assert model.kept
+    likelihood = model.noise.likelihood
+    likelihood = (
+        real_noises()[0] if likelihood.additive and settings.likelihood == "auto" else likelihood
+    )
+    sample = rows, learned, learned, int(learned.sum()), rows.size
+    return Dataset(
+        model.schema, likelihood, model.link, *sample, model.kept.query, model.summary.weight_unit
+    )
+
+
+def _fitted_anew(joint: Joint, datasets: list[Dataset], settings: Settings) -> Joint:
+    """With each likelihood chosen again, so that it can give all the values seen."""
+    possible = np.hstack([data.sample.y for data in datasets])
+    source = Source(lambda: iter(()), {}, joint.schema.form, joint.targets, None, possible)
+    datasets = list(map(as_stated, datasets, settings.of_each(joint.targets)))
+    return fit_read(source, datasets, settings, lambda stage, share: None)
 
 
 def _believed(model: Model, rows: Rows, labels: pd.Index) -> Mask:
     """Where the fit's rows are gone, draws from the model stand in for them."""
+    if model.summary.classes:
+        return np.ones(rows.size, bool)
     cells = model.novelty.reference[: 0 if model.kept else None]
     drawn = Rows.of(cells, model.predictive(cells).sample()[:, 0])
     earlier = np.r_[np.ones(drawn.size, bool), model.believed]
@@ -57,10 +116,10 @@ def _believed(model: Model, rows: Rows, labels: pd.Index) -> Mask:
 
 def _readable(model: Model, rows: Rows) -> Mask:
     """The fit's own rows, and later ones with familiar cells that the networks do not clip."""
-    if not (model.kept and (blend := model.layer(Blend))):
+    if not model.kept:
         return np.zeros(rows.size, bool)
     readable, x = ~model.schema.never_seen(rows.x).any(axis=1), model.schema.features(rows.x)
-    for ensemble in blend.ensembles:
+    for ensemble in model.layers(Blend)[0].ensembles:
         readable &= np.all(x == np.clip(x, ensemble.inputs.low, ensemble.inputs.high), axis=1)
     return readable | (np.arange(rows.size) < model.summary.rows)
 
@@ -68,24 +127,26 @@ def _readable(model: Model, rows: Rows) -> Mask:
 def _stand_ins(model: Model, given: Rows) -> Rows:
     if not given.size:
         return given
-    rows, posterior = model.link.encode(given).with_noise(model.noise.floor), model.posterior
-    before, covariance = posterior.marginals(rows.x), posterior.covariance(rows.x, rows.x)
+    rows = model.link.encode(given._replace(exposure=model.schema.exposure(given.x)))
+    rows, posterior = rows.with_noise(model.noise.floor), model.posterior
+    before, covariances = posterior.marginals(rows.x), posterior.covariances(rows.x, rows.x)
 
     def cavity(sites: Rows) -> Gaussians:
-        whitening = inverse_factor(cholesky(covariance + np.diag(sites.variance.ravel())))
-        total = 1 / squared_norms(whitening.T).reshape(sites.y.shape)
-        pull = whitening @ (sites.y - before.mean).ravel() @ whitening
-        variance = np.maximum(total - sites.variance, 1e-9 * total)
-        return Gaussians(sites.y - total * pull.reshape(total.shape), variance)
+        whitening = whitenings(covariances, sites)
+        total = 1 / squared_norms(whitening.mT).T
+        pull = (whitening.mT @ (whitening @ (sites.y - before.mean).T[..., None]))[..., 0].T
+        return Gaussians(sites.y - total * pull, np.maximum(total - sites.variance, 1e-9 * total))
 
     likelihood, noise = model.noise.likelihood, model.noise(before.sources)
-    first = likelihood.stand_ins(rows, before.gaussians, noise, before.variance)
-    return propagate(likelihood, rows, noise, first, cavity)
+    first = likelihood.stand_ins(rows, before.gaussians, noise, rows.standing_in(*before.gaussians))
+    return propagate(likelihood, rows, first, cavity, lambda _: noise)[0]
 
 
 def _warn_of_costs(model: Model, new: Rows, added: int) -> None:
-    lower, upper = model.predictive(new.x).interval(0.99).T
-    missed, fitted = int(np.sum((new.y[:, 0] < lower) | (new.y[:, 0] > upper))), model.summary.rows
+    missed, fitted = 0, model.summary.rows
+    if not model.summary.classes:
+        low, high = ranks(model.predictive(new.x), new)
+        missed = int(np.sum((high < 0.005) | (low > 0.995)))
     reason = ""
     if 2 * added > min(fitted, limits.UPDATE_ROWS):
         reason = f"updates have added {added:,} rows to the {fitted:,} of the fit"

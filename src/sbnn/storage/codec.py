@@ -40,13 +40,13 @@ def encode(value: Any, path: str, arrays: Arrays) -> Any:
     if isinstance(value, Expression):
         own = "kernel" if _KERNELS.get(name) is type(value) else "own_kernel"
         return {own: name, "fields": each(value.get_params(deep=False))}
-    if isinstance(value, Likelihood):
-        return {"likelihood": value.name}
     if record := _RECORDS.get(type(value)):
         fields = {field: getattr(value, own) for field, own in attributes(record).items()}
         return {"record": record, "fields": each(fields)}
+    if isinstance(value, Likelihood):
+        return {"likelihood": value.name}
     if isinstance(value, dict):
-        return {"dict": each(value)}
+        return {"dict": each({str(key): item for key, item in value.items()})}
     if isinstance(value, tuple | list | range | np.ndarray):
         items = list(each({str(at): item for at, item in enumerate(value)}).values())
         return {"tuple": items} if isinstance(value, tuple) else items

@@ -13,6 +13,7 @@ from safetensors.numpy import save
 from sbnn import limits
 from sbnn.errors import InputError, ModelFileError
 from sbnn.files import FilePath, atomic_path
+from sbnn.model.joint import Joint
 from sbnn.model.model import Model
 from sbnn.processes.sparse import SparsePosterior
 from sbnn.storage import schema, version_1
@@ -24,7 +25,7 @@ _FAULTS = SafetensorError, ValueError, TypeError, KeyError, AttributeError, Recu
 _BUILDERS = {1: version_1.build, 2: schema.build}
 
 
-def write_model(path: FilePath, model: Model, settings: dict[str, Any]) -> None:
+def write_model(path: FilePath, model: Joint, settings: dict[str, Any]) -> None:
     arrays: Arrays = {}
     content = json.dumps([encode(model, "model", arrays), encode(settings, "settings", arrays)])
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
@@ -36,7 +37,7 @@ def write_model(path: FilePath, model: Model, settings: dict[str, Any]) -> None:
         scratch.write_bytes(data)
 
 
-def read_model(path: FilePath, parts: Mapping[str, Any]) -> tuple[Model, dict[str, Any]]:
+def read_model(path: FilePath, parts: Mapping[str, Any]) -> tuple[Joint, dict[str, Any]]:
     """The model, and the settings of the estimator that fitted it."""
     if not Path(path).is_file():
         raise ModelFileError(f"The model file {path} does not exist.")
@@ -51,7 +52,7 @@ def read_model(path: FilePath, parts: Mapping[str, Any]) -> tuple[Model, dict[st
             raise ValueError("its checksum does not match")
         build = _BUILDERS[int(metadata["format_version"])]
         model, settings = decode(json.loads(metadata["content"]), arrays, parts, build)
-        if not isinstance(model, Model) or not isinstance(settings, dict):
+        if not isinstance(model, Joint) or not isinstance(settings, dict):
             raise TypeError("it holds no model")
     except ModelFileError:
         raise
@@ -59,15 +60,15 @@ def read_model(path: FilePath, parts: Mapping[str, Any]) -> tuple[Model, dict[st
         cause = f"cut off, damaged, or not an sbnn model file ({error})"
         raise ModelFileError(f"{path} is {cause}.") from error
     if parts:
-        _check_parts(path, model)
+        _check_parts(path, model.models[0])
     return model, settings
 
 
 def _check_parts(path: FilePath, model: Model) -> None:
     """Under the prior of the fit, the inducing points' own basis is the inverse of `to_basis`."""
-    if posterior := model.layer(SparsePosterior):
+    for posterior in model.layers(SparsePosterior)[:1]:
         inducing = posterior.inducing
-        basis = inducing.basis(inducing.points)[inducing.lines][:2, :2]
+        basis = inducing.basis(inducing.points)[:2, :2]
         if not np.allclose(inducing.to_basis[:2, :2] @ basis, np.eye(len(basis)), atol=1e-3):
             raise ModelFileError(f"The code given for {path} is not what its prior was fit with.")
 

@@ -8,26 +8,32 @@ from pkgutil import resolve_name
 from typing import Any
 
 RECORDS = {
+    "joint": "model.joint:Joint models targets correlation",
     "model": "model.model:Model posterior noise link novelty summary rows believed stand_ins kept "
     "conformal",
     "summary": "model.model:Summary target rows updated_rows least_seen most_seen prior devices "
-    "scores history",
+    "scores history weight_unit censored_rows classes",
     "scores": "predictive.scores:Scores rmse ll crps coverage width",
+    "class_scores": "predictive.scores:ClassScores rmse ll crps coverage width log_loss accuracy",
     "rows": "rows:Rows cells=x y known_error censoring weight group fold",
     "kept": "model.model:Kept members folds optimism query",
     "table": "tables.schema:Schema names columns spellings form",
     "spelling": "tables.spelling:Spelling kind decimal unit order missing",
     "numbers": "tables.columns:NumberColumn name gaps typical low high link",
+    "exposure": "tables.columns:ExposureColumn name gaps typical low high link",
     "dates": "tables.columns:DateColumn name gaps typical low high link zone cycles",
     "levels": "tables.columns:CategoryColumn name gaps typical levels",
     "link": "predictive.link:Link origin unit knee center scale lower upper",
+    "intercepts": "predictive.link:Intercepts lower intercepts ceiling",
     "imputed": "processes.imputed:Imputed base table=schema gap_factor outputs",
     "calibrated": "processes.calibrated:Calibrated base raw calibrated",
     "veering": "storage.version_1:Veering base slopes",
+    "reverting": "processes.reverting:Reverting base low high fade_rate",
+    "borrowing": "processes.borrowing:Borrowing base lenders targets coefficients constant",
     "blend": "processes.blend:Blend base ensembles shares noise_shares low high fade_rate",
     "sparse": "processes.sparse:SparsePosterior inducing to_error weights",
-    "inducing": "processes.sparse:Inducing prior points outputs to_basis",
-    "independent": "priors.independent:Independent parts",
+    "inducing": "processes.sparse:Inducing prior points to_basis",
+    "independent": "processes.independent:Independent parts",
     "gaussian_process": "priors.gaussian_process:GaussianProcess factors products amplitudes "
     "width noise_variance",
     "factor": "priors.factor:Factor kernel reads blocks units lengthscales",
@@ -40,6 +46,8 @@ RECORDS = {
     "hats": "numerics.hats:Hats knots rise fall height",
     "noise": "likelihoods.noise:NoiseModel likelihood covariates coefficients known_error floor "
     "scales",
+    "categorical": "likelihoods.categorical:Categorical outputs",
+    "widened": "likelihoods.widened:Widened base",
     "covariates": "likelihoods.covariates:Covariates low high center scale levels",
     "scale_mixture": "predictive.distribution:ScaleMixture chances factors",
     "conformal": "predictive.conformal:Conformal misses levels",

@@ -10,6 +10,7 @@ from sbnn.kernels.base import PerFeature
 from sbnn.likelihoods import LIKELIHOODS
 from sbnn.likelihoods.covariates import ONE, Covariates
 from sbnn.likelihoods.noise import NoiseModel
+from sbnn.model.joint import Joint
 from sbnn.model.model import Model, Summary
 from sbnn.networks.base import Inputs
 from sbnn.networks.last_layer import GaussianLastLayer
@@ -19,7 +20,6 @@ from sbnn.numerics.linalg import squared_norms
 from sbnn.predictive import Conformal, Link, ScaleMixture, Scores
 from sbnn.priors.factor import Factor
 from sbnn.priors.gaussian_process import GaussianProcess
-from sbnn.priors.independent import Independent
 from sbnn.priors.simulator import SimulatedProcess
 from sbnn.processes.base import LowRank, Marginals, Process
 from sbnn.processes.blend import Blend
@@ -68,7 +68,7 @@ def build(record: str, fields: dict[str, Any]) -> Any:
     return _CHANGED[record](Record(**fields))
 
 
-def _model(old: Record) -> Model:
+def _model(old: Record) -> Joint:
     blend, calibration = old.process.posterior.blend, old.process.posterior.calibration
     calibrated = Calibrated(blend, *_variance_knots(calibration))
     posterior = Imputed(calibrated, old.process.posterior.schema, calibration.gap_trust)
@@ -76,14 +76,15 @@ def _model(old: Record) -> Model:
     rows = stand_ins = Rows.of(cells, old.link.to_target(y))
     if len(y):
         f = posterior.marginals(cells)
-        std = noise.predictive(f.gaussians, f.sources, Link()).noise_std()
+        std = noise.predictive(f.gaussians, f.sources, Link(), np.ones(len(y))).noise_std()
         stand_ins = Rows.of(cells, y, std)
         # Rounding must not move a target off its bound.
         for bound in (old.link.lower, old.link.upper):
             rows.y[y == old.link.to_latent(np.array(bound))] = bound
     summary = Summary(**vars(old.summary), updated_rows=len(y), history=())
     taken_in = rows, np.ones(len(y), bool), stand_ins
-    return Model(posterior, noise, old.link, old.novelty, summary, *taken_in, None, old.conformal)
+    model = Model(posterior, noise, old.link, old.novelty, summary, *taken_in, None, old.conformal)
+    return Joint((model,), (summary.target,))
 
 
 def _variance_knots(old: Record) -> tuple[Vector, Vector]:
@@ -115,9 +116,9 @@ def _blend(old: Record) -> Process:
 
 
 def _conditioned(old: Record) -> SparsePosterior:
-    outputs = np.zeros(len(old.anchors), int)
-    inducing = Inducing(Independent((old.prior,)), old.anchors, outputs, old.to_basis)
-    return SparsePosterior(inducing, old.to_error, old.weights)
+    return SparsePosterior(
+        Inducing(old.prior, old.anchors, old.to_basis), old.to_error, old.weights
+    )
 
 
 def _inputs(old: Record) -> Inputs:

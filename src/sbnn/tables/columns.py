@@ -13,6 +13,7 @@ from sbnn import limits
 from sbnn.errors import InputError
 from sbnn.predictive import Link
 from sbnn.shapes import Features, Vector
+from sbnn.tables.frames import refuse
 
 UNSEEN = -1.0
 TYPICAL_VALUES = 8
@@ -62,6 +63,29 @@ class NumberColumn:
 
     def describe(self) -> str:
         return f"{self.show(self.low)} to {self.show(self.high)}"
+
+
+@dataclass(frozen=True, eq=False)
+class ExposureColumn(NumberColumn):
+    """The expected target is proportional to it, so the functions see only a constant."""
+
+    kind = "exposure"
+
+    @classmethod
+    def learn_exposure(cls, name: str, column: pd.Series) -> "ExposureColumn":
+        cells = exposure_cells(column)
+        plain = cls(**vars(NumberColumn.learn(name, cells, warp=False)))
+        return replace(plain, link=Link(unit=float(cells.mean())))
+
+    @property
+    def roles(self) -> list[str]:
+        return ["exposure"]
+
+    def cells(self, column: pd.Series) -> Vector:
+        return exposure_cells(column)
+
+    def features(self, cells: Vector) -> Features:
+        return np.zeros((len(cells), 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,6 +205,14 @@ def number_cells(column: pd.Series) -> Vector:
             f"Column {column.name!r} has an infinite value in row {row}. Correct it, or leave "
             "the cell empty."
         )
+    return cells
+
+
+def exposure_cells(column: pd.Series) -> Vector:
+    if column.dtype.kind not in "iufm" and column.notna().any():
+        raise InputError(f"The exposure {column.name!r} must hold numbers.")
+    cells = number_cells(column)
+    refuse(~(cells >= 0), column, "An exposure is a number of at least 0")
     return cells
 
 

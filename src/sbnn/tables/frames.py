@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from sbnn import limits
 from sbnn.errors import InputError, InputTypeError, listed, warn
-from sbnn.shapes import Vector
+from sbnn.shapes import Mask, Vector
 from sbnn.tables.spelling import Spelling, Spellings
 
 
@@ -55,14 +55,7 @@ def in_form(frame: pd.DataFrame, form: str) -> Any:
 
 def as_vector(values: Any, name: str, rows: int) -> Vector:
     """One number for each row, with NaN in gaps."""
-    if values is None:
-        raise InputError(f"This call requires {name} to be passed, but the target {name} is None.")
     array = np.asarray(values)
-    if array.ndim == 2 and array.shape[1] > 1:
-        raise InputError(
-            f"{name} has {array.shape[1]} columns, and a model predicts one target. Fit one model "
-            "for each, or wrap it in sklearn.multioutput.MultiOutputRegressor."
-        )
     if array.shape not in ((rows,), (rows, 1)):
         raise InputError(f"X has {rows} rows, but {name} has shape {array.shape}.")
     if array.dtype.kind in "cmM":
@@ -80,6 +73,14 @@ def finite_vector(values: Any, name: str, rows: int) -> Vector:
                 f"{found.argmax()}. Drop or correct those rows."
             )
     return vector
+
+
+def refuse(faulty: Mask, column: pd.Series, rule: str) -> None:
+    """Names the first cell that breaks the `rule`."""
+    if faulty.any():
+        cell, row = column.iloc[faulty.argmax()], column.index[faulty.argmax()]
+        shown = "no value" if pd.isna(cell) else repr(cell) if isinstance(cell, str) else f"{cell}"
+        raise InputError(f"{rule}, but {column.name!r} has {shown[:60]} in row {row}.")
 
 
 def warn_of_dropped(count: int, lacking: str) -> None:

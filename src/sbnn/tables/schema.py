@@ -10,9 +10,16 @@ from jaxtyping import Bool, Float, Int
 
 from sbnn import limits
 from sbnn.errors import InputError, warn
-from sbnn.shapes import Cells, Features
+from sbnn.shapes import Cells, Features, Vector
 from sbnn.tables import columns
-from sbnn.tables.columns import UNSEEN, CategoryColumn, Column, DateColumn, NumberColumn
+from sbnn.tables.columns import (
+    UNSEEN,
+    CategoryColumn,
+    Column,
+    DateColumn,
+    ExposureColumn,
+    NumberColumn,
+)
 from sbnn.tables.frames import as_array, as_frame, find_columns, form_of, in_form, read_texts
 from sbnn.tables.spelling import Conventions, Spelling, Spellings, infer_spellings, is_text
 
@@ -27,9 +34,21 @@ class Schema:
     form: str
 
     @classmethod
-    def learn(cls, table: pd.DataFrame, spellings: Spellings, form: str, warp: bool) -> "Schema":
+    def learn(
+        cls,
+        table: pd.DataFrame,
+        spellings: Spellings,
+        form: str,
+        warp: bool,
+        exposure: str | None = None,
+    ) -> "Schema":
         """From typed columns. With `warp`, a long-tailed one is put on a log scale."""
-        learned = (_learn_column(name, column, warp) for name, column in table.items())
+        learned = (
+            ExposureColumn.learn_exposure(name, column)
+            if name == exposure
+            else _learn_column(name, column, warp)
+            for name, column in table.items()
+        )
         schema = cls(tuple(table.columns), tuple(filter(None, learned)), dict(spellings), form)
         if not schema.columns:
             raise InputError("The table has no column to predict from.")
@@ -47,7 +66,7 @@ class Schema:
 
     @cached_property
     def roles(self) -> np.ndarray:
-        """For each feature: "value", "gap", "level" or "cycle N"."""
+        """For each feature: "value", "gap", "level", "exposure" or "cycle N"."""
         return np.concatenate([column.roles for column in self.columns])
 
     @cached_property
@@ -60,7 +79,7 @@ class Schema:
 
     @cached_property
     def expected_spellings(self) -> dict[str, Spelling]:
-        kinds = {"number": "number", "date": "date", "category": "text"}
+        kinds = {"number": "number", "exposure": "number", "date": "date", "category": "text"}
         plain = {column.name: Spelling(kinds[column.kind]) for column in self.columns}
         return plain | self.spellings
 
@@ -89,6 +108,17 @@ class Schema:
     def features(self, cells: Cells) -> Features:
         parts = [c.features(v) for c, v in zip(self.columns, cells.T.astype(float), strict=True)]
         return np.concatenate(parts, axis=1, dtype=float)
+
+    @cached_property
+    def exposed(self) -> int | None:
+        """Where in `columns` the exposure is."""
+        return next((at for at, each in enumerate(self.columns) if each.kind == "exposure"), None)
+
+    def exposure(self, cells: Cells) -> Vector:
+        """Each row's, over that of an average training row."""
+        if (at := self.exposed) is None:
+            return np.ones(len(cells))
+        return cells[:, at] / self.columns[at].link.unit  # type: ignore[union-attr]
 
     def never_seen(self, cells: Cells) -> Bool[np.ndarray, "rows columns"]:
         """The cells that hold a new level, or a gap in a column that had none."""
@@ -132,7 +162,7 @@ class Schema:
     def _check_width(self, width: int) -> None:
         if width != len(self.names):
             raise InputError(
-                f"X has {width} features, but SBNNRegressor is expecting {len(self.names)} "
+                f"X has {width} features, but sbnn is expecting {len(self.names)} "
                 "features as input."
             )
 

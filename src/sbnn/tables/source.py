@@ -1,58 +1,135 @@
 """Training rows, a chunk at a time, from memory or from files."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from sbnn.errors import InputError
 from sbnn.numerics.chunks import slices
 from sbnn.rows import Rows, join
-from sbnn.shapes import Vector
-from sbnn.tables.frames import as_frame, finite_vector, form_of, read_texts
+from sbnn.shapes import Array, Values
+from sbnn.tables.frames import (
+    as_frame,
+    as_vector,
+    finite_vector,
+    form_of,
+    read_texts,
+    refuse,
+    warn_of_dropped,
+)
 from sbnn.tables.spelling import Conventions, Spellings, infer_spellings
+from sbnn.tables.targets import Label, censored_at, class_codes, target_frame, target_numbers
 
 CHUNK_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
 class Source:
-    """`chunks` can be called again, and gives the same rows in the same order."""
+    """`chunks` can be called again, and gives the same rows in the same order.
+
+    `targets` are names or positions. The one target of a classifier has `classes`. Each column of
+    `possible` has further values that its target is known to take.
+    """
 
     chunks: Callable[[], Iterator[Rows]]
     spellings: Spellings
     form: str
-    target: str
+    targets: tuple[Any, ...]
+    classes: tuple[Label, ...] | None = None
+    possible: Float[np.ndarray, "values targets"] | None = None
 
     def whole(self) -> Rows:
         return join(list(self.chunks()))
 
+    def of(self, rows: Rows) -> "Source":
+        """Typed rows in place of its own."""
+        return replace(self, chunks=lambda: iter([rows]), spellings={}, form="pandas")
 
-def single_source(rows: Rows, target: str) -> Source:
-    return Source(lambda: iter([rows]), {}, "pandas", target)
+
+class Facts(NamedTuple):
+    """What the user knows of each measurement: values for the rows, or the names of their
+    columns."""
+
+    y_std: Any = None
+    groups: Any = None
+    sample_weight: Any = None
+    censored: Any = None
 
 
-def memory_source(X: Any, y: Any, y_std: Any = None, groups: Any = None) -> Source:
-    frame, name = as_frame(X), getattr(y, "name", None)
-    spellings = infer_spellings(frame, Conventions(), {})
-    whole = checked_rows(read_texts(frame, spellings), y, y_std, groups)
+NO_FACTS = Facts()
+
+
+def memory_source(
+    X: Any, y: Any, facts: Facts = NO_FACTS, classes: tuple[Label, ...] | None = None
+) -> Source:
+    frame = as_frame(X)
+    spellings, targets = infer_spellings(frame, Conventions(), {}), target_frame(y, frame.index)
+    whole = checked_rows(read_texts(frame, spellings), targets, facts, classes)
     pieces = slices(whole.size, 1 + CHUNK_CELLS // max(frame.shape[1], 1))
-    return Source(lambda: map(whole.take, pieces), spellings, form_of(X), str(name or "y"))
+    return Source(lambda: map(whole.take, pieces), spellings, form_of(X), tuple(targets), classes)
 
 
-def checked_rows(x: Any, y: Any, y_std: Any, groups: Any, std_name: str = "y_std") -> Rows:
-    targets = finite_vector(y, "y", len(x))
-    errors = np.full(len(x), y_std or 0.0) if np.ndim(y_std) == 0 else y_std
-    return Rows.of(x, targets, _known_errors(errors, std_name, len(x)), _group_keys(groups, len(x)))
+def checked_rows(
+    table: pd.DataFrame,
+    targets: pd.DataFrame,
+    facts: Facts,
+    classes: tuple[Label, ...] | None,
+    sides: Array = 0,
+) -> Rows:
+    """The rows that count: those with a weight and, of several targets, with any. A lone target may
+    have no gaps. `sides` are those of limits that were read already."""
+    if classes:
+        y, limits = (
+            class_codes(targets.iloc[:, 0], classes)[:, None],
+            np.zeros(targets.shape, np.int8),
+        )
+    else:
+        y, limits = np.stack([target_numbers(column) for _, column in targets.items()], axis=-1)
+    y, sides = censored_at(y, sides + limits)
+    gaps = np.isnan(y)
+    for at, name in enumerate(targets):
+        finite_vector(np.where(gaps[:, at] & (y.shape[1] > 1), 0, y[:, at]), str(name), len(y))
+    errors = _beside(facts.y_std, "y_std", gaps, table.index, 0.0)
+    weight = _beside(
+        facts.sample_weight, "sample_weight", gaps.all(axis=1, keepdims=True), table.index, 1.0
+    )
+    stated = _beside(facts.censored, "censored", gaps, table.index, 0.0)
+    for own in errors:
+        refuse(own.to_numpy() < 0, own, "A standard deviation cannot be negative")
+    refuse(weight[0].to_numpy() < 0, weight[0], "A weight cannot be negative")
+    for own, side in zip(stated, sides.T, strict=True):
+        refuse(
+            ~own.isin([-1, 0, 1]).to_numpy(),
+            own,
+            "Censoring is -1 (at or below), 0 or 1 (at or above)",
+        )
+        refuse(own.to_numpy() * side < 0, own, "Censoring must agree with the target's own < or >")
+    rows = Rows.of(table, y, np.column_stack(errors), _group_keys(facts.groups, len(y)))
+    censoring = np.sign(sides + np.column_stack(stated)).astype(np.int8)
+    rows = rows._replace(censoring=censoring, weight=weight[0].to_numpy())
+    warn_of_dropped(int(gaps.all(axis=1).sum()), "any target")
+    counted = (rows.weight > 0) & ~gaps.all(axis=1)
+    return rows if counted.all() else rows.take(counted)
 
 
-def _known_errors(y_std: Any, name: str, rows: int) -> Vector:
-    errors = finite_vector(y_std, name, rows)
-    if (errors < 0).any():
-        raise InputError(f"{name} is a standard deviation, and cannot be {errors.min():g}.")
-    return errors
+def _beside(
+    values: Any, name: str, gaps: Values, index: pd.Index, default: float
+) -> list[pd.Series]:
+    """A column of numbers for each of the targets', which may lack one where the target does."""
+    name, (rows, count) = str(getattr(values, "name", None) or name), gaps.shape
+    if getattr(values, "shape", None) in (None, ()) and np.asarray(values).ndim == 0:
+        values = np.full(gaps.shape, default if values is None else values)
+    array = np.asarray(values)
+    if array.shape not in (gaps.shape, (rows * count,) if count == 1 else None):
+        wanted = "" if count == 1 else f" and y has {count} targets"
+        raise InputError(f"X has {rows} rows{wanted}, but {name} has shape {array.shape}.")
+    columns = (as_vector(own, name, rows) for own in array.reshape(gaps.shape).T)
+    filled = (np.where(gap, default, own) for gap, own in zip(gaps.T, columns, strict=True))
+    return [pd.Series(finite_vector(own, name, rows), index, name=name) for own in filled]
 
 
 def _group_keys(groups: Any, rows: int) -> np.ndarray:

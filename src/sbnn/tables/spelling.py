@@ -193,6 +193,12 @@ def _present(texts: pd.Series, gaps: frozenset[str], missing: tuple[str, ...]) -
 
 
 def _stray_cell(name: object, kind: str, text: str, row: object) -> InputError:
+    if kind == "number" and text.startswith(tuple("<>≤≥")):
+        return InputError(
+            f"Column {name!r} has the limit {text[:60]!r} in row {row}, and only a target can be "
+            "censored. Write a number there, such as the limit or half of it, and mark those rows "
+            "in another column. Leaving them empty would bias the fit."
+        )
     return InputError(
         f"Column {name!r} holds {kind}s, but row {row} has {text[:60]!r}, which does not read like "
         "the others. Correct the cell, or name it as a gap with --missing, or read the column as "

@@ -1,0 +1,92 @@
+"""Peers for counts, amounts and classes. Trees stop early on the last 15% of the rows, and are
+then refitted on all."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy import stats
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegressionCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from benchmarks.suite import Fold
+from sbnn.shapes import Vector
+
+# Means, and the log-probability of each test row.
+Counted = tuple[Vector, Vector]
+Chances = Float[np.ndarray, "rows classes"]
+
+
+def lightgbm(fold: Fold, exposure: str | None, objective: str) -> Counted:
+    """Its log-probability is a Poisson's, as it fits no dispersion."""
+    import lightgbm as lgb
+
+    both = pd.concat([fold.X, fold.X_test])
+    sizes = both.pop(exposure).to_numpy(float) if exposure else np.ones(len(both))
+    both = both.astype(dict.fromkeys(_words(both), "category"))
+    rows, cut = len(fold.y), int(0.85 * len(fold.y))
+    rates = fold.y.to_numpy() / sizes[:rows]
+
+    def some(at: slice) -> lgb.Dataset:
+        return lgb.Dataset(both[at], rates[at], weight=sizes[at])
+
+    settings = {"objective": objective, "learning_rate": 0.05, "verbose": -1, "seed": 0}
+    settings["min_data_in_leaf"] = min(20, rows // 15)
+    stopping: Any = [lgb.early_stopping(100, verbose=False)]
+    pilot = lgb.train(
+        settings, some(slice(cut)), 1500, [some(slice(cut, rows))], callbacks=stopping
+    )
+    mean = lgb.train(settings, some(slice(rows)), pilot.best_iteration).predict(both[rows:])
+    mean = mean * sizes[rows:]
+    return mean, stats.poisson.logpmf(fold.y_test, mean)
+
+
+def negative_binomial(fold: Fold, exposure: str | None) -> Counted:
+    import statsmodels.api as sm
+
+    sizes = [part[exposure].to_numpy(float) if exposure else None for part in fold[::2]]
+    X, X_test = (part.drop(columns=exposure or []) for part in fold[::2])
+    encoder, y = _encoder(X, "first").fit(X), fold.y.to_numpy(float)
+    x, x_test = (
+        sm.add_constant(encoder.transform(part), has_constant="add") for part in (X, X_test)
+    )
+    start = sm.GLM(y, x, sm.families.NegativeBinomial(alpha=1.0), exposure=sizes[0]).fit().params
+    model = sm.NegativeBinomial(y, x, exposure=sizes[0]).fit(np.r_[start, 1], maxiter=500, disp=0)
+    mean, shape = model.predict(x_test, exposure=sizes[1]), 1 / max(model.params[-1], 1e-8)
+    return mean, stats.nbinom.logpmf(fold.y_test, shape, shape / (shape + mean))
+
+
+def cat_boost(fold: Fold) -> Chances:
+    from catboost import CatBoostClassifier
+
+    words, cut = _words(fold.X), int(0.85 * len(fold.y))
+    X, X_test = (part.fillna(dict.fromkeys(words, "gap")) for part in fold[::2])
+    settings = {"cat_features": words, "verbose": 0, "allow_writing_files": False}
+    settings["learning_rate"] = 0.05 if len(X) < 5000 else 0.08
+    if fold.y.nunique() > 10:
+        # With its defaults, one fold of 32 classes ran for over 20 minutes.
+        settings |= {"border_count": 32, "one_hot_max_size": 16}
+    pilot = CatBoostClassifier(2000, early_stopping_rounds=100, **settings)
+    pilot.fit(X[:cut], fold.y[:cut], eval_set=(X[cut:], fold.y[cut:]))
+    model = CatBoostClassifier(pilot.best_iteration_ + 1, **settings)
+    return model.fit(X, fold.y).predict_proba(X_test)
+
+
+def logistic_regression(fold: Fold) -> Chances:
+    """With the penalty that cross-validates best."""
+    search = LogisticRegressionCV(Cs=np.logspace(-3, 3, 13), scoring="neg_log_loss", max_iter=500)
+    return make_pipeline(_encoder(fold.X), search).fit(fold.X, fold.y).predict_proba(fold.X_test)
+
+
+def _words(X: pd.DataFrame) -> list[str]:
+    return list(X.select_dtypes(exclude=["number", "bool"]))
+
+
+def _encoder(X: pd.DataFrame, drop: str | None = None) -> ColumnTransformer:
+    levels = OneHotEncoder(drop=drop, handle_unknown="ignore", sparse_output=False)
+    numbers = make_pipeline(SimpleImputer(strategy="median", add_indicator=True), StandardScaler())
+    return ColumnTransformer([("levels", levels, _words(X))], remainder=numbers)

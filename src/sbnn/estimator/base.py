@@ -1,0 +1,208 @@
+"""What the regressor and the classifier share."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import import_module
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
+
+from sbnn.errors import InputError, listed
+from sbnn.model.joint import Joint
+from sbnn.model.model import Model
+from sbnn.predictive import Conformal
+from sbnn.progress import progress_bar
+from sbnn.rows import Rows
+from sbnn.settings import Settings, seed_from
+from sbnn.shapes import Vector
+from sbnn.storage.model_file import write_model
+from sbnn.tables.frames import form_of, loose
+from sbnn.tables.source import NO_FACTS, Facts, Source, checked_rows
+from sbnn.tables.targets import target_frame
+
+_OF_NUMBERS_ONLY: dict[str, Any] = {
+    "recipe": "default",
+    "likelihood": "auto",
+    "target_range": None,
+    "exposure": None,
+}
+
+
+class Estimator(BaseEstimator):
+    checkpoint: str | os.PathLike[str] | None
+    verbose: bool
+    random_state: Any
+
+    def novelty(self, X: Any) -> Vector:
+        """From 0 to 1. About 1% of rows like the training rows score above 0.99."""
+        return self._best_measured.novelty.score(self.joint_.schema.cells(X))
+
+    def novelty_notes(self, X: Any) -> list[str]:
+        """For each row that scores above 0.99, the reason in words; for the others, no text."""
+        model, table = self._best_measured, self.joint_.schema.select(X)
+        cells = model.schema.cells_of_typed(table)
+        return model.novelty.notes(table, cells, model.novelty.score(cells))
+
+    def calibrate(self, X: Any, y: Any) -> Self:
+        """Make intervals, or sets of classes, split-conformal on rows that the fit did not see."""
+        rows, models = self._admitted(self._read(X, y, NO_FACTS)), []
+        if rows.censoring.any():
+            raise InputError(
+                "calibrate needs exact targets: a limit cannot show if an interval holds."
+            )
+        for at, model in enumerate(self.joint_.models):
+            own = rows.output(at).take(~np.isnan(rows.y[:, at]))
+            model = model.widened_for(own)
+            conformal = (
+                Conformal.fit(model.predictive(own.x), own.y[:, 0]) if own.size else model.conformal
+            )
+            models.append(replace(model, conformal=conformal))
+        return self._adopt(replace(self.joint_, models=tuple(models)))
+
+    def take_in(self, rows: Rows, facts: Facts) -> Self:
+        """`update`, for rows of a typed table. A fact that was not given is as in the fit's
+        rows."""
+        from sbnn.recipes.updating import update
+
+        labels, rows, models = rows.x.index, self._admitted(rows), self.joint_.models
+        if facts.y_std is None:
+            exposure = self.joint_.schema.exposure(rows.x)
+            slopes = (
+                m.link.slope(np.nan_to_num(y) / exposure)
+                for m, y in zip(models, rows.y.T, strict=True)
+            )
+            errors = [
+                m.noise.known_error * exposure * slope
+                for m, slope in zip(models, slopes, strict=True)
+            ]
+            rows = rows._replace(known_error=np.column_stack(errors))
+        if facts.sample_weight is not None:
+            rows = rows._replace(weight=rows.weight / models[0].summary.weight_unit)
+        with threadpool_limits(1, "blas"):
+            return self._adopt(update(self.joint_, rows, labels, self._settings()))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, which `sbnn.load` reads. It holds data and no code."""
+        joint, settings = self.joint_, self.get_params(deep=False) | {"checkpoint": None}
+        if not isinstance(self.random_state, int | np.integer):
+            settings["random_state"] = None
+        each = self._settings().of_each(joint.targets)
+        for name in (name for name, value in settings.items() if isinstance(value, dict)):
+            own = {
+                target: getattr(own, name) for target, own in zip(joint.targets, each, strict=True)
+            }
+            settings[name] = settings[name] if set(settings[name]) <= set(own) else own
+        write_model(path, joint, settings)
+
+    @property
+    def joint_(self) -> Joint:
+        """What sbnn's own tasks read of a fit: see docs/architecture.md."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._joint
+
+    @property
+    def model_(self) -> Model:
+        """The same, for a task that takes one target."""
+        if self.joint_.models[1:]:
+            raise InputError(
+                f"This takes a model of one target, and got one of {listed(self.joint_.targets)}."
+            )
+        return self.joint_.models[0]
+
+    @property
+    def history_(self) -> pd.DataFrame:
+        runs = enumerate(self.joint_.models[0].summary.history)
+        columns = ["ensemble", "step", "selbo", "expected_log_likelihood", "kl"]
+        lines = pd.DataFrame([[at, *line] for at, run in runs for line in run], columns=columns)
+        return lines.astype({"ensemble": int, "step": int})
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_joint")
+
+    @property
+    def _best_measured(self) -> Model:
+        return max(self.joint_.models, key=lambda model: len(model.novelty.ranked))
+
+    def _fit(self, source: Source, X_query: Any) -> Self:
+        settings = self._settings()
+        if self.checkpoint is not None and not isinstance(self.random_state, int | np.integer):
+            raise InputError("A fit can only resume from a checkpoint if random_state is a number.")
+        # Imported here, so that loading a model and predicting never start JAX.
+        from sbnn.inference.devices import lost_hosts_named
+
+        recipe = import_module(f"sbnn.recipes.{settings.recipe}")
+        admitted = replace(
+            source,
+            chunks=lambda: (settings.admit(rows, source.targets) for rows in source.chunks()),
+        )
+        # The matrices are small, and one thread gives the same digits on any number of cores.
+        with progress_bar(self.verbose) as report, threadpool_limits(1, "blas"), lost_hosts_named():
+            return self._adopt(recipe.fit(admitted, X_query, settings, report))
+
+    def _settings(self) -> Settings:
+        given = {n: v for n, v in self.get_params(deep=False).items() if n != "verbose"}
+        return Settings(seed=seed_from(given.pop("random_state")), **_OF_NUMBERS_ONLY | given)
+
+    def _adopt(self, joint: Joint) -> Self:
+        self._joint = joint
+        self.n_features_in_ = len(joint.schema.names)
+        self.scores_ = self._by_target(lambda model: model.summary.scores)
+        self.prior_ = self._by_target(lambda model: model.summary.prior)
+        self.likelihood_ = self._by_target(lambda model: model.noise.likelihood.kind)
+        if joint.schema.form != "array":
+            self.feature_names_in_ = np.array(joint.schema.names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        return self
+
+    def _by_target(self, work: Callable[[Model], Any]) -> Any:
+        """One answer or, for several targets, a dict of them."""
+        found = dict(zip(self.joint_.targets, map(work, self.joint_.models), strict=True))
+        return found if len(found) > 1 else found.popitem()[1]
+
+    def _read(self, X: Any, y: Any, facts: Facts) -> Rows:
+        """Several named targets may come in any order, and some may be left out."""
+        joint, table = self.joint_, self.joint_.schema.select(X)
+        targets, wanted = target_frame(y, table.index), [loose(str(name)) for name in joint.targets]
+        given = [loose(str(name)) for name in targets.columns]
+        if form_of(y) != "array" and wanted[1:] and set(given) <= set(wanted):
+            order = [given.index(name) if name in given else 0 for name in wanted]
+            targets = (
+                targets.set_axis(given, axis=1)
+                .reindex(columns=wanted)
+                .set_axis(joint.targets, axis=1)
+            )
+            moved = {
+                n: np.asarray(v)[:, order]
+                for n, v in facts._asdict().items()
+                if np.shape(v) == y.shape and n in ("y_std", "censored")
+            }
+            facts = facts._replace(**moved)
+        elif len(given) != len(wanted) or (
+            wanted[1:] and form_of(y) != "array" and isinstance(joint.targets[0], str)
+        ):
+            raise InputError(
+                f"y has {listed(targets.columns)}, but the targets are {listed(joint.targets)}."
+            )
+        return checked_rows(table, targets, facts, joint.models[0].summary.classes)
+
+    def _admitted(self, rows: Rows) -> Rows:
+        """As cells."""
+        schema, settings = self.joint_.schema, self._settings()
+        exposure = None if schema.exposed is None else schema.columns[schema.exposed].name
+        rows = replace(settings, exposure=exposure).admit(rows, self.joint_.targets)
+        if not rows.size:
+            raise InputError("There are no rows to take in, or each has a weight of zero.")
+        return rows._replace(x=schema.cells_of_typed(rows.x))

@@ -1,0 +1,192 @@
+"""The front for targets that are numbers."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from sbnn.errors import InputError, check_count
+from sbnn.estimator.base import Estimator
+from sbnn.kernels.base import Expression
+from sbnn.model.model import Model
+from sbnn.predictive.joint import observation_covariance
+from sbnn.priors import Simulator
+from sbnn.settings import Range, seed_from
+from sbnn.shapes import Cells, Values
+from sbnn.tables.source import Facts, Source, memory_source
+
+Draws = Float[np.ndarray, "rows *targets draws"]
+
+
+class SBNNRegressor(MultiOutputMixin, RegressorMixin, Estimator):
+    """Regression with error bars, by stochastic Bayesian neural networks.
+
+    Takes arrays, and pandas or polars data frames with text, dates and gaps. Nothing needs
+    scaling or encoding, and every answer is in the target's units.
+
+    Parameters
+    ----------
+    recipe : "default" or "paper"
+        Settings left at None take the recipe's values.
+    prior : a kernel from `sbnn.kernels`, or a `priors.Simulator`
+        What the function looks like where there is no data.
+    likelihood : str
+        "gaussian", "heteroscedastic", "student-t" or "mixture" for a real number; "count",
+        "hurdle", "gamma" or "binary". "auto" chooses by held-out rows.
+    target_range : a pair such as (0, None)
+        Bounds on every quantile and draw. For several targets, this and `likelihood` may be dicts.
+    exposure : a column of X
+        The expected target is proportional to it.
+    kl_weight : float
+        The paper's λ, before it is divided by the batch size.
+    batch_size, learning_rate, max_steps
+        Of the networks' training. With `max_steps=0` the conditioned prior predicts alone.
+    max_time : float
+        Seconds after which training gives way to calibration.
+    checkpoint : a folder
+        Where training keeps its state, so that the same call resumes after an interruption.
+    verbose : bool
+        Show a progress bar on standard error.
+    random_state : int
+        The same seed and rows give the same model.
+
+    Attributes
+    ----------
+    scores_ : out-of-fold `rmse`, `ll`, `crps`, `coverage` and `width`; None for the paper's recipe.
+    prior_ : the fitted prior, in the user's units.
+    likelihood_ : the name of the likelihood that was chosen.
+    history_ : the SELBO and its two terms through training, as a frame.
+
+    For several targets, all but the last are dicts, and arrays have the targets on their second
+    axis.
+    """
+
+    def __init__(
+        self,
+        *,
+        recipe: str = "default",
+        prior: Expression | Simulator | None = None,
+        likelihood: str | dict[Any, str] = "auto",
+        target_range: Range | dict[Any, Range] | None = None,
+        exposure: str | int | None = None,
+        kl_weight: float | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        max_steps: int | None = None,
+        max_time: float | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        verbose: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.recipe = recipe
+        self.prior = prior
+        self.likelihood = likelihood
+        self.target_range = target_range
+        self.exposure = exposure
+        self.kl_weight = kl_weight
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.max_steps = max_steps
+        self.max_time = max_time
+        self.checkpoint = checkpoint
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @classmethod
+    def from_paper(cls, **overrides: Any) -> Self:
+        """The paper's configuration, which is slower and less accurate than the default."""
+        return cls(**{"recipe": "paper", **overrides})
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        y_std: Any = None,
+        groups: Any = None,
+        X_query: Any = None,
+        *,
+        sample_weight: Any = None,
+        censored: Any = None,
+    ) -> Self:
+        """`y_std` is each row's known measurement error. Rows that share one of `groups` are held
+        out together. `X_query` has rows where predictions will be wanted. `censored` is -1 where
+        the truth is at or below `y`, and 1 where it is at or above."""
+        facts = Facts(y_std, groups, sample_weight, censored)
+        return self._fit(X if isinstance(X, Source) else memory_source(X, y, facts), X_query)
+
+    def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
+        """The mean, and on request the spread of a new observation, noise included."""
+        if return_std and return_cov:
+            raise InputError("Ask for return_std or return_cov, not both.")
+
+        def moments(model: Model, cells: Cells) -> tuple[Values, ...]:
+            if return_cov:
+                marginals, latent = model.joint(cells)
+                return marginals.mean(), observation_covariance(marginals, latent)
+            predictive = model.predictive(cells)
+            return (predictive.mean(), predictive.std()) if return_std else (predictive.mean(),)
+
+        found = [_stacked(each, -1) for each in zip(*self._each(X, moments), strict=True)]
+        return tuple(found) if found[1:] else found[0]
+
+    def predict_dist(self, X: Any) -> Any:
+        """The distribution of a new observation at each row: a `Predictive`, or one for each
+        target."""
+        cells = self.joint_.schema.cells(X)
+        return self._by_target(lambda model: model.predictive(cells))
+
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9
+    ) -> Float[np.ndarray, "rows *targets 2"]:
+        """Lower and upper ends. After `calibrate` they are split-conformal."""
+        return _stacked(
+            self._each(X, lambda model, cells: model.interval(model.predictive(cells), coverage))
+        )
+
+    def predict_quantiles(
+        self, X: Any, quantiles: ArrayLike
+    ) -> Float[np.ndarray, "rows *targets levels"]:
+        """One column for each level, such as [0.05, 0.5, 0.95]."""
+        levels = np.reshape(quantiles, (-1, 1))
+        return _stacked(self._each(X, lambda model, cells: model.predictive(cells).ppf(levels).T))
+
+    def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> Draws:
+        """Joint draws of observations: a function each, plus noise."""
+        count, seed = check_count("n_samples", n_samples), seed_from(random_state)
+        return _squeezed(self.joint_.observations(self.joint_.schema.cells(X), count, seed))
+
+    def sample_functions(self, n_samples: int = 1, random_state: Any = 0) -> Callable[[Any], Draws]:
+        """Noise-free functions from the posterior, the same ones at every call."""
+        joint = self.joint_
+        functions = joint.functions(check_count("n_samples", n_samples), seed_from(random_state))
+        return lambda X: _squeezed(functions(joint.schema.cells(X)))
+
+    def update(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        y_std: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+        censored: Any = None,
+    ) -> Self:
+        """Take in more rows, in a fraction of a fit's time and without the earlier ones."""
+        facts = Facts(y_std, groups, sample_weight, censored)
+        return self.take_in(self._read(X, y, facts), facts)
+
+    def _each(self, X: Any, work: Callable[[Model, Cells], Any]) -> list[Any]:
+        cells = self.joint_.schema.cells(X)
+        return [work(model, cells) for model in self.joint_.models]
+
+
+def _stacked(parts: Any, axis: int = 1) -> Values:
+    return np.stack(parts, axis) if parts[1:] else parts[0]
+
+
+def _squeezed(draws: Values) -> Draws:
+    return draws if draws.shape[1] > 1 else draws[:, 0]

@@ -1,0 +1,144 @@
+"""Which kind of target this is: a real number, a count, an amount, or a yes or no."""
+
+from types import ModuleType
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import ndtr
+
+from sbnn.fitting import latent_prior, prior
+from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.optimism import COST_OF_A_PARAMETER
+from sbnn.fitting.prior import Draft
+from sbnn.fitting.stand_ins import cavities, stand_ins_under
+from sbnn.likelihoods import LIKELIHOODS, Gaussians, Likelihood, of_kind
+from sbnn.predictive import ScaleMixture
+from sbnn.predictive.scores import log_chances
+from sbnn.priors.evidence import PILOT_ROWS
+from sbnn.settings import Settings
+from sbnn.shapes import Parameters, Values, Vector
+
+_FEWEST_ROWS, _JUDGED_ROWS = 20, 1500
+# Zeros pile up from this many, and this share of the rows. Fewer are the end of a range.
+_PILE, _PILE_SHARE = 3, 0.02
+# Whole numbers that are nearly all above this are as good as continuous.
+_LARGE_COUNT = 100
+# Whole numbers far from zero, whose noise is under this share of a Poisson's, are marks on a scale.
+_LEAST_DISPERSION = 0.2
+# The skewness from which a tail is long. An exponential distribution has 2.
+_SKEWED = 1.5
+# Past this variance of the noise on a log scale, the mean is 5% above the median and rests on the
+# shape of the tail. A gamma fits it directly.
+_LOG_NOISE = 0.1
+# A real number's noise is still plain here, so a rival must win by this much. Where zero is near,
+# the real number must win instead, by this much a row, as it gives values that the target cannot
+# have.
+_GAIN, _GAIN_A_ROW = 3.0, 0.05
+
+
+def fit_prior(data: Dataset, settings: Settings, possible: Vector) -> Draft:
+    """With the likelihood that predicts held-out rows best, of those that can give every value in
+    the sample and those that are `possible` too."""
+    auto = settings.likelihood == "auto" and data.likelihood.additive
+    if auto and not settings.prior and settings.bounds in ((-np.inf, np.inf), (0, np.inf)):
+        draft = _chosen(data, settings, possible)
+    else:
+        variants = [
+            data.under(each) for each in of_kind(data.likelihood.kind)[1:] if _suits(each, data)
+        ]
+        drafts = [_pilot(each, settings) for each in (data, *variants)]
+        draft = max(drafts, key=lambda each: _merit(each, True)) if variants else drafts[0]
+    return stages(draft.data).finished(draft)
+
+
+def stages(data: Dataset) -> ModuleType:
+    return prior if data.likelihood.additive else latent_prior
+
+
+def leans_on_zero(data: Dataset, held_out: Gaussians, noise_variance: Values) -> bool:
+    """Whether a target with added noise is never negative, though that noise would often make it
+    so."""
+    y, link = data.sample.y[data.believed], data.link
+    if not data.likelihood.additive or y.min() < 0 or not np.ptp(y):
+        return False
+    scores = (link.to_latent(np.zeros(1)) - held_out.mean) / np.sqrt(
+        held_out.variance + noise_variance
+    )
+    return bool(link.knee or ndtr(scores).sum() >= np.clip(_PILE_SHARE * len(scores), 0.4, _PILE))
+
+
+def _chosen(data: Dataset, settings: Settings, possible: Vector) -> Draft:
+    y, believed = data.given.y[:, 0], data.sample.take(data.believed)
+
+    def fitting(*names: str) -> list[Likelihood]:
+        options = (LIKELIHOODS[name] for name in names)
+        return [
+            each for each in options if each.takes(believed).all() and each.admits(possible).all()
+        ]
+
+    if np.ptp(y) and data.schema.exposed is None and (binary := fitting("binary")):
+        return _pilot(data.under(binary[0]), settings)
+    if len(y) < _FEWEST_ROWS or not np.ptp(y) or min(y.min(), possible.min(initial=0)) < 0:
+        return _pilot(data, settings)
+    piled = _piled(data)
+    real = _pilot(data.under(data.likelihood, 0.0) if piled else data, settings)
+    link, noise = real.data.link, real.priors[0].noise_variance
+    long_tail = bool(link.knee) and noise * link.scale**2 > _LOG_NOISE
+    skewed = not link.knee and np.mean(link.to_latent(y / data.given.exposure) ** 3) > _SKEWED
+    small = np.quantile(y[y > 0], 0.1) < _LARGE_COUNT
+    counts = [each for each in fitting("count", "zero-heavy count") if small and _suits(each, data)]
+    exposed = data.schema.exposed is not None
+    rivals = counts or (
+        fitting("gamma", "hurdle")[:1] if piled or long_tail or skewed or exposed else []
+    )
+    if not rivals:
+        return real
+    real = prior.settled(real, PILOT_ROWS)
+    leans = piled or exposed or leans_on_zero(real.data, _held_out(real), noise)
+    if not leans and noise * link.slope(y.mean()) ** 2 < _LEAST_DISPERSION * y.mean() and counts:
+        return real
+    drafts = [_pilot(data.under(each), settings) for each in rivals]
+    merits = [_merit(each, bool(counts)) for each in drafts]
+    needed = -_GAIN_A_ROW * min(len(y), _JUDGED_ROWS) if leans else _GAIN
+    wins = long_tail or max(merits) > _merit(real, bool(counts)) + needed
+    return drafts[int(np.argmax(merits))] if wins else real
+
+
+def _pilot(data: Dataset, settings: Settings) -> Draft:
+    return stages(data).pilot(data, settings.prior, settings.seed)
+
+
+def _piled(data: Dataset) -> bool:
+    return np.sum(data.given.y == 0) >= max(_PILE, _PILE_SHARE * data.given.size)
+
+
+def _suits(variant: Likelihood, data: Dataset) -> bool:
+    """A count that is at least 1 unless it is 0 cannot be proportional to an exposure."""
+    return variant.outputs == 1 or (_piled(data) and data.schema.exposed is None)
+
+
+def _held_out(draft: Draft) -> Gaussians:
+    rows = draft.data.rows.take(slice(_JUDGED_ROWS))
+    return cavities(draft.priors, rows)(
+        stand_ins_under(draft.priors, draft.data.likelihood, rows)[0]
+    )
+
+
+def _merit(draft: Draft, whole: bool) -> float:
+    """The held-out log-probability in the user's units, with the best noise of one size, less what
+    the kernels' parameters flatter it by. Of `whole` numbers, a density gives way to their
+    chance."""
+    data, likelihood, f = draft.data, draft.data.likelihood, _held_out(draft)
+    given, rows = (each.take(slice(_JUDGED_ROWS)) for each in (data.given, data.rows))
+    start = likelihood.noise(np.full((1, likelihood.outputs), likelihood.log_scale(rows, f)), np)
+
+    def loss(move: Parameters) -> float:
+        return move @ move / 2 - rows.weight @ likelihood.log_predictive(rows, f, start + move)
+
+    move = minimize(loss, 0 * start[0], method="L-BFGS-B", options={"maxiter": 10, "eps": 1e-5}).x
+    noise = np.tile(start + move, (rows.size, 1))
+    predictive = likelihood.predictive(rows, f, noise, data.link, ScaleMixture())
+    flattery = (
+        COST_OF_A_PARAMETER / 4 * sum(len(each.process.parameters) for each in draft.searches)
+    )
+    return float(rows.weight @ log_chances(predictive, given, whole)) - flattery - likelihood.hurdle

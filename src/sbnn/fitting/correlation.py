@@ -1,0 +1,48 @@
+"""How the errors of several targets go together, from their held-out rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy.special import ndtri
+
+from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.stacking import Stacked
+from sbnn.model.model import Model
+from sbnn.predictive.scores import ranks
+
+Correlation = Float[np.ndarray, "targets targets"]
+_FEWEST_ROWS = 4
+
+
+def error_correlation(
+    models: Sequence[Model], datasets: Sequence[Dataset], stacks: Sequence[Stacked]
+) -> Correlation:
+    """Of normal scores. Each is shrunk by as much as chance alone could have given it."""
+    if len(models) == 1:
+        return np.ones((1, 1))
+    scores = pd.concat(map(_normal_scores, models, datasets, stacks), axis=1, ignore_index=True)
+    found, known = (
+        scores.corr(min_periods=_FEWEST_ROWS).fillna(0).to_numpy(),
+        scores.notna().to_numpy(float),
+    )
+    chance = (1 - found**2) ** 2 / np.maximum(known.T @ known - 2, 1)
+    shrunk = found * np.maximum(1 - chance / (found**2 + 1e-12), 0)
+    np.fill_diagonal(shrunk, 1)
+    # Pairs that were measured on different rows need not agree.
+    values, vectors = np.linalg.eigh(shrunk)
+    valid = vectors * np.maximum(values, 0) @ vectors.T
+    return valid / np.sqrt(np.outer(valid.diagonal(), valid.diagonal()))
+
+
+def _normal_scores(model: Model, data: Dataset, stacked: Stacked) -> pd.Series:
+    """By row of the sample. One that spans several levels, as a count does, gets their mean
+    score."""
+    rows, held_out = data.given.take(stacked.at), stacked.held_out
+    predictive = model.noise.predictive(
+        held_out.gaussians, held_out.sources, model.link, rows.exposure
+    )
+    low, high = np.clip(ranks(predictive, rows), 1e-6, 1 - 1e-6)
+    levels = low + (high - low) * (np.arange(8)[:, None] + 0.5) / 8
+    return pd.Series(ndtri(levels).mean(axis=0), np.flatnonzero(data.used)[stacked.at])

@@ -1,0 +1,89 @@
+"""Fitting priors whose functions are logarithms or logits, by the evidence of stand-ins."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from sbnn.errors import InputError
+from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.prior import Draft
+from sbnn.fitting.stand_ins import stand_ins_under
+from sbnn.kernels.base import Expression
+from sbnn.likelihoods.base import SILENT
+from sbnn.priors.evidence import EVIDENCE_ROWS, LEAST_NOISE, PILOT_ROWS, Search
+from sbnn.priors.simulator import Simulator
+from sbnn.processes.sparse import Prior
+from sbnn.rows import Rows
+
+# Stand-ins and the kernel are fitted in turn: so many rounds, of so many evaluations of the
+# evidence.
+_PILOT_ROUNDS, _ROUNDS, _EVALUATIONS = 2, 3, 12
+
+
+def pilot(data: Dataset, stated: Expression | Simulator | None, seed: int) -> Draft:
+    """From few rows. A `stated` kernel is about the logarithm or the logit."""
+    if isinstance(stated, Simulator):
+        raise InputError(
+            f"A simulator cannot be the prior under the likelihood {data.likelihood.kind!r}."
+        )
+    rough = data.likelihood.first_stand_ins(_head(data, PILOT_ROWS))
+    searches = [Search.start(data.schema, own, stated) for own in _parts(data, rough, PILOT_ROWS)]
+    return _alternated(
+        Draft(data, _priors(data, searches, rough), tuple(searches)), PILOT_ROWS, _PILOT_ROUNDS
+    )
+
+
+def finished(draft: Draft) -> Draft:
+    # Each class costs a factorisation, so many classes get fewer rows.
+    shared = draft.data.likelihood.outputs if draft.data.likelihood.classifies else 1
+    return _alternated(draft, int(EVIDENCE_ROWS / max(shared / 3, 1) ** (1 / 3)), _ROUNDS)
+
+
+def _alternated(draft: Draft, count: int, rounds: int) -> Draft:
+    """The stand-ins hold all the noise, so the evidence adds none."""
+    (data, priors, searches), sites = draft, None
+    rows = _head(data, count)
+    for _ in range(rounds):
+        sites, _ = stand_ins_under(priors, data.likelihood, rows, sites)
+        quiet = (
+            each._replace(hyperprior=replace(each.hyperprior, most_noise=LEAST_NOISE))
+            for each in searches
+        )
+        pairs = zip(quiet, _parts(data, sites, count), strict=True)
+        searches = tuple(search.continued(own, _EVALUATIONS) for search, own in pairs)
+        priors = _priors(data, searches, sites)
+    return Draft(data, priors, searches)
+
+
+def _head(data: Dataset, count: int) -> Rows:
+    """Enough rows for `count` that speak of each function. Classes take turns, which only moves
+    their base rates."""
+    rows, likelihood = data.rows, data.likelihood
+    if not likelihood.classifies:
+        return rows.take(slice(count * likelihood.outputs**2))
+    turn = pd.Series(rows.y[:, 0]).groupby(rows.y[:, 0]).cumcount().to_numpy()
+    some = rows.take(np.sort(np.argsort(turn, kind="stable")[:count]))
+    before, after = (
+        likelihood.links(each, 0, np.inf)[0].encode(some).offset for each in (rows, some)
+    )
+    return some._replace(offset=some.offset + after - before)
+
+
+def _parts(data: Dataset, sites: Rows, count: int) -> list[Rows]:
+    """For each search, its functions' stand-ins, without the silent ones."""
+    if data.likelihood.classifies:
+        return [sites]
+    parts = (sites.output(at) for at in range(data.likelihood.outputs))
+    heard = ((own, np.flatnonzero(own.known_error[:, 0] ** 2 < SILENT / 10)) for own in parts)
+    return [own.take(at[:count] if len(at) else slice(count)) for own, at in heard]
+
+
+def _priors(data: Dataset, searches: Sequence[Search], sites: Rows) -> tuple[Prior, ...]:
+    """Each with the variance of an average stand-in as its noise."""
+    priors = []
+    for search, own in zip(searches, _parts(data, sites, sites.size), strict=True):
+        precision = np.mean(1 / (own.known_error**2 + search.process.noise_variance))
+        priors += [replace(search.process, noise_variance=float(1 / precision))] * own.y.shape[1]
+    return tuple(priors)

@@ -1,0 +1,32 @@
+"""A target of 0 or 1, taken as a number."""
+
+import numpy as np
+
+from sbnn.likelihoods.base import Gaussians, Noise
+from sbnn.likelihoods.categorical import Categorical
+from sbnn.predictive import Link, Predictive, ScaleMixture
+from sbnn.predictive.families import Counts
+from sbnn.predictive.non_negative import NonNegative
+from sbnn.predictive.sizes import Sizes
+from sbnn.rows import Rows
+from sbnn.shapes import Mask, Values
+
+
+class Binary(Categorical):
+    name = kind = "binary"
+    support = "0 or 1"
+
+    def admits(self, y: Values) -> Values:
+        return (y == 0) | (y == 1)
+
+    def takes(self, rows: Rows) -> Mask:
+        return super().takes(rows) & (rows.censoring[:, 0] == 0)
+
+    def predictive(
+        self, rows: Rows, f: Gaussians, noise: Noise, link: Link, scales: ScaleMixture
+    ) -> Predictive:
+        """Zero, or else one plus a count that is always zero."""
+        log_off, log_on = super().predictive(rows, f, noise, link, scales).log_chances.T
+        ones = np.ones((rows.size, 1))
+        sizes = Sizes(log_on, log_off, ones, 1e-100 * ones, 0 * ones, ones, Counts(), 1)
+        return NonNegative.of(sizes, 0 * log_on, f.variance[:, 0], link=link)

@@ -1,0 +1,112 @@
+"""Classes. Each has a function, its logit's departure from the base rate; two classes share one."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from sbnn.likelihoods.base import Form, Gaussians, Latent, Likelihood, Noise, PerRow, within_reach
+from sbnn.likelihoods.covariates import ONE, along
+from sbnn.numerics.arrays import special
+from sbnn.predictive import Chances, Intercepts, Link, ScaleMixture
+from sbnn.predictive.chances import LOGISTIC_VARIANCE
+from sbnn.rows import Rows
+from sbnn.shapes import Array, Values
+
+# Prior standard deviations of the parameters.
+_LOG_SHARPNESS, _SHIFT = 0.5, 0.3
+
+
+class Categorical(Likelihood):
+    """Its parameters are the logarithm of a factor on the functions, and a shift of their
+    logits."""
+
+    kind = "categorical"
+    classifies = True
+
+    def __init__(self, outputs: int = 1) -> None:
+        self.outputs = outputs
+
+    def log_density(self, rows: Rows, f: Latent, noise: Noise, xp: ModuleType) -> PerRow:
+        log_chances = self._log_chances(rows, f, noise, xp)
+        return xp.sum(log_chances * (rows.y == np.arange(log_chances.shape[-1])), axis=-1)
+
+    def expected_log_density(
+        self, rows: Rows, f: Gaussians, noise: Noise, xp: ModuleType
+    ) -> PerRow:
+        """To second order, since quadrature takes too many nodes for many classes."""
+        chances = xp.exp(self._log_chances(rows, f.mean, noise, xp)[..., -self.outputs :])
+        curvature = xp.sum(chances * (1 - chances) * f.variance, axis=-1)
+        return self.log_density(rows, f.mean, noise, xp) - curvature / 2
+
+    def log_predictive(self, rows: Rows, f: Gaussians, noise: Noise) -> PerRow:
+        return self.log_density(rows, moderated(f), noise, np)
+
+    def gradients(self, rows: Rows, f: Gaussians, noise: Noise) -> tuple[PerRow, Noise, Latent]:
+        """By hand, since differences take an evaluation for each class."""
+        truth, chances = self._truth_and_chances(rows, f, noise)
+        by_sharpness = (truth - chances) * np.exp(noise[..., :1]) * moderated(f)
+        by_noise = np.stack([by_sharpness.sum(axis=-1), (truth - chances).sum(axis=-1)], -1)
+        by_variance = -by_sharpness / (2 * (LOGISTIC_VARIANCE + f.variance))
+        return self.log_predictive(rows, f, noise), by_noise, by_variance
+
+    def predictive(
+        self, rows: Rows, f: Gaussians, noise: Noise, link: Link, scales: ScaleMixture
+    ) -> Any:
+        variances = np.c_[np.zeros((rows.size, int(self.outputs == 1))), f.variance]
+        return Chances(self._log_chances(rows, moderated(f), noise, np), variances)
+
+    def links(self, rows: Rows, lower: float, upper: float) -> list[Link]:
+        counts = np.bincount(rows.y[:, 0].astype(int), rows.weight, max(self.outputs, 2)) + 0.5
+        logits = np.log(counts[1:] / counts[0] if self.outputs == 1 else counts / counts.sum())
+        return [Intercepts(lower=0.0, intercepts=tuple(logits.tolist()))]
+
+    def noise(self, log_scale: Latent, xp: ModuleType) -> Noise:
+        return np.zeros((1, 2))
+
+    def log_spread(self, rows: Rows, f: Latent, log_scale: Latent, xp: ModuleType) -> PerRow:
+        return 0 * log_scale[..., 0]
+
+    def log_scale(self, rows: Rows, f: Gaussians) -> float:
+        return 0.0
+
+    def forms(self, log_scale: float, rows: float) -> list[Form]:
+        moves = np.diag([_LOG_SHARPNESS, _SHIFT])
+        return [Form(np.zeros(2), np.concatenate([along(move, {ONE: 1.0}) for move in moves]))]
+
+    def first_stand_ins(self, rows: Rows) -> Rows:
+        at_base_rates = Gaussians(0 * rows.offset, 0 * rows.offset)
+        return self.stand_ins(rows, at_base_rates, np.zeros((1, 2)), rows)
+
+    def saturated(self, rows: Rows, noise: Noise) -> PerRow:
+        return np.zeros(rows.size)
+
+    def stand_ins(self, rows: Rows, cavity: Gaussians, noise: Noise, sites: Rows) -> Rows:
+        truth, chances = self._truth_and_chances(rows, cavity, noise)
+        return rows.standing_in(*logit_stand_ins(truth, chances, cavity))
+
+    def _truth_and_chances(self, rows: Rows, f: Gaussians, noise: Noise) -> tuple[Latent, Latent]:
+        log_chances, own = (
+            self._log_chances(rows, moderated(f), noise, np),
+            slice(-self.outputs, None),
+        )
+        return (rows.y == np.arange(log_chances.shape[-1]))[:, own], np.exp(log_chances[..., own])
+
+    def _log_chances(self, rows: Rows, f: Latent, noise: Noise, xp: ModuleType) -> Array:
+        logits = rows.offset + xp.exp(noise[..., :1]) * f + noise[..., 1:]
+        if self.outputs == 1:
+            logits = xp.concatenate([0 * logits, logits], axis=-1)
+        return special(xp).log_softmax(logits, axis=-1)
+
+
+def moderated(f: Gaussians) -> Latent:
+    """The known logits that give about the same chances as these uncertain ones (MacKay, 1992)."""
+    return f.mean / np.sqrt(1 + f.variance / LOGISTIC_VARIANCE)
+
+
+def logit_stand_ins(truth: Values, chances: Values, cavity: Gaussians) -> tuple[Values, Values]:
+    """Expectation propagation in closed form, from the `chances` of the moderated cavity."""
+    squared = 1 / (1 + cavity.variance / LOGISTIC_VARIANCE)
+    slope, curvature = np.sqrt(squared) * (truth - chances), squared * chances * (1 - chances)
+    variance = within_reach(1 / (curvature + 1e-300) - cavity.variance, slope)
+    return cavity.mean + slope * (variance + cavity.variance), variance

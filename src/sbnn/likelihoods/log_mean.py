@@ -1,0 +1,160 @@
+"""What counts and amounts share: the first function is the logarithm of the mean size.
+
+A second function, if there is one, is the logit of the chance that the target is not zero.
+"""
+
+from types import ModuleType
+from typing import ClassVar
+
+import numpy as np
+
+from sbnn.likelihoods.base import SILENT, Form, Gaussians, Latent, Likelihood, Noise, PerRow
+from sbnn.likelihoods.categorical import logit_stand_ins, moderated
+from sbnn.likelihoods.covariates import LOG_SCALE, ONE, along, scaling
+from sbnn.predictive import Intercepts, Link, Predictive, ScaleMixture
+from sbnn.predictive.families import Family
+from sbnn.predictive.non_negative import NonNegative
+from sbnn.predictive.sizes import Sizes
+from sbnn.rows import Rows
+from sbnn.shapes import Array, Parameters, Values
+
+# Up to the first variance of its logarithm, the mean is the function's own. Past it the mean rises,
+# as a log-normal's does. Past the second it would soon lie above its own interval.
+_UNBIASED, _MOST_VARIANCE = 1.0, 4.0
+# Logits, offsets and changes of log dispersion that part one gamma into a log-normal's likeness.
+_THREE = np.array([[0, 0.5, -0.5], [-0.9, 0, 0.9], [-1, -1, -0.7]])
+_LOGIT, _OFFSET, _LOG_DISPERSION = range(3)
+_LOG_POISSON, _LOG_SHARPNESS = -2, -1
+
+
+class LogMean(Likelihood):
+    """Its parameters are the components' logits, offsets and log dispersions; then the logarithms
+    of a count's variance over a Poisson's, and of a factor on the second function.
+
+    It trains as one component, whose score aims the function at the mean whatever the true shape.
+    Calibration may part it, and leaves the mean where it is.
+    """
+
+    family: ClassVar[Family]
+    # What is added to a size, so that it is never zero.
+    least: ClassVar[int] = 0
+    nodes = 5
+    stand_ins = Likelihood.laplace_stand_ins
+
+    def log_density(self, rows: Rows, f: Latent, noise: Noise, xp: ModuleType) -> PerRow:
+        side = None if rows.censoring is None else rows.censoring[..., 0]
+        return self._sizes(rows, f, noise, xp).log_chance(rows.y[..., 0], side, xp)
+
+    def log_predictive(self, rows: Rows, f: Gaussians, noise: Noise) -> PerRow:
+        """To the first two moments of the function's uncertainty."""
+        expected, variance = self._expected(f)
+        sizes = self._sizes(rows, expected, noise, np).blurred(variance)
+        return sizes.log_chance(rows.y[:, 0], rows.censoring[:, 0])
+
+    def predictive(
+        self, rows: Rows, f: Gaussians, noise: Noise, link: Link, scales: ScaleMixture
+    ) -> Predictive:
+        excess = np.maximum(f.mean + rows.offset - getattr(link, "ceiling", np.inf), 0)
+        bend = (excess - np.log1p(excess)) * (np.arange(self.outputs) == 0)
+        expected, variance = self._expected(f._replace(mean=f.mean - bend))
+        exposed = rows.exposure > 0
+        sizes = self._sizes(
+            rows._replace(exposure=np.where(exposed, rows.exposure, 1)), expected, noise, np
+        )
+        on, off = np.where(exposed, sizes.log_on, -np.inf), np.where(exposed, sizes.log_off, 0)
+        of_logit = f.variance[:, -1] * (self.outputs > 1)
+        return NonNegative.of(sizes._replace(log_on=on, log_off=off), variance, of_logit, link=link)
+
+    def links(self, rows: Rows, lower: float, upper: float) -> list[Link]:
+        y, sized = rows.y[:, 0] - self.least, self._sized(rows)
+        weight, half = rows.weight * sized, 0.5 if self.family.whole or not sized.any() else 0.0
+        mean = (weight @ y + half) / (weight @ rows.exposure + half)
+        odds = (weight.sum() + 0.5) / (rows.weight @ ~sized + 0.5)
+        ceiling = float(np.log(np.max(y / rows.exposure, initial=mean)))
+        intercepts = np.log([mean, odds][: self.outputs]).tolist()
+        return [Intercepts(lower=0.0, intercepts=tuple(intercepts), ceiling=ceiling)]
+
+    def noise(self, log_scale: Latent, xp: ModuleType) -> Noise:
+        return 2 * log_scale[..., :1] * np.eye(5)[_LOG_DISPERSION]
+
+    def log_spread(self, rows: Rows, f: Latent, log_scale: Latent, xp: ModuleType) -> PerRow:
+        return log_scale[..., 0] * 0
+
+    def working_noise(self, rows: Rows, cavity: Gaussians) -> Noise:
+        """The dispersion that gives the misses' variance. The likeliest one is far less under a
+        long tail, and the prior would then chase the largest values."""
+        expected, variance = self._expected(cavity)
+        means = self._sizes(rows, expected, np.zeros(5), np).means[:, 0]
+        relative = (rows.y[:, 0] - self.least) / means - 1
+        weight, poisson = rows.weight * self._sized(rows), self.family.whole / means
+        added, dispersion = np.expm1(variance), np.exp(2 * self.log_scale(rows, cavity))
+        if not rows.censoring.any() and weight.any():
+            precision = weight / (poisson + added + dispersion * (1 + added)) ** 2 * (1 + added)
+            found = precision @ (relative**2 - poisson - added) / (precision @ (1 + added))
+            dispersion = max(found, dispersion)
+        return self.noise(np.log([[dispersion]]) / 2, np)
+
+    def forms(self, log_scale: float, rows: float) -> list[Form]:
+        spread = np.sqrt(np.log1p(np.exp(2 * log_scale)))
+        shapes = np.zeros((3, 1)), _THREE * [[1], [spread], [1]]
+        return [self._form(shape + np.c_[[0, 0, 2 * log_scale]], spread) for shape in shapes]
+
+    def first_stand_ins(self, rows: Rows) -> Rows:
+        size, sized = np.maximum(rows.y[:, 0] - self.least, 0), self._sized(rows)
+        size = size + 0.5 if self.family.whole else np.where(size > 0, size, 1)
+        y = np.where(sized, np.log(size / rows.exposure) - rows.offset[:, 0], 0)
+        variance = np.where(sized, self.family.whole / size, SILENT)
+        if self.outputs == 1:
+            return rows.standing_in(y[:, None], variance[:, None])
+        chance = np.exp(-np.logaddexp(0, -rows.offset[:, 1]))
+        logit, its_variance = logit_stand_ins(sized, chance, Gaussians(0.0, 0.0))
+        return rows.standing_in(np.c_[y, logit], np.c_[variance, its_variance])
+
+    def saturated(self, rows: Rows, noise: Noise) -> PerRow:
+        size = np.maximum(rows.y[:, 0] - self.least, 1e-9) / rows.exposure
+        best = np.c_[np.log(size), np.where(rows.y[:, 0] > 0, 30, -30)][:, : self.outputs]
+        exact = self.log_density(rows, best - rows.offset, noise, np)
+        return np.where(rows.censoring[:, 0], 0, exact)
+
+    def _sized(self, rows: Rows) -> Values:
+        """The rows that say something of the size."""
+        return (rows.y[:, 0] > 0) | (self.outputs == 1 and self.family.whole)
+
+    def _expected(self, f: Gaussians) -> tuple[Latent, PerRow]:
+        """Known functions with the same mean size and chance, and the log size's variance."""
+        variance = np.minimum(f.variance[..., 0], _MOST_VARIANCE)
+        log_size = f.mean[..., 0] + np.maximum(variance - _UNBIASED, 0) / 2
+        return np.stack([log_size, moderated(f)[..., -1]][: self.outputs], -1), variance
+
+    def _sizes(self, rows: Rows, f: Latent, noise: Noise, xp: ModuleType) -> Sizes:
+        log_size = xp.clip(f[..., 0], -40, 40) + rows.offset[..., 0] + xp.log(rows.exposure)
+        log_on, log_off = xp.zeros(log_size.shape), xp.full(log_size.shape, -np.inf)
+        if self.outputs > 1:
+            logit = xp.exp(noise[..., _LOG_SHARPNESS]) * xp.clip(f[..., 1], -40, 40)
+            logit += rows.offset[..., 1]
+            # Each unit of exposure has its own chance to give something.
+            log_off = -rows.exposure * xp.logaddexp(logit, 0)
+            log_on = xp.log(-xp.expm1(log_off))
+            log_size -= xp.logaddexp(-logit, 0) + log_on
+        logits, offsets, log_dispersions = xp.split(xp.clip(noise[..., :-2], -30, 10), 3, axis=-1)
+        weights = xp.exp(logits) / xp.exp(logits).sum(axis=-1, keepdims=True)
+        factors = xp.exp(offsets) / xp.sum(weights * xp.exp(offsets), axis=-1, keepdims=True)
+        mixture = weights, xp.exp(log_size)[..., None] * factors, xp.exp(log_dispersions)
+        poisson = xp.exp(xp.clip(noise[..., _LOG_POISSON, None], -10, 10))
+        return Sizes(log_on, log_off, *mixture, poisson, self.family, self.least)
+
+    def _form(self, shape: Array, spread: float) -> Form:
+        count = shape.shape[1]
+        unit = np.eye(3 * count + 2)
+
+        def move(part: int) -> Parameters:
+            return unit[part * count : (part + 1) * count]
+
+        directions = [scaling(move(_LOG_DISPERSION).sum(axis=0))]
+        if self.family.whole:
+            directions.append(along(unit[_LOG_POISSON], {ONE: 1.0, LOG_SCALE: 0.2}, 0.2))
+        if self.outputs > 1:
+            directions.append(along(unit[_LOG_SHARPNESS], {ONE: 0.2}))
+        for part, size in ((_LOGIT, 1.0), (_OFFSET, spread), (_LOG_DISPERSION, 1.0)) * (count > 1):
+            directions += [along(size * own, {ONE: 1.0, LOG_SCALE: 0.3}, 0.2) for own in move(part)]
+        return Form(np.r_[shape.ravel(), 0, 0], np.concatenate(directions))

@@ -1,0 +1,40 @@
+"""Any likelihood's functions, read as a Gaussian that can give any number."""
+
+from dataclasses import replace
+from types import ModuleType
+
+import numpy as np
+
+from sbnn.likelihoods.base import Gaussians, Latent, Likelihood, Noise, PerRow
+from sbnn.predictive import Link, Predictive, ScaleMixture, gaussians
+from sbnn.rows import Rows
+from sbnn.shapes import Mask
+
+
+class Widened(Likelihood):
+    """It has the mean and both variances of `base`. It predicts and conditions, and never
+    trains."""
+
+    kind = "heteroscedastic"
+    stand_ins = Likelihood.laplace_stand_ins
+
+    def __init__(self, base: Likelihood) -> None:
+        self.base, self.outputs = base, base.outputs
+
+    def log_density(self, rows: Rows, f: Latent, noise: Noise, xp: ModuleType) -> PerRow:
+        given = self.predictive(rows, Gaussians(f, 0 * f), noise, Link(), ScaleMixture())
+        given = replace(given, variances=given.variances + rows.known_error**2)
+        y, side = rows.y[:, 0], rows.censoring[:, 0]
+        return np.where(side, given._log_tail(y, side), given.logpdf(y))
+
+    def takes(self, rows: Rows) -> Mask:
+        return np.ones(rows.size, bool)
+
+    def predictive(
+        self, rows: Rows, f: Gaussians, noise: Noise, link: Link, scales: ScaleMixture
+    ) -> Predictive:
+        own = self.base.predictive(rows, f, noise, link, scales)
+        variances = own.model_std() ** 2, own.noise_std() ** 2 + 1e-24
+        return replace(
+            gaussians(own.mean(), *variances, Link()), loadings=own._loadings(self.outputs)
+        )

@@ -1,0 +1,103 @@
+"""A fit's targets together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from sbnn.model.model import Model, in_parts
+from sbnn.shapes import Cells, Values
+from sbnn.tables.schema import Schema
+
+TargetDraws = Float[np.ndarray, "rows targets draws"]
+# Fewer draws than this are too few to rank, so more are drawn and the rest left unused.
+_RANKED = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """A model for each of `targets`, whose errors have this `correlation` as normal scores.
+
+    They were trained as one, and one's function may be built on another's.
+    """
+
+    models: tuple[Model, ...]
+    targets: tuple[Any, ...]
+    correlation: Float[np.ndarray, "targets targets"] = field(default_factory=lambda: np.eye(1))
+
+    @property
+    def schema(self) -> Schema:
+        return self.models[0].schema
+
+    def functions(self, count: int, seed: int) -> Callable[[Cells], TargetDraws]:
+        if not self.models[1:]:
+            alone = self.models[0].functions(count, seed)
+            return lambda cells: alone(cells)[:, None]
+        samplers, scales = zip(
+            *(model._scores(count, seed + at) for at, model in enumerate(self.models)), strict=True
+        )
+
+        def part(cells: Cells) -> TargetDraws:
+            predictives = [model.predictive(cells) for model in self.models]
+            scores = self._correlated(predictives, [sampler(cells) for sampler in samplers])[0]
+            return np.stack(
+                [
+                    p._functions(scale * z)
+                    for p, scale, z in zip(predictives, scales, scores, strict=True)
+                ],
+                1,
+            )
+
+        return lambda cells: in_parts(cells, part)
+
+    def observations(self, cells: Cells, count: int, seed: int) -> TargetDraws:
+        """Each target's own draws, put in the order of correlated normal ones (Iman and Conover,
+        1982)."""
+        if not self.models[1:]:
+            return self.models[0].observations(cells, count, seed)[:, None]
+        drawn, rng = max(count, _RANKED), self.models[0]._generator(cells, seed)
+        samplers = [model._scores(count, seed + at)[0] for at, model in enumerate(self.models)]
+
+        def part(cells: Cells) -> TargetDraws:
+            predictives, shape = (
+                [model.predictive(cells) for model in self.models],
+                (len(self.models), len(cells), drawn),
+            )
+            functions, noise = (
+                self._mixed(rng.standard_normal(shape)),
+                self._mixed(rng.standard_normal(shape)),
+            )
+            functions[..., :count] = self._correlated(
+                predictives, [sampler(cells) for sampler in samplers]
+            )[1]
+            shares = np.array([p.model_std() / np.maximum(p.std(), 1e-300) for p in predictives])[
+                ..., None
+            ]
+            ranks = (
+                (shares * functions + np.sqrt(np.maximum(1 - shares**2, 0)) * noise)
+                .argsort()
+                .argsort()
+            )
+            draws = np.sort([p._observe(p._scores(drawn, rng), rng) for p in predictives])
+            return np.take_along_axis(draws, ranks[..., :count], -1).swapaxes(0, 1)
+
+        return in_parts(cells, part)
+
+    def _correlated(
+        self, predictives: list[Any], scores: list[Values]
+    ) -> tuple[list[Values], Values]:
+        """Each target's scores, and the one combination of them that its expected value follows."""
+        loadings = [
+            p._loadings(z.shape[1])[..., None] for p, z in zip(predictives, scores, strict=True)
+        ]
+        apart = np.array([np.sum(own * z, axis=1) for own, z in zip(loadings, scores, strict=True)])
+        moves = (mixed := self._mixed(apart)) - apart
+        return [
+            z + own * move[:, None] for z, own, move in zip(scores, loadings, moves, strict=True)
+        ], mixed
+
+    def _mixed(self, independent: Values) -> Values:
+        values, vectors = np.linalg.eigh(self.correlation)
+        return np.tensordot(vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T, independent, 1)
