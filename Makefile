@@ -29,7 +29,7 @@ peers: .venv-peers/installed
 benchmark: peers
 	$(PEERS)/sbnn benchmark
 	$(PEERS)/sbnn benchmark --recipe paper boston concrete energy wine
-	for name in side_by_side shifted paper_prior ablation updates speed scale forecasts \
+	for name in side_by_side shifted paper_prior ablation updates targets several_targets speed scale forecasts \
 		experiments tuning gap_picture tables; do \
 		$(PEERS)/python -m benchmarks.$$name || exit 1; \
 	done

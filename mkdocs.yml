@@ -6,6 +6,7 @@ nav:
   - Quick start: index.md
   - Tasks:
       - Predict from a table: tables.md
+      - Kinds of target: targets.md
       - Judge the intervals: intervals.md
       - State a prior: priors.md
       - Forecast: forecasts.md

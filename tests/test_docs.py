@@ -7,6 +7,7 @@ import typer
 
 import sbnn
 from sbnn.cli import app
+from sbnn.estimator import Estimator
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -41,7 +42,7 @@ def test_the_reference_has_every_public_name():
         name for module in (sbnn, sbnn.kernels, sbnn.priors, sbnn.plots) for name in module.__all__
     ]
     names += [*sbnn.SBNNRegressor().get_params()]
-    for public in (sbnn.SBNNRegressor, sbnn.Predictive):
+    for public in (Estimator, sbnn.SBNNRegressor, sbnn.SBNNClassifier, sbnn.Predictive):
         names += [
             name for name, value in vars(public).items() if callable(value) and name[0] != "_"
         ]

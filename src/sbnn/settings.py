@@ -88,12 +88,12 @@ class Settings:
         for at, settings in enumerate(self.of_each(targets)):
             own, (lower, upper) = rows.output(at), settings.bounds
             y, side = pd.Series(own.y[:, 0], rows.x.index, name=targets[at]), own.censoring[:, 0]
-            outside = ((y < lower) & (side <= 0)) | ((y > upper) & (side >= 0))
-            refuse(
-                outside.to_numpy(),
-                y,
-                f"Nothing can lie outside target_range ({lower:g}, {upper:g})",
-            )
+            if len(outside := y[((y < lower) & (side <= 0)) | ((y > upper) & (side >= 0))]):
+                raise InputError(
+                    f"The target {y.name!r} has the value {outside.iloc[0]:g}, outside "
+                    f"target_range ({lower:g}, {upper:g}), in row {outside.index[0]}. Correct it, "
+                    "or widen the range."
+                )
             refuse(
                 (exposure == 0) & (abs(own.y[:, 0]) > 0) & (side >= 0),
                 y,

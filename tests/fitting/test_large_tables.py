@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,6 +66,33 @@ def test_far_targets_outside_the_sample_are_judged_like_those_inside(small_sampl
         model = quick().fit(X, y)
     assert model.predict([[0.8, 0], [0.8, 1]]) == pytest.approx([1, 101], abs=0.2)
     assert model.history_["expected_log_likelihood"].min() > -5
+
+
+def test_streamed_rows_keep_their_weights_censoring_and_exposure(small_sample, monkeypatch):
+    (x, y), rng, seen = wave(2900), np.random.default_rng(0), []
+    hours, weight = rng.uniform(1, 3, 2900), rng.integers(1, 4, 2900)
+    y, low = np.c_[y, np.where(np.arange(2900) % 50, np.nan, 2 * y)], y < -0.5
+    y[low, 0] = -0.5
+
+    def note_the_rows(trainers, datasets, *rest):
+        seen.append(jax.tree.map(lambda part: np.concatenate(part), trainers[0].batches(0)))
+        assert datasets[1].fair == 58
+        raise InterruptedError
+
+    monkeypatch.setattr("sbnn.fitting.networks.train", note_the_rows)
+    with pytest.raises(InterruptedError):
+        quick(exposure=1, batch_size=58).fit(
+            np.c_[x, hours],
+            hours[:, None] * y,
+            sample_weight=weight,
+            censored=np.c_[-1 * low, 0 * low],
+        )
+    (rows,) = seen
+    order, expected = np.argsort(rows.exposure), np.argsort(hours)
+    assert rows.weight[order] / weight[expected] == pytest.approx(1 / weight.mean(), rel=0.05)
+    assert np.array_equal(rows.censoring[order, 0] < 0, low[expected])
+    assert np.array_equal(np.isnan(rows.y[order]), np.isnan(y[expected]))
+    assert np.corrcoef(rows.y[order, 0], y[expected, 0])[0, 1] == pytest.approx(1)
 
 
 def test_a_full_disk_is_named(small_sample, monkeypatch, tmp_path):

@@ -16,7 +16,7 @@ F = Gaussians(np.array([[0.5], [-0.2], [-0.4], [0.1]]), np.array([[0.2], [0.05],
 
 
 def some_noise(name):
-    start = LIKELIHOODS[name].forms(np.log(0.7), 100)[-1].start
+    start = LIKELIHOODS[name].forms(np.log(0.7), ROWS, F)[-1].start
     return start + np.random.default_rng(0).normal(0, 0.2, (4, len(start)))
 
 

@@ -96,10 +96,8 @@ def test_joint_covariance_is_that_of_joint_draws(predictive):
     rng, scales = np.random.default_rng(0), np.sqrt(predictive.model_variance)
     latent = np.array([[1, 0.8, -0.4], [0.8, 1, 0], [-0.4, 0, 1]]) * np.outer(scales, scales)
     departures = rng.multivariate_normal(np.zeros(3), latent, 100_000).T
-    functions = predictive.location[:, None] + departures * predictive.scales.draw(rng, 100_000)
-    expected = np.cov(joint.function_values(predictive, functions)) + np.diag(
-        predictive.noise_std() ** 2
-    )
+    scores = (departures / scales[:, None] * predictive.scales.draw(rng, 100_000))[:, None]
+    expected = np.cov(predictive._functions(scores)) + np.diag(predictive.noise_std() ** 2)
     assert joint.observation_covariance(predictive, latent) == pytest.approx(
         expected, rel=0.05, abs=0.03
     )

@@ -118,5 +118,6 @@ def test_independent_outputs_are_each_their_own_process():
         alone = part.condition(rows.output(at))
         assert both.mean(x)[:, at] == pytest.approx(alone.mean(x)[:, 0], abs=1e-3)
         assert covariances[at] == pytest.approx(alone.covariance(x, x), abs=1e-3)
-    draws = both.sample(np.random.default_rng(0), 4000)(x)
+    # A conditioned prior's draws have the error of its random features, which many seeds remove.
+    draws = np.concatenate([both.sample(np.random.default_rng(s), 500)(x) for s in range(8)], 2)
     assert draws.var(axis=2) == pytest.approx(both.marginals(x).variance, rel=0.1)

@@ -20,6 +20,9 @@ def command(
         [column.name for column in schema.columns],
         [each.target for each in summaries],
     )
+    given = {name: column for name, column in vars(measurements).items() if column}
+    if summaries[0].classes and (facts.y_std or facts.censored):
+        raise InputError("A classifier takes no --y-std and no --censored.")
     with open_table(data, [*inputs, *targets], reading.file_options()) as table:
         for rows in labelled_rows(
             table, inputs, targets, facts, summaries[0].classes, schema.expected_spellings
@@ -28,6 +31,6 @@ def command(
             if sum(part.size for part in parts) > UPDATE_ROWS:
                 raise InputError(f"{data} has over {UPDATE_ROWS:,} rows, the limit. Fit anew.")
     with explained(data):
-        estimator.take_in(rows := join(parts), facts)
+        estimator.update(rows := join(parts), None, **given)
     estimator.save(output)
     say(f"Took in {rows.size:,} rows, and saved {output}.")

@@ -65,28 +65,6 @@ class Estimator(BaseEstimator):
             models.append(replace(model, conformal=conformal))
         return self._adopt(replace(self.joint_, models=tuple(models)))
 
-    def take_in(self, rows: Rows, facts: Facts) -> Self:
-        """`update`, for rows of a typed table. A fact that was not given is as in the fit's
-        rows."""
-        from sbnn.recipes.updating import update
-
-        labels, rows, models = rows.x.index, self._admitted(rows), self.joint_.models
-        if facts.y_std is None:
-            exposure = self.joint_.schema.exposure(rows.x)
-            slopes = (
-                m.link.slope(np.nan_to_num(y) / exposure)
-                for m, y in zip(models, rows.y.T, strict=True)
-            )
-            errors = [
-                m.noise.known_error * exposure * slope
-                for m, slope in zip(models, slopes, strict=True)
-            ]
-            rows = rows._replace(known_error=np.column_stack(errors))
-        if facts.sample_weight is not None:
-            rows = rows._replace(weight=rows.weight / models[0].summary.weight_unit)
-        with threadpool_limits(1, "blas"):
-            return self._adopt(update(self.joint_, rows, labels, self._settings()))
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, which `sbnn.load` reads. It holds data and no code."""
         joint, settings = self.joint_, self.get_params(deep=False) | {"checkpoint": None}
@@ -150,6 +128,28 @@ class Estimator(BaseEstimator):
         # The matrices are small, and one thread gives the same digits on any number of cores.
         with progress_bar(self.verbose) as report, threadpool_limits(1, "blas"), lost_hosts_named():
             return self._adopt(recipe.fit(admitted, X_query, settings, report))
+
+    def _update(self, X: Any, y: Any, facts: Facts) -> Self:
+        """A fact that was not given is as in an average row of the fit."""
+        from sbnn.recipes.updating import update
+
+        rows = X if isinstance(X, Rows) else self._read(X, y, facts)
+        labels, rows, models = rows.x.index, self._admitted(rows), self.joint_.models
+        if facts.y_std is None:
+            exposure = self.joint_.schema.exposure(rows.x)
+            slopes = (
+                m.link.slope(np.nan_to_num(y) / exposure)
+                for m, y in zip(models, rows.y.T, strict=True)
+            )
+            errors = [
+                m.noise.known_error * exposure * slope
+                for m, slope in zip(models, slopes, strict=True)
+            ]
+            rows = rows._replace(known_error=np.column_stack(errors))
+        if facts.sample_weight is not None:
+            rows = rows._replace(weight=rows.weight / models[0].summary.weight_unit)
+        with threadpool_limits(1, "blas"):
+            return self._adopt(update(self.joint_, rows, labels, self._settings()))
 
     def _settings(self) -> Settings:
         given = {n: v for n, v in self.get_params(deep=False).items() if n != "verbose"}

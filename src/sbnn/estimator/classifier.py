@@ -81,8 +81,7 @@ class SBNNClassifier(ClassifierMixin, Estimator):
 
     def update(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Take in more rows of the known classes, in a fraction of a fit's time."""
-        facts = Facts(None, groups, sample_weight)
-        return self.take_in(self._read(X, y, facts), facts)
+        return self._update(X, y, Facts(None, groups, sample_weight))
 
     def _chances(self, X: Any) -> Chances:
         return self.model_.chances(self.model_.schema.cells(X))

@@ -176,8 +176,7 @@ class SBNNRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         censored: Any = None,
     ) -> Self:
         """Take in more rows, in a fraction of a fit's time and without the earlier ones."""
-        facts = Facts(y_std, groups, sample_weight, censored)
-        return self.take_in(self._read(X, y, facts), facts)
+        return self._update(X, y, Facts(y_std, groups, sample_weight, censored))
 
     def _each(self, X: Any, work: Callable[[Model, Cells], Any]) -> list[Any]:
         cells = self.joint_.schema.cells(X)

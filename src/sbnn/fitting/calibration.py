@@ -70,7 +70,7 @@ def calibrate(
     fits = [
         _Fit.best(_Objective(held, each, form, additive * (form.rounding * step**2 + 1e-6 * size)))
         for each in likelihoods
-        for form in each.forms(start, rows.weight.sum())
+        for form in each.forms(start, rows, Gaussians(mean, variance))
     ]
     best = max(fits, key=lambda fit: fit.merit())
     objective, (factor, gap_factor) = best.objective, _factors(best.theta)

@@ -151,9 +151,7 @@ def _check(measured: Rows, name: object, source: Source) -> None:
         )
     if source.classes and not np.ptp(y) and source.possible is None:
         only = source.classes[int(y[0])]
-        raise InputError(
-            f"The target {name!r} has one class, {only!r}, from the first row on."
-        )
+        raise InputError(f"The target {name!r} has one class, {only!r}, from the first row on.")
     if not np.ptp(y):
         named = f" {name!r}" * bool(source.targets[1:])
         warn(f"The target{named} is constant: it is {y[0]:g} in every row.")

@@ -20,6 +20,8 @@ _MOST_ROWS = 12_000
 # Out of fold an ensemble is one member, which is worse than all of them together.
 ENSEMBLE_GAIN = 1.3
 _LEAST_SHARE = 0.02
+# In nats, for a whole share. Counts and classes say little, and chance would hand out shares.
+SHARE_COST = 2.0
 # Held-out rows have tested the variance up to this quantile of theirs, plus the noise's.
 _TESTED = 0.95
 # Caution starts at this many times the tested variance. It adds at most twice the target's own.
@@ -88,24 +90,16 @@ def _shares(
         return nnls(weights * departures[some, 0], (weights * (rows.y - prior.mean)[some])[:, 0])[0]
 
     def likeliest(some: Positions) -> Vector:
-        own, (mean, variance), moves = (
-            rows.take(some),
-            (p[some] for p in prior.gaussians),
-            departures[some],
-        )
-
-        def loss(free: Parameters) -> float:
-            f, noise = (
-                Gaussians(mean + moves @ free[:count], variance),
-                baseline.noise + free[count] * sharper,
-            )
-            return (
-                -float(np.average(likelihood.log_predictive(own, f, noise), weights=own.weight))
-                * 10
-            )
-
+        own, moves = rows.take(some), departures[some]
+        mean, variance = prior.mean[some], prior.variance[some]
         # The networks' logits and the prior's may differ in how sharp they are.
         sharper = likelihood.classifies * np.eye(baseline.noise.shape[-1])[0]
+
+        def loss(free: Parameters) -> float:
+            f = Gaussians(mean + moves @ free[:count], variance)
+            each = likelihood.log_predictive(own, f, baseline.noise + free[count] * sharper)
+            return (SHARE_COST * free[:count].sum() - own.weight @ each) / own.size**0.5
+
         bounds, options = [(0, 1)] * count + [(-2, 2)], {"maxiter": 15, "eps": 1e-5, "ftol": 1e-6}
         return minimize(loss, [0.3] * count + [0], bounds=bounds, options=options).x[:count]
 

@@ -93,7 +93,7 @@ def expected_log_likelihood(q: Functions, method: Method, step: Step) -> Float[A
         rows = rows._replace(y=jnp.where(measured, rows.y, 1), offset=rows.offset[:, outputs])
         f, noise = Gaussians(mean, jnp.sum(factors**2, axis=-1)), likelihood.noise(log_scale, jnp)
         each = likelihood.expected_log_density(rows, f, noise, jnp)
-        spread = jax.lax.stop_gradient(likelihood.log_spread(rows, mean, log_scale, jnp))
+        spread = likelihood.additive * jax.lax.stop_gradient(log_scale[..., 0])
         weight = trained * jnp.exp(2 * method.beta * spread)
         fit = jnp.sum(weight * rows.weight * measured[:, 0] * each, axis=1)
         total += fit / jnp.maximum(weight.sum(axis=1), 1e-12)

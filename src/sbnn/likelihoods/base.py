@@ -21,7 +21,7 @@ LIKELIHOODS: dict[str, "Likelihood"] = {}
 Noise = Float[Array, "*members rows parameters"]
 Latent = Float[Array, "*members rows outputs"]
 PerRow = Float[Array, "*members rows"]
-_NUDGE = 1e-5
+_NODES, NUDGE = 16, 1e-4
 # A row that would widen the posterior narrows it by this share instead, and keeps its pull.
 _LEAST_PRECISION = 1e-4
 # A stand-in lies about this far from the function at most, which keeps Newton's steps from
@@ -66,8 +66,6 @@ class Likelihood:
     additive: ClassVar[bool] = False
     # Whether its functions are logits of classes. They share a kernel, and fade far from the rows.
     classifies: ClassVar[bool] = False
-    # Gauss-Hermite nodes, which the outputs share out.
-    nodes: ClassVar[int] = 16
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -118,10 +116,6 @@ class Likelihood:
         """The parameters before calibration, from the networks' or the prior's noise scale."""
         return log_scale
 
-    def log_spread(self, rows: Rows, f: Latent, log_scale: Latent, xp: ModuleType) -> PerRow:
-        """How noisy a row is expected to be. Training gives the noisier ones more weight."""
-        return log_scale.mean(axis=-1)
-
     def log_scale(self, rows: Rows, f: Gaussians) -> float:
         """The one noise scale under which these rows are likeliest."""
 
@@ -135,8 +129,8 @@ class Likelihood:
         """The noise under which the prior is conditioned, given held-out predictions."""
         return self.noise(np.full((1, self.outputs), self.log_scale(rows, cavity)), np)
 
-    def forms(self, log_scale: float, rows: float) -> list[Form]:
-        """For so many held-out rows, whose residuals have about this scale."""
+    def forms(self, log_scale: float, rows: Rows, f: Gaussians) -> list[Form]:
+        """For these held-out rows and their predictions, whose residuals have about this scale."""
         start, wider = (self.noise(np.full((1, self.outputs), log_scale + s), np) for s in (0, 0.5))
         return [Form(start[0], covariates.scaling(wider[0] - start[0]))]
 
@@ -168,14 +162,13 @@ class Likelihood:
         """`log_predictive`, and its derivatives by the noise and by the latent variances."""
 
         def slopes(at: Callable[[Values], PerRow], size: int) -> Values:
-            return np.stack([at(h) - here for h in _NUDGE * np.eye(size)], -1) / _NUDGE
+            return np.stack([at(h) - at(-h) for h in NUDGE * np.eye(size)], -1) / (2 * NUDGE)
 
         def wider(h: Values) -> PerRow:
             return self.log_predictive(rows, Gaussians(f.mean, f.variance * (1 + h)), noise)
 
-        here = self.log_predictive(rows, f, noise)
         by_noise = slopes(lambda h: self.log_predictive(rows, f, noise + h), noise.shape[-1])
-        return here, by_noise, slopes(wider, self.outputs) / f.variance
+        return wider(np.zeros(1)), by_noise, slopes(wider, self.outputs) / f.variance
 
     def stand_ins(self, rows: Rows, cavity: Gaussians, noise: Noise, sites: Rows) -> Rows:
         """Gaussian rows that move the `cavity`, the posterior without each row, as the real ones
@@ -209,7 +202,7 @@ class Likelihood:
     def _at_nodes(
         self, rows: Rows, f: Gaussians, noise: Noise, xp: ModuleType
     ) -> tuple[Vector, Float[Array, "nodes *members rows"]]:
-        nodes, weights = _gauss_hermite(self.nodes, self.outputs)
+        nodes, weights = _gauss_hermite(self.outputs)
         nodes = nodes.reshape(len(nodes), *[1] * (max(f.mean.ndim, f.variance.ndim) - 1), -1)
         values = f.mean + xp.sqrt(f.variance + 1e-20) * nodes
         return weights, self.log_density(rows, values, noise, xp)
@@ -222,7 +215,7 @@ def within_reach(variance: Values, slope: Values) -> Values:
 
 
 @cache
-def _gauss_hermite(count: int, outputs: int) -> tuple[Float[np.ndarray, "nodes outputs"], Vector]:
-    nodes, weights = np.polynomial.hermite_e.hermegauss(max(count // outputs, 3))
+def _gauss_hermite(outputs: int) -> tuple[Float[np.ndarray, "nodes outputs"], Vector]:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(max(_NODES // outputs, 2))
     grid = np.array(list(product(range(len(nodes)), repeat=outputs)))
     return nodes[grid], np.prod(weights[grid] / weights.sum(), axis=1)

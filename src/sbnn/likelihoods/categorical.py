@@ -64,13 +64,10 @@ class Categorical(Likelihood):
     def noise(self, log_scale: Latent, xp: ModuleType) -> Noise:
         return np.zeros((1, 2))
 
-    def log_spread(self, rows: Rows, f: Latent, log_scale: Latent, xp: ModuleType) -> PerRow:
-        return 0 * log_scale[..., 0]
-
     def log_scale(self, rows: Rows, f: Gaussians) -> float:
         return 0.0
 
-    def forms(self, log_scale: float, rows: float) -> list[Form]:
+    def forms(self, log_scale: float, rows: Rows, f: Gaussians) -> list[Form]:
         moves = np.diag([_LOG_SHARPNESS, _SHIFT])
         return [Form(np.zeros(2), np.concatenate([along(move, {ONE: 1.0}) for move in moves]))]
 

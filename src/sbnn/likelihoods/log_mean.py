@@ -8,10 +8,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from sbnn.likelihoods.base import SILENT, Form, Gaussians, Latent, Likelihood, Noise, PerRow
+from sbnn.likelihoods.base import NUDGE, SILENT, Form, Gaussians, Latent, Likelihood, Noise, PerRow
 from sbnn.likelihoods.categorical import logit_stand_ins, moderated
 from sbnn.likelihoods.covariates import LOG_SCALE, ONE, along, scaling
 from sbnn.predictive import Intercepts, Link, Predictive, ScaleMixture
+from sbnn.predictive.chances import LOGISTIC_VARIANCE
 from sbnn.predictive.families import Family
 from sbnn.predictive.non_negative import NonNegative
 from sbnn.predictive.sizes import Sizes
@@ -24,7 +25,7 @@ _UNBIASED, _MOST_VARIANCE = 1.0, 4.0
 # Logits, offsets and changes of log dispersion that part one gamma into a log-normal's likeness.
 _THREE = np.array([[0, 0.5, -0.5], [-0.9, 0, 0.9], [-1, -1, -0.7]])
 _LOGIT, _OFFSET, _LOG_DISPERSION = range(3)
-_LOG_POISSON, _LOG_SHARPNESS = -2, -1
+_LOG_POISSON, _LOG_SHARPNESS, _LOG_BALANCE = range(-3, 0)
 
 
 class LogMean(Likelihood):
@@ -38,18 +39,71 @@ class LogMean(Likelihood):
     family: ClassVar[Family]
     # What is added to a size, so that it is never zero.
     least: ClassVar[int] = 0
-    nodes = 5
     stand_ins = Likelihood.laplace_stand_ins
 
     def log_density(self, rows: Rows, f: Latent, noise: Noise, xp: ModuleType) -> PerRow:
         side = None if rows.censoring is None else rows.censoring[..., 0]
         return self._sizes(rows, f, noise, xp).log_chance(rows.y[..., 0], side, xp)
 
+    def expected_log_density(
+        self, rows: Rows, f: Gaussians, noise: Noise, xp: ModuleType
+    ) -> PerRow:
+        """From two nodes, which is exact to third order where each function has its own term."""
+        deviations = xp.sqrt(f.variance + 1e-20)
+        return self.log_density(rows, f.mean + xp.stack([deviations, -deviations]), noise, xp).mean(
+            axis=0
+        )
+
     def log_predictive(self, rows: Rows, f: Gaussians, noise: Noise) -> PerRow:
         """To the first two moments of the function's uncertainty."""
         expected, variance = self._expected(f)
         sizes = self._sizes(rows, expected, noise, np).blurred(variance)
         return sizes.log_chance(rows.y[:, 0], rows.censoring[:, 0])
+
+    def gradients(self, rows: Rows, f: Gaussians, noise: Noise) -> tuple[PerRow, Noise, Latent]:
+        """The components are nudged all at once, which takes a fifth of the evaluations."""
+        shape, y, side = f.variance.shape, rows.y[:, 0], rows.censoring[:, 0]
+        f = f._replace(variance=f.variance.reshape(f.mean.shape))
+        (expected, variance), nudge = self._expected(f), np.exp(NUDGE)
+        known = self._sizes(rows, expected, noise, np)
+        sizes = known.blurred(variance)
+        each = sizes.apart().log_chance(y, side).T
+        peak = each.max(axis=1, keepdims=True)
+        density = np.sum(shares := sizes.weights * np.exp(each - peak), axis=1, keepdims=True)
+        shares /= density
+
+        def slope(nudged: Sizes) -> Values:
+            return shares * (nudged.apart().log_chance(y, side).T - each) / NUDGE
+
+        by_mean = slope(sizes._replace(means=nudge * sizes.means))
+        by_dispersion = (
+            slope(sizes._replace(dispersions=nudge * sizes.dispersions)) / sizes.dispersions
+        )
+        by_dispersion *= np.exp(variance)[:, None]
+        pull, by_poisson, by_sharpness = by_mean.sum(axis=1), 0 * y, 0 * y
+        if self.family.whole:
+            by_poisson = slope(sizes._replace(poisson=nudge * sizes.poisson)).sum(axis=1)
+        if self.outputs > 1:
+            sharper = self._sizes(rows, expected * [1, nudge], noise, np)
+            by_sharpness = slope(sharper.blurred(variance)).sum(axis=1)
+        parts = sizes.weights * sizes.means
+        parts *= (pull / parts.sum(axis=1))[:, None]
+        by_logit = shares - parts - sizes.weights * (1 - pull[:, None])
+        by_noise = np.c_[
+            by_logit,
+            by_mean - parts,
+            by_dispersion * known.dispersions,
+            by_poisson,
+            by_sharpness,
+            pull,
+        ]
+        by_size = np.sum(by_dispersion * (1 + known.dispersions), axis=1) + pull / 2 * (
+            variance > _UNBIASED
+        )
+        by_chance = -by_sharpness / (2 * (LOGISTIC_VARIANCE + f.variance[:, -1]))
+        by_variance = np.c_[by_size * (variance < _MOST_VARIANCE), by_chance][:, : self.outputs]
+        log_chance = (peak + np.log(density)).reshape(shape[:-1])
+        return log_chance, by_noise.reshape(*shape[:-1], -1), by_variance.reshape(shape)
 
     def predictive(
         self, rows: Rows, f: Gaussians, noise: Noise, link: Link, scales: ScaleMixture
@@ -75,16 +129,13 @@ class LogMean(Likelihood):
         return [Intercepts(lower=0.0, intercepts=tuple(intercepts), ceiling=ceiling)]
 
     def noise(self, log_scale: Latent, xp: ModuleType) -> Noise:
-        return 2 * log_scale[..., :1] * np.eye(5)[_LOG_DISPERSION]
-
-    def log_spread(self, rows: Rows, f: Latent, log_scale: Latent, xp: ModuleType) -> PerRow:
-        return log_scale[..., 0] * 0
+        return 2 * log_scale[..., :1] * np.eye(6)[_LOG_DISPERSION]
 
     def working_noise(self, rows: Rows, cavity: Gaussians) -> Noise:
         """The dispersion that gives the misses' variance. The likeliest one is far less under a
         long tail, and the prior would then chase the largest values."""
         expected, variance = self._expected(cavity)
-        means = self._sizes(rows, expected, np.zeros(5), np).means[:, 0]
+        means = self._sizes(rows, expected, np.zeros(6), np).means[:, 0]
         relative = (rows.y[:, 0] - self.least) / means - 1
         weight, poisson = rows.weight * self._sized(rows), self.family.whole / means
         added, dispersion = np.expm1(variance), np.exp(2 * self.log_scale(rows, cavity))
@@ -94,10 +145,18 @@ class LogMean(Likelihood):
             dispersion = max(found, dispersion)
         return self.noise(np.log([[dispersion]]) / 2, np)
 
-    def forms(self, log_scale: float, rows: float) -> list[Form]:
+    def forms(self, log_scale: float, rows: Rows, f: Gaussians) -> list[Form]:
+        """Each keeps the factor by which the means add up to the targets. Under a long tail the
+        likeliest means fall short, since the rows that were fitted best are the largest."""
+        means, weight = self._sizes(rows, self._expected(f)[0], np.zeros(6), np), rows.weight
+        on, exact = weight * np.exp(means.log_on), not rows.censoring.any()
+        total = weight @ rows.y[:, 0] - self.least * on.sum()
+        balance = np.log(np.clip(total / (on @ means.means[:, 0]), 0.5, 2)) if exact else 0.0
         spread = np.sqrt(np.log1p(np.exp(2 * log_scale)))
         shapes = np.zeros((3, 1)), _THREE * [[1], [spread], [1]]
-        return [self._form(shape + np.c_[[0, 0, 2 * log_scale]], spread) for shape in shapes]
+        return [
+            self._form(shape + np.c_[[0, 0, 2 * log_scale]], spread, balance) for shape in shapes
+        ]
 
     def first_stand_ins(self, rows: Rows) -> Rows:
         size, sized = np.maximum(rows.y[:, 0] - self.least, 0), self._sized(rows)
@@ -128,6 +187,7 @@ class LogMean(Likelihood):
 
     def _sizes(self, rows: Rows, f: Latent, noise: Noise, xp: ModuleType) -> Sizes:
         log_size = xp.clip(f[..., 0], -40, 40) + rows.offset[..., 0] + xp.log(rows.exposure)
+        log_size = log_size + noise[..., _LOG_BALANCE]
         log_on, log_off = xp.zeros(log_size.shape), xp.full(log_size.shape, -np.inf)
         if self.outputs > 1:
             logit = xp.exp(noise[..., _LOG_SHARPNESS]) * xp.clip(f[..., 1], -40, 40)
@@ -136,16 +196,16 @@ class LogMean(Likelihood):
             log_off = -rows.exposure * xp.logaddexp(logit, 0)
             log_on = xp.log(-xp.expm1(log_off))
             log_size -= xp.logaddexp(-logit, 0) + log_on
-        logits, offsets, log_dispersions = xp.split(xp.clip(noise[..., :-2], -30, 10), 3, axis=-1)
+        logits, offsets, log_dispersions = xp.split(xp.clip(noise[..., :-3], -30, 10), 3, axis=-1)
         weights = xp.exp(logits) / xp.exp(logits).sum(axis=-1, keepdims=True)
         factors = xp.exp(offsets) / xp.sum(weights * xp.exp(offsets), axis=-1, keepdims=True)
         mixture = weights, xp.exp(log_size)[..., None] * factors, xp.exp(log_dispersions)
         poisson = xp.exp(xp.clip(noise[..., _LOG_POISSON, None], -10, 10))
         return Sizes(log_on, log_off, *mixture, poisson, self.family, self.least)
 
-    def _form(self, shape: Array, spread: float) -> Form:
+    def _form(self, shape: Array, spread: float, balance: float) -> Form:
         count = shape.shape[1]
-        unit = np.eye(3 * count + 2)
+        unit = np.eye(3 * count + 3)
 
         def move(part: int) -> Parameters:
             return unit[part * count : (part + 1) * count]
@@ -157,4 +217,4 @@ class LogMean(Likelihood):
             directions.append(along(unit[_LOG_SHARPNESS], {ONE: 0.2}))
         for part, size in ((_LOGIT, 1.0), (_OFFSET, spread), (_LOG_DISPERSION, 1.0)) * (count > 1):
             directions += [along(size * own, {ONE: 1.0, LOG_SCALE: 0.3}, 0.2) for own in move(part)]
-        return Form(np.r_[shape.ravel(), 0, 0], np.concatenate(directions))
+        return Form(np.r_[shape.ravel(), 0, 0, balance], np.concatenate(directions))

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from sbnn.likelihoods.base import Form
+from sbnn.likelihoods.base import Form, Gaussians
 from sbnn.likelihoods.covariates import LOG_SCALE, ONE, SCALE, along, scaling
 from sbnn.likelihoods.mixture_noise import LOG_VARIANCE, LOGIT, OFFSET, MixtureNoise, move
+from sbnn.rows import Rows
 
 # Logits, offsets and log variances: two shoulders, with more rows a peak, and a rare wide tail.
 _THREE = np.array([[0, 0, -2], [-0.6, 0.6, 0], [-1, -1, 1.5]])
@@ -21,8 +22,8 @@ class Mixture(MixtureNoise):
     hurdle = 2.0
     heavy_tails = True
 
-    def forms(self, log_scale: float, rows: float) -> list[Form]:
-        shape, by_level = (_FOUR, 0.5) if rows >= _ROWS_FOR_FOUR else (_THREE, 0.15)
+    def forms(self, log_scale: float, rows: Rows, f: Gaussians) -> list[Form]:
+        shape, by_level = (_FOUR, 0.5) if rows.weight.sum() >= _ROWS_FOR_FOUR else (_THREE, 0.15)
         (logits, offsets, log_variances), scale = shape, np.exp(log_scale)
         start = np.r_[logits, scale * offsets, log_variances + 2 * log_scale]
         parts = (LOGIT, 1.0, LOG_SCALE), (OFFSET, scale / 2, SCALE), (LOG_VARIANCE, 1.0, LOG_SCALE)

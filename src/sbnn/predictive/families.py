@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import ModuleType
 
 import numpy as np
-from scipy import stats
+from scipy.special import betainc, betaln, xlog1py, xlogy
 
 from sbnn.numerics.arrays import constant, special
 from sbnn.shapes import Array, Values
@@ -62,7 +62,12 @@ class Counts:
                 np.broadcast_to(a, few.shape)[few] for a in (y, mean, dispersion)
             )
             trials, chance, shares = _binomials(mean, dispersion)
-            binomial = np.sum(shares * stats.binom.pmf(y, trials, chance), axis=0)
+            misses = np.maximum(trials - y, 0)
+            ways = -np.log1p(trials) - betaln(misses + 1, y + 1)
+            each = np.where(
+                y <= trials, ways + xlogy(y, chance) + xlog1py(misses, -chance), -np.inf
+            )
+            binomial = np.sum(shares * np.exp(each), axis=0)
             density[few] = np.logaddexp(np.log(_STRAY) + density[few], np.log(binomial + 1e-300))
         return density
 
@@ -77,7 +82,9 @@ class Counts:
                 np.broadcast_to(a, few.shape)[few] for a in parts
             )
             trials, chance, shares = _binomials(mean, dispersion)
-            under = stats.binom.cdf(first_above - 1, trials, chance)
+            under = 1 - betainc(first_above, np.maximum(trials - first_above + 1, 1), chance) * (
+                first_above <= trials
+            )
             binomial = np.sum(shares * np.where(below, under, 1 - under), axis=0)
             tail[few] = _STRAY * tail[few] + binomial
         return xp.where((side > 0) & (y <= 0), 1.0, tail)

@@ -34,6 +34,11 @@ class Sizes(NamedTuple):
             **{name: part[rows] for name, part in zip(self._fields, self[:6], strict=False)}
         )
 
+    def apart(self) -> "Sizes":
+        """Each component alone, along a new first axis."""
+        means, dispersions = (part.T[..., None] for part in (self.means, self.dispersions))
+        return self._replace(weights=np.ones(1), means=means, dispersions=dispersions)
+
     def blurred(self, variance: Values) -> "Sizes":
         """With the two moments that a log-normal factor of mean 1 would give each component."""
         added = np.expm1(variance)[..., None]
