@@ -33,7 +33,7 @@ def test_all_routes_give_the_same_moments(model):
     assert np.array(model.predict(AT, return_std=True)) == pytest.approx(
         np.array([mean, np.sqrt(covariance.diagonal())])
     )
-    functions, observations = model.sample_functions(6000)(AT), model.sample_y(AT, 6000)
+    functions, observations = model.sample_functions(60_000)(AT), model.sample_y(AT, 6000)
     assert (functions.mean(axis=1) - mean) / std == pytest.approx(0, abs=0.05)
     assert (functions.std(axis=1) - model_std) / std == pytest.approx(0, abs=0.1)
     usable = np.ix_(*[predictive.cdf(0) < 0.9] * 2) if model.target_range else slice(None)

@@ -33,7 +33,11 @@ def command(
         counts["flagged"] += sum(
             map(any, zip(*(list(own.values())[-1] for own in each), strict=True))
         )
-        return {name: column for own in each for name, column in own.items()}
+        columns: dict[str, Any] = {}
+        for at, own in enumerate(each, 1):
+            # Targets such as `x` and `x_noise` would both give an `x_noise_std`.
+            columns |= {f"{name}_{at}" if name in columns else name: own[name] for name in own}
+        return columns
 
     def answered(verbatim: pd.DataFrame, typed: pd.DataFrame) -> pd.DataFrame:
         with explained(data):

@@ -70,12 +70,9 @@ class Estimator(BaseEstimator):
         joint, settings = self.joint_, self.get_params(deep=False) | {"checkpoint": None}
         if not isinstance(self.random_state, int | np.integer):
             settings["random_state"] = None
-        each = self._settings().of_each(joint.targets)
         for name in (name for name, value in settings.items() if isinstance(value, dict)):
-            own = {
-                target: getattr(own, name) for target, own in zip(joint.targets, each, strict=True)
-            }
-            settings[name] = settings[name] if set(settings[name]) <= set(own) else own
+            each = zip(joint.targets, self._settings().of_each(joint.targets), strict=True)
+            settings[name] = {str(target): getattr(own, name) for target, own in each}
         write_model(path, joint, settings)
 
     @property

@@ -22,6 +22,7 @@ from sbnn.progress import progress_bar
 from sbnn.rows import Rows
 from sbnn.settings import seed_from
 from sbnn.shapes import Values
+from sbnn.tables.frequencies import spread_out
 from sbnn.tables.source import Facts, Source
 
 _FEWEST_ROWS = 20
@@ -61,12 +62,12 @@ def evaluate_source(
     verbose: bool,
     random_state: Any,
 ) -> Evaluation:
-    rows = source.whole()
+    seed, folds = seed_from(random_state), check_count("folds", folds, 2)
+    rows = spread_out(source.whole(), seed)
     if rows.size < _FEWEST_ROWS:
         raise InputError(f"An evaluation needs at least {_FEWEST_ROWS} rows, and got {rows.size}.")
     if time is not None and rows.group.any():
         raise InputError("Cross-validate by group or by time, not both.")
-    seed, folds = seed_from(random_state), check_count("folds", folds, 2)
     base = seeded_copy(model, source, seed)
 
     with progress_bar(verbose) as report:

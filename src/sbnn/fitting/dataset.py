@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from sbnn.errors import InputError, warn
 from sbnn.fitting.outliers import believable
@@ -18,6 +17,7 @@ from sbnn.predictive import Link
 from sbnn.rows import Rows
 from sbnn.settings import Settings
 from sbnn.shapes import Cells, Mask, Positions, Vector
+from sbnn.tables.frequencies import spread_out
 from sbnn.tables.leaks import warn_of_leaks
 from sbnn.tables.schema import Schema
 from sbnn.tables.source import Source
@@ -25,8 +25,6 @@ from sbnn.tables.source import Source
 # Caps on the sample's features, and on its rows times a classifier's functions, in numbers held.
 _FEATURE_CELLS, _OUTPUT_CELLS = 30_000_000, 150_000
 _QUERY_ROWS = 5000
-# A table of frequencies is spread over about this many rows, which fills every fold.
-_SPREAD_ROWS = 2500
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +104,7 @@ def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[D
     sample = gather_sample(source, settings.seed)
     exposure = settings.exposure_in(sample.rows.x)
     schema = Schema.learn(sample.rows.x, source.spellings, source.form, warp, exposure)
-    sample = _spread_out(sample, schema, settings.seed)
+    sample = _spread_out(sample, settings.seed)
     table, unit = sample.rows.x, float(sample.rows.weight.mean())
     groups = np.where(sample.rows.group, sample.rows.group, sample.keys)
     rows = sample.rows._replace(
@@ -157,15 +155,7 @@ def _check(measured: Rows, name: object, source: Source) -> None:
         warn(f"The target{named} is constant: it is {y[0]:g} in every row.")
 
 
-def _spread_out(sample: Sample, schema: Schema, seed: int) -> Sample:
-    """A table of frequencies, with its rows repeated. Holding out a row's whole weight would leave
-    only the other outcomes of its inputs to predict it from."""
-    rows = sample.rows
-    if rows.size < sample.total or rows.weight.max() <= 1 or rows.group.any():
+def _spread_out(sample: Sample, seed: int) -> Sample:
+    if sample.rows.size < sample.total or (rows := spread_out(sample.rows, seed)) is sample.rows:
         return sample
-    if 2 * len(pd.DataFrame(schema.cells_of_typed(rows.x)).drop_duplicates()) > rows.size:
-        return sample
-    copies = np.ceil(rows.weight / max(rows.weight.sum() / _SPREAD_ROWS, 1)).astype(int)
-    order = np.random.default_rng(seed).permutation(np.repeat(np.arange(rows.size), copies))
-    spread, size = rows._replace(weight=rows.weight / copies).take(order), len(order)
-    return Sample(spread, np.sort(random_keys(0, size, seed, 0)), size, size)
+    return Sample(rows, np.sort(random_keys(0, rows.size, seed, 0)), rows.size, rows.size)

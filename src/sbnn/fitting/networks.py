@@ -39,6 +39,9 @@ _KNOTS, _HATTED_COLUMNS, _HAT_HEIGHT = (0, 17), 24, 2.0
 # Every feature reaches the networks, however little the prior makes of it.
 _LEAST_RELEVANCE = 0.01
 _LEAST_NOISE = 1e-3
+# A count or a class says so little that networks overfit within a hundred steps. For those, a
+# measurement point is worth this many rows and not one, which cut the log loss by up to 4%.
+POINT_WORTH = 20.0
 # A step is chosen on the other members' folds. On 1,000 rows, chance cost up to 2% of the RMSE.
 _CHECKED_ROWS = 3000
 # An ensemble whose deviance is this many times the prior's after its pilot will not catch up.
@@ -57,13 +60,18 @@ class Plan(NamedTuple):
     budget: Budget
 
 
-def scaled_inputs(region: Region, relevance: PerFeature, outputs: int, knots: int) -> Inputs:
-    """Features scaled by their relevance, and the most relevant spread over `knots` hats each."""
+def scaled_inputs(
+    region: Region, relevance: PerFeature, outputs: int, knots: int, noisy: bool = False
+) -> Inputs:
+    """Features scaled by their relevance, and the most relevant spread over `knots` hats each.
+
+    A `noisy` target leaves the weak ones, and their hats, weaker still.
+    """
     values = np.flatnonzero(region.continuous)
     hatted = values[np.argsort(-relevance[values], kind="stable")][: _HATTED_COLUMNS * bool(knots)]
     hats = Hats.at_quantiles(region.rows[:, hatted], knots)
-    hats = hats._replace(height=_HAT_HEIGHT * hats.height)
-    scales = np.sqrt(np.maximum(relevance, _LEAST_RELEVANCE))
+    scales = np.maximum(relevance, _LEAST_RELEVANCE) ** (1 if noisy else 0.5)
+    hats = hats._replace(height=_HAT_HEIGHT * hats.height * scales[hatted, None] ** noisy)
     return Inputs(*region.box(2 * MARGIN), scales, hatted, hats, np.full(outputs, _LEAST_NOISE))
 
 
@@ -74,8 +82,9 @@ def untrained(baselines: Sequence[Baseline], plan: Plan, seed: int) -> Ensembles
         sum(len(each.priors) for each in baselines),
     )
     relevance, ensembles = np.max([each.relevance for each in baselines], axis=0), []
+    noisy = not any(each.data.likelihood.additive for each in baselines)
     for at, (network, knots) in enumerate(zip(plan.networks, _KNOTS, strict=True)):
-        inputs = scaled_inputs(region, relevance, outputs, knots)
+        inputs = scaled_inputs(region, relevance, outputs, knots, noisy)
         weights = network.initial(np.random.default_rng(seed + at), inputs, plan.members)
         ensembles.append(Ensemble(network, inputs, weights, {}))
     return tuple(ensembles)
@@ -101,7 +110,12 @@ def out_of_fold_trainers(
         return np.hstack([each.means_without(folds, x) for each in baselines])
 
     posterior = together(tuple(each.posterior for each in baselines))
-    noise = np.concatenate([each.noise_variance for each in baselines])
+    noise = np.concatenate(
+        [
+            each.noise_variance / (1 if each.data.likelihood.additive else POINT_WORTH)
+            for each in baselines
+        ]
+    )
     # Each measurement set takes longer to build than a step, so a short run has few.
     sets = fixed_sets(
         rng, region_of(datasets), posterior, means, noise, min(plan.budget.steps // 8 + 1, 64)

@@ -20,14 +20,8 @@ def summarised(
     prior = baseline.priors[0].in_user_units(data.schema, float(data.link.slope(np.median(y))))
     facts = float(y.min()), float(y.max()), prior, devices.describe(), scores, history
     novelty = Novelty.learn(data.schema, data.given.x, baseline.relevance)
-    censored = int(
-        np.count_nonzero(data.given.censoring[: data.fair])
-        / data.fair
-        * np.sum(data.believed)
-        * data.total
-        / data.sample.size
-        + 0.5
-    )
+    # Of a table too large to hold, this is the sample's estimate.
+    censored = round(np.count_nonzero(data.sample.censoring) * data.total / data.sample.size)
     summary = Summary(
         str(target), data.total, 0, *facts, data.weight_unit, censored, source.classes
     )

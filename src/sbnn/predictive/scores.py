@@ -72,10 +72,9 @@ def log_chances(predictive: Predictive, rows: Rows, whole: bool = False) -> Vect
     y, side = rows.y[:, 0], rows.censoring[:, 0]
     if whole and not predictive.whole:
         y = np.where(side < 0, np.floor(y), np.ceil(y))
-        down, up = (
-            np.exp(predictive._log_tail(y - end / 2, end)) for end in np.outer([-1, 1], y**0)
-        )
-        down, up = np.where(side > 0, 1, down), np.where((side < 0) | (y <= 0), 1, up)
+        one = np.ones(len(y))
+        down = np.where(side > 0, 1, np.exp(predictive._log_tail(y + 0.5, -one)))
+        up = np.where((side < 0) | (y <= 0), 1, np.exp(predictive._log_tail(y - 0.5, one)))
         # Far out in a tail that difference is lost to rounding, and the density stands in.
         found = np.log(np.maximum(chance := down + up - 1, 1e-12))
         return np.where(chance > 1e-12, found, predictive.logpdf(np.maximum(y, 0.5)))

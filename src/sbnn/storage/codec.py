@@ -46,7 +46,7 @@ def encode(value: Any, path: str, arrays: Arrays) -> Any:
     if isinstance(value, Likelihood):
         return {"likelihood": value.name}
     if isinstance(value, dict):
-        return {"dict": each({str(key): item for key, item in value.items()})}
+        return {"dict": each(value)}
     if isinstance(value, tuple | list | range | np.ndarray):
         items = list(each({str(at): item for at, item in enumerate(value)}).values())
         return {"tuple": items} if isinstance(value, tuple) else items
