@@ -31,9 +31,8 @@ from sbnn.shapes import Vector
 FEW_ROWS = 60
 
 
-def sets_under_the_prior(rng: Any, region: Any, posterior: Any, weights: Any, count: int) -> Any:
-    prior = replace(posterior, to_error=np.eye(len(weights)))
-    return fixed_sets(rng, region, prior, 0 * weights, count)
+def sets_under_the_prior(rng: Any, region: Any, posterior: Any, means: Any, *rest: Any) -> Any:
+    return fixed_sets(rng, region, posterior.prior, lambda x: 0 * means(x), *rest)
 
 
 def networks_alone(baseline: Any, ensembles: Any, members: int, stated: bool) -> stacking.Stacked:
@@ -45,7 +44,7 @@ def networks_alone(baseline: Any, ensembles: Any, members: int, stated: bool) ->
     parts = {"base": ensembles[0], "ensembles": ensembles[1:], "noise_shares": 2 * half}
     blend = replace(whole.process, shares=half, fade_rate=0 * whole.process.low, **parts)
     held_out = combine(own, [second], half, 2 * half)
-    tested = np.quantile(held_out.variance, 0.95) + baseline.prior.noise_variance[0]
+    tested = np.quantile(held_out.variance, 0.95) + baseline.noise_variance[0]
     return stacking.Stacked(blend, whole.at, held_out, tested)
 
 

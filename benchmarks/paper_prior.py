@@ -17,7 +17,7 @@ from sbnn.shapes import Vector
 def predict(X: pd.DataFrame, y: Vector, X_test: pd.DataFrame) -> Predictive:
     settings = {"prior": kernels.RBF(), "likelihood": "gaussian", "max_steps": 0, "random_state": 0}
     model = SBNNRegressor(**settings).fit(X, y).model_
-    posterior = model.layer(SparsePosterior)
+    (posterior,) = model.layers(SparsePosterior)
     mean, variance, _ = posterior.marginals(model.schema.features(model.schema.cells(X_test)))
     return gaussians(mean[:, 0], variance[:, 0], posterior.prior.noise_variance, model.link)
 

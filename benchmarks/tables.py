@@ -14,6 +14,7 @@ from benchmarks import real_tables
 from benchmarks.ablation import VARIANTS
 from benchmarks.records import records
 from benchmarks.side_by_side import SMALL_SPLITS
+from benchmarks.targets import CLASSES, CLASSIFIERS, COUNTERS, ZEROS
 from sbnn.evaluation import uci
 from sbnn.evaluation.splits import SHIFTS
 
@@ -149,6 +150,50 @@ def updates() -> Rows:
         means = (f"{runs[column].mean():.3f}" for column in ("no update", "updated", "new fit"))
         least = (runs["updated"] - runs["no update"]).min()
         yield name, *means, f"{least:+.3f}", f"{runs['time'].mean():.2f}"
+
+
+def zeros() -> Rows:
+    yield "table", *COUNTERS, "sbnn's total"
+    for name in ZEROS:
+        runs = records("zeros").query("data == @name").eval("square = rmse**2")
+        means = runs.groupby("method").mean(numeric_only=True).loc[list(COUNTERS)]
+        lls = ("" if np.isnan(ll) else f" / {ll:.2f}" for ll in means["ll"])
+        cells = map(str.__add__, lowest_in_bold(means["square"] ** 0.5, "{:,.4g}"), lls)
+        yield name, *cells, f"{means['total']['sbnn'] / means['actual']['sbnn'] - 1:+.1%}"
+
+
+def classes() -> Rows:
+    yield "table", "rows", "classes", *CLASSIFIERS
+    for name in CLASSES:
+        runs = records("classes").query("data == @name")
+        losses = runs.pivot(index="fold", columns="method", values="log_loss").dropna().mean()
+        size = f"{runs['rows'].max():,}", runs["classes"].max()
+        yield name, *size, *lowest_in_bold(losses[list(CLASSIFIERS)], "{:.4f}")
+
+
+def lowest_in_bold(values: pd.Series, form: str) -> list[str]:
+    return [(f"**{form}**" if each == values.min() else form).format(each) for each in values]
+
+
+def several() -> Rows:
+    yield "table", "target", "joint", "alone", "change", "time, over one target's"
+    for name, runs in records("several").groupby("data"):
+        joint, alone = (
+            np.sqrt(np.mean(runs[side].tolist(), axis=0)) for side in ("joint", "alone")
+        )
+        times = [f"{runs['time'].mean():.2f}", *[""] * len(joint)]
+        for target, ours, own, time in zip(
+            runs["targets"].iloc[0], joint, alone, times, strict=False
+        ):
+            yield name, target, number(ours), number(own), f"{ours / own - 1:+.1%}", time
+
+
+def censored() -> Rows:
+    yield "rows", "bias", "RMSE", "coverage"
+    for hidden, runs in records("censored").groupby("censored"):
+        bias = f"{runs['bias'].mean():+.3f} ± {runs['bias'].sem():.3f}"
+        rest = number(runs["rmse"].mean()), f"{runs['coverage'].mean():.1%}"
+        yield "half censored" if hidden else "all exact", bias, *rest
 
 
 def tuning() -> Rows:

@@ -102,10 +102,8 @@ def plot_effect(
         foot = ax.get_xaxis_transform()
         ax.plot(seen, np.zeros(len(seen)), "|", color=MUTED, alpha=0.4, transform=foot)
     if fitted.summary.classes:
-        what, legend = (
-            f"chance of {what}",
-            ax.legend(ax.lines[: len(curves)], curves, frameon=False),
-        )
+        what = f"chance of {what}"
+        legend = ax.legend(ax.lines[: len(curves)], curves, frameon=False)
         for text in legend.get_texts():
             text.set_parse_math(False)
     return label(ax, fitted.schema.columns[position].name, what)

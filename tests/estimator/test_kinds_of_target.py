@@ -105,19 +105,15 @@ def test_far_away_no_mean_is_wild(kind):
 
 
 def test_a_count_trains_and_does_all_that_a_model_does(tmp_path):
-    (X, y, _, _), (X_new, y_new, mean, _) = (
-        drawn("excess zeros", 300),
-        drawn("excess zeros", 1200, 1),
-    )
+    X, y, _, _ = drawn("excess zeros", 300)
+    X_new, y_new, mean, _ = drawn("excess zeros", 1200, 1)
     quick(likelihood="count").fit(X, y).save(tmp_path / "m")
     model = sbnn.load(tmp_path / "m").update(X_new[:100], y_new[:100])
     first, last = model.history_.groupby("step")["expected_log_likelihood"].mean()
     assert last > first
     assert rmse(model.predict(X_new), mean) < 0.35 * mean.std()
-    draws, (means, covariance) = (
-        model.sample_y(X[:4], 20_000),
-        model.predict(X[:4], return_cov=True),
-    )
+    draws = model.sample_y(X[:4], 20_000)
+    means, covariance = model.predict(X[:4], return_cov=True)
     assert np.all(draws % 1 == 0)
     assert draws.mean(axis=1) == pytest.approx(means, rel=0.05)
     assert np.cov(draws) == pytest.approx(covariance, rel=0.1, abs=0.3)
@@ -140,6 +136,13 @@ def test_what_auto_chose_is_widened_for_any_later_value(step, value, monkeypatch
     assert rmse(model.predict(X), mean) < 0.5 * mean.std()
     with pytest.raises(InputError, match=f"{value:g}.* in row 29"):
         prior_alone(likelihood="count").fit(X[:50], y[:50]).update(X[150:], y[150:])
+
+
+def test_an_update_teaches_counts_above_any_before():
+    x = np.linspace(0, 5, 150)[:, None]
+    y = np.random.default_rng(0).poisson(np.exp(x[:, 0]))
+    model = prior_alone(likelihood="count").fit(x[:90], y[:90]).update(x[90:], y[90:])
+    assert model.predict([[4.8]]) == pytest.approx(np.exp(4.8), rel=0.1)
 
 
 def test_claims_are_proportional_to_the_holders():

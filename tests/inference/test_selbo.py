@@ -157,10 +157,8 @@ def test_stein_kl_has_the_closed_forms_gradient(sampled_prior):
         q = functions(mean, factors @ normal / np.sqrt(1000))
         return stein_kl(q, AT._replace(jitter=jitter, samples=samples))[0]
 
-    ours, precision = (
-        np.column_stack(jax.grad(sampled, (0, 1))(MEAN, FACTORS)),
-        np.linalg.inv(PRIOR),
-    )
+    ours = np.column_stack(jax.grad(sampled, (0, 1))(MEAN, FACTORS))
+    precision = np.linalg.inv(PRIOR)
     own = np.linalg.inv(FACTORS @ FACTORS.T + GAMMA * np.eye(3))
     exact = np.c_[precision @ MEAN, (precision - own) @ FACTORS]
     assert np.linalg.norm(ours - exact) < 0.35 * np.linalg.norm(exact)

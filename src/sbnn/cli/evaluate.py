@@ -41,10 +41,8 @@ def command(
         found = evaluate_source(
             source, modelling.estimator(source), folds, time, True, modelling.seed
         )
-    scores, edge = (
-        _nested(found.scores),
-        None if found.extrapolation is None else _nested(found.extrapolation),
-    )
+    scores = _nested(found.scores)
+    edge = None if found.extrapolation is None else _nested(found.extrapolation)
     if as_json:
         figures = {"scheme": found.scheme, "scores": scores, "edge_column": found.edge_column}
         print_json(figures | {"extrapolation": edge, "verdict": found.verdict})

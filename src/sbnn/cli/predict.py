@@ -16,7 +16,6 @@ def command(
 
     from sbnn import load
     from sbnn.model.answers import answers
-    from sbnn.tables.labelled import renamed_frames
     from sbnn.tables.reading import explained, open_table
     from sbnn.tables.writing import check_output, write_table
 
@@ -47,7 +46,7 @@ def command(
     with open_table(data, names, reading.file_options()) as table:
         kept = _make_room(table.names, list(added(pd.DataFrame(), schema.typical[:0])))
         verbatim = (chunk.set_axis(list(kept.values()), axis=1) for chunk in table.verbatim())
-        typed = renamed_frames(table, names, schema.expected_spellings)
+        typed = table.renamed(names, schema.expected_spellings)
         types = {kept[name]: kind for name, kind in table.raw.types.items()}
         write_table(map(answered, verbatim, typed), output, types)
     rows, flagged = counts.values()

@@ -27,7 +27,6 @@ def command(
 
     from sbnn import load, suggest
     from sbnn.decisions.suggestions import chance_of_beating
-    from sbnn.tables.labelled import renamed_frames
     from sbnn.tables.reading import Table, open_table
 
     estimator, goal, options = load(model), goal.lower(), reading.file_options()
@@ -37,7 +36,7 @@ def command(
     def typed(table: Table) -> pd.DataFrame:
         if next(table.verbatim(), None) is None:
             return pd.DataFrame()
-        frames = renamed_frames(table, names, schema.expected_spellings)
+        frames = table.renamed(names, schema.expected_spellings)
         return pd.concat(frames).reindex(columns=schema.names)
 
     if pending:

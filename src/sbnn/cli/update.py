@@ -16,10 +16,8 @@ def command(
     protect(output, data)
     estimator, facts, parts = load(model), measurements.facts(), []
     schema, summaries = estimator.joint_.schema, [each.summary for each in estimator.joint_.models]
-    inputs, targets = (
-        [column.name for column in schema.columns],
-        [each.target for each in summaries],
-    )
+    inputs = [column.name for column in schema.columns]
+    targets = [each.target for each in summaries]
     given = {name: column for name, column in vars(measurements).items() if column}
     if summaries[0].classes and (facts.y_std or facts.censored):
         raise InputError("A classifier takes no --y-std and no --censored.")

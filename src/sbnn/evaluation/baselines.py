@@ -46,17 +46,13 @@ def predict_baseline(
     """On the features and within the bounds of sbnn's `model`, from rows of cells. With the
     distribution comes the point prediction, which a bound on the noise must not move."""
     schema, (regressor, classifier) = model.schema, BASELINES[name](train.size)
-    x, new, weight = (
-        schema.features(train.x),
-        schema.features(test.x),
-        train.weight / train.weight.mean(),
-    )
+    x = schema.features(train.x)
+    new = schema.features(test.x)
+    weight = train.weight / train.weight.mean()
     if classes := model.summary.classes:
         # Half a row for each class, so that one that the fold lacks is not impossible.
-        chances, codes = (
-            np.full((test.size, len(classes)), 0.5 / train.size),
-            train.y[:, 0].astype(int),
-        )
+        chances = np.full((test.size, len(classes)), 0.5 / train.size)
+        codes = train.y[:, 0].astype(int)
         fitted = (classifier if np.ptp(codes) else DummyClassifier()).fit(
             x, codes, sample_weight=weight
         )

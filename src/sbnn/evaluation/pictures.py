@@ -37,10 +37,8 @@ def calibration_curve(lines: pd.DataFrame) -> Axes:
 
 def pit_histogram(ours: pd.DataFrame) -> Axes:
     """The randomised probability integral transform."""
-    ax, levels = (
-        plots.new_axes(size=_SIZE),
-        np.random.default_rng(0).uniform(ours["below"], ours["at_most"] + 1e-12),
-    )
+    ax = plots.new_axes(size=_SIZE)
+    levels = np.random.default_rng(0).uniform(ours["below"], ours["at_most"] + 1e-12)
     ax.hist(
         levels,
         _BINS,

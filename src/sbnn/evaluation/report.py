@@ -41,11 +41,9 @@ def write_report(evaluation: Any, rows: Rows, lines: pd.DataFrame, path: FilePat
 def _section(evaluation: Any, at: int, rows: Rows, lines: pd.DataFrame) -> dict[str, Any]:
     joint, ours = evaluation.model.joint_, lines[lines["method"] == OURS].reset_index(drop=True)
     model, cells = joint.models[at], joint.schema.cells_of_typed(rows.x)
-    importance, target, classes = (
-        _importance(model, cells),
-        model.summary.target,
-        model.summary.classes,
-    )
+    importance = _importance(model, cells)
+    target = model.summary.target
+    classes = model.summary.classes
     names, seen = importance.index[:_MOST_COLUMNS], cells[ours["row"]]
     leading = list(map(model.schema.position, names))
     regions = (list(_regions(model, column, seen[:, column], ours)) for column in leading)

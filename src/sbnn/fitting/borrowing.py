@@ -40,10 +40,8 @@ def with_borrowing(
         done[at] = fits[at]
         if lenders and not settings.prior:
             built, its_optimism = _fitted(data, lenders, settings, members)
-            every, means = (
-                np.arange(data.fair),
-                (each.held_out.mean[: data.fair] for each in (own, built)),
-            )
+            every = np.arange(data.fair)
+            means = (each.held_out.mean[: data.fair] for each in (own, built))
             alone, helped = (own.deviance(every, mean) for mean in means)
             if helped * its_optimism.max() < _CLEARLY * alone * optimism.max():
                 done[at] = built, its_optimism

@@ -64,13 +64,14 @@ def calibrate(
     step = data.likelihood.resolution(
         data.given.y[:, 0] / data.given.exposure, data.link, float(miss.std())
     )
+    predicted = Gaussians(data.link.bent(mean), variance)
     # Part of a residual is the function's error, so added noise starts below it.
     start, additive = np.log(size) / 2 - 0.25, data.likelihood.additive
-    start = start if additive else data.likelihood.log_scale(rows, Gaussians(mean, variance))
+    start = start if additive else data.likelihood.log_scale(rows, predicted)
     fits = [
         _Fit.best(_Objective(held, each, form, additive * (form.rounding * step**2 + 1e-6 * size)))
         for each in likelihoods
-        for form in each.forms(start, rows, Gaussians(mean, variance))
+        for form in each.forms(start, rows, predicted)
     ]
     best = max(fits, key=lambda fit: fit.merit())
     objective, (factor, gap_factor) = best.objective, _factors(best.theta)

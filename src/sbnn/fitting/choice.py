@@ -1,5 +1,6 @@
 """Which kind of target this is: a real number, a count, an amount, or a yes or no."""
 
+from dataclasses import replace
 from types import ModuleType
 
 import numpy as np
@@ -7,11 +8,12 @@ from scipy.optimize import minimize
 from scipy.special import ndtr
 
 from sbnn.fitting import latent_prior, prior
+from sbnn.fitting.conditioning import Baseline
 from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.optimism import COST_OF_A_PARAMETER
 from sbnn.fitting.prior import Draft
 from sbnn.fitting.stand_ins import cavities, stand_ins_under
-from sbnn.likelihoods import LIKELIHOODS, Gaussians, Likelihood, of_kind
+from sbnn.likelihoods import LIKELIHOODS, Gaussians, Likelihood, of_kind, real_noises
 from sbnn.predictive import ScaleMixture
 from sbnn.predictive.scores import log_chances
 from sbnn.priors.evidence import PILOT_ROWS
@@ -43,9 +45,8 @@ def fit_prior(data: Dataset, settings: Settings, possible: Vector) -> Draft:
     if auto and not settings.prior and settings.bounds in ((-np.inf, np.inf), (0, np.inf)):
         draft = _chosen(data, settings, possible)
     else:
-        variants = [
-            data.under(each) for each in of_kind(data.likelihood.kind)[1:] if _suits(each, data)
-        ]
+        others = of_kind(data.likelihood.kind)[1:]
+        variants = [data.under(each) for each in others if _suits(each, data)]
         drafts = [_pilot(each, settings) for each in (data, *variants)]
         draft = max(drafts, key=lambda each: _merit(each, True)) if variants else drafts[0]
     return stages(draft.data).finished(draft)
@@ -55,53 +56,62 @@ def stages(data: Dataset) -> ModuleType:
     return prior if data.likelihood.additive else latent_prior
 
 
-def leans_on_zero(data: Dataset, held_out: Gaussians, noise_variance: Values) -> bool:
-    """Whether a target with added noise is never negative, though that noise would often make it
-    so."""
-    y, link = data.sample.y[data.believed], data.link
-    if not data.likelihood.additive or y.min() < 0 or not np.ptp(y):
-        return False
-    scores = (link.to_latent(np.zeros(1)) - held_out.mean) / np.sqrt(
-        held_out.variance + noise_variance
-    )
-    return bool(link.knee or ndtr(scores).sum() >= np.clip(_PILE_SHARE * len(scores), 0.4, _PILE))
+def noises(data: Dataset, settings: Settings) -> list[Likelihood]:
+    """Those among which calibration chooses."""
+    free = data.likelihood.additive and settings.likelihood == "auto"
+    return real_noises() if free else [data.likelihood]
+
+
+def bounded(baseline: Baseline, settings: Settings, possible: Vector) -> Baseline:
+    """With the added noise of an amount cut off at zero."""
+    data, auto = baseline.data, settings.likelihood == "auto" and settings.target_range is None
+    free = auto and data.likelihood.additive and np.all(possible >= 0)
+    if free and _leans_on_zero(data, baseline.held_out, baseline.noise_variance):
+        return baseline._replace(data=replace(data, link=replace(data.link, lower=0.0)))
+    return baseline
+
+
+def _leans_on_zero(data: Dataset, held_out: Gaussians, noise_variance: Values) -> bool:
+    """Whether the target is never negative, though Gaussian noise would often make it so."""
+    y, zero = data.sample.y[data.believed], data.link.to_latent(np.zeros(1))
+    expected = ndtr((zero - held_out.mean) / np.sqrt(held_out.variance + noise_variance)).sum()
+    often = expected >= min(_PILE, _PILE_SHARE * max(len(held_out.mean), _FEWEST_ROWS))
+    return bool(y.min() >= 0 and np.ptp(y) and (data.link.knee or often))
 
 
 def _chosen(data: Dataset, settings: Settings, possible: Vector) -> Draft:
-    y, believed = data.given.y[:, 0], data.sample.take(data.believed)
-
-    def fitting(*names: str) -> list[Likelihood]:
-        options = (LIKELIHOODS[name] for name in names)
-        return [
-            each for each in options if each.takes(believed).all() and each.admits(possible).all()
-        ]
-
-    if np.ptp(y) and data.schema.exposed is None and (binary := fitting("binary")):
+    y, exposed = data.given.y[:, 0], data.schema.exposed is not None
+    if np.ptp(y) and not exposed and (binary := _able(data, possible, "binary")):
         return _pilot(data.under(binary[0]), settings)
     if len(y) < _FEWEST_ROWS or not np.ptp(y) or min(y.min(), possible.min(initial=0)) < 0:
         return _pilot(data, settings)
-    piled = _piled(data)
-    real = _pilot(data.under(data.likelihood, 0.0) if piled else data, settings)
+
+    real = _pilot(data.under(data.likelihood, 0.0) if _piled(data) else data, settings)
     link, noise = real.data.link, real.priors[0].noise_variance
     long_tail = bool(link.knee) and noise * link.scale**2 > _LOG_NOISE
     skewed = not link.knee and np.mean(link.to_latent(y / data.given.exposure) ** 3) > _SKEWED
     small = np.quantile(y[y > 0], 0.1) < _LARGE_COUNT
-    counts = [each for each in fitting("count", "zero-heavy count") if small and _suits(each, data)]
-    exposed = data.schema.exposed is not None
-    rivals = counts or (
-        fitting("gamma", "hurdle")[:1] if piled or long_tail or skewed or exposed else []
-    )
+    rivals = counts = _able(data, possible, "count", "zero-heavy count") if small else []
+    if not counts and (_piled(data) or exposed or long_tail or skewed):
+        rivals = _able(data, possible, "gamma") or _able(data, possible, "hurdle")
     if not rivals:
         return real
+
     real = prior.settled(real, PILOT_ROWS)
-    leans = piled or exposed or leans_on_zero(real.data, _held_out(real), noise)
-    if not leans and noise * link.slope(y.mean()) ** 2 < _LEAST_DISPERSION * y.mean() and counts:
+    leans = _piled(data) or exposed or _leans_on_zero(real.data, _held_out(real), noise)
+    if counts and not leans and noise * link.slope(y.mean()) ** 2 < _LEAST_DISPERSION * y.mean():
         return real
     drafts = [_pilot(data.under(each), settings) for each in rivals]
     merits = [_merit(each, bool(counts)) for each in drafts]
     needed = -_GAIN_A_ROW * min(len(y), _JUDGED_ROWS) if leans else _GAIN
     wins = long_tail or max(merits) > _merit(real, bool(counts)) + needed
     return drafts[int(np.argmax(merits))] if wins else real
+
+
+def _able(data: Dataset, possible: Vector, *names: str) -> list[Likelihood]:
+    rows, options = data.sample.take(data.believed), (LIKELIHOODS[name] for name in names)
+    able = (each for each in options if each.takes(rows).all() and each.admits(possible).all())
+    return [each for each in able if _suits(each, data)]
 
 
 def _pilot(data: Dataset, settings: Settings) -> Draft:
@@ -114,14 +124,13 @@ def _piled(data: Dataset) -> bool:
 
 def _suits(variant: Likelihood, data: Dataset) -> bool:
     """A count that is at least 1 unless it is 0 cannot be proportional to an exposure."""
-    return variant.outputs == 1 or (_piled(data) and data.schema.exposed is None)
+    return variant.name != "zero-heavy count" or (_piled(data) and data.schema.exposed is None)
 
 
 def _held_out(draft: Draft) -> Gaussians:
     rows = draft.data.rows.take(slice(_JUDGED_ROWS))
-    return cavities(draft.priors, rows)(
-        stand_ins_under(draft.priors, draft.data.likelihood, rows)[0]
-    )
+    sites, _ = stand_ins_under(draft.priors, draft.data.likelihood, rows)
+    return cavities(draft.priors, rows)(sites)
 
 
 def _merit(draft: Draft, whole: bool) -> float:
@@ -138,7 +147,8 @@ def _merit(draft: Draft, whole: bool) -> float:
     move = minimize(loss, 0 * start[0], method="L-BFGS-B", options={"maxiter": 10, "eps": 1e-5}).x
     noise = np.tile(start + move, (rows.size, 1))
     predictive = likelihood.predictive(rows, f, noise, data.link, ScaleMixture())
-    flattery = (
-        COST_OF_A_PARAMETER / 4 * sum(len(each.process.parameters) for each in draft.searches)
-    )
+    # A cost in squared error is half that in nats. It is halved again, as most rows are not the
+    # pilot's.
+    parameters = sum(len(each.process.parameters) for each in draft.searches)
+    flattery = COST_OF_A_PARAMETER / 2 * parameters / 2
     return float(rows.weight @ log_chances(predictive, given, whole)) - flattery - likelihood.hurdle

@@ -23,10 +23,8 @@ def error_correlation(
     if len(models) == 1:
         return np.ones((1, 1))
     scores = pd.concat(map(_normal_scores, models, datasets, stacks), axis=1, ignore_index=True)
-    found, known = (
-        scores.corr(min_periods=_FEWEST_ROWS).fillna(0).to_numpy(),
-        scores.notna().to_numpy(float),
-    )
+    found = scores.corr(min_periods=_FEWEST_ROWS).fillna(0).to_numpy()
+    known = scores.notna().to_numpy(float)
     chance = (1 - found**2) ** 2 / np.maximum(known.T @ known - 2, 1)
     shrunk = found * np.maximum(1 - chance / (found**2 + 1e-12), 0)
     np.fill_diagonal(shrunk, 1)

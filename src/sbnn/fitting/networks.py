@@ -77,10 +77,8 @@ def scaled_inputs(
 
 def untrained(baselines: Sequence[Baseline], plan: Plan, seed: int) -> Ensembles:
     """All targets share the hidden layers, and each has its own outputs."""
-    region, outputs = (
-        region_of([each.data for each in baselines]),
-        sum(len(each.priors) for each in baselines),
-    )
+    region = region_of([each.data for each in baselines])
+    outputs = sum(len(each.priors) for each in baselines)
     relevance, ensembles = np.max([each.relevance for each in baselines], axis=0), []
     noisy = not any(each.data.likelihood.additive for each in baselines)
     for at, (network, knots) in enumerate(zip(plan.networks, _KNOTS, strict=True)):
@@ -96,15 +94,11 @@ def out_of_fold_trainers(
     """Each member's KL is to the prior given that member's own rows."""
     if not starts:
         return []
-    datasets, rng, trainers = (
-        [each.data for each in baselines],
-        np.random.default_rng([seed, 2]),
-        [],
-    )
-    folds, stopping = (
-        np.arange(plan.members) % datasets[0].folds,
-        _early_stopping(baselines, plan.members),
-    )
+    datasets = [each.data for each in baselines]
+    rng = np.random.default_rng([seed, 2])
+    trainers = []
+    folds = np.arange(plan.members) % datasets[0].folds
+    stopping = _early_stopping(baselines, plan.members)
 
     def means(x: Features) -> Values:
         return np.hstack([each.means_without(folds, x) for each in baselines])
@@ -129,10 +123,8 @@ def out_of_fold_trainers(
 
 
 def _early_stopping(baselines: Sequence[Baseline], members: int) -> EarlyStopping:
-    most, slices = (
-        _CHECKED_ROWS // (members - 1),
-        output_slices([each.data.likelihood for each in baselines]),
-    )
+    most = _CHECKED_ROWS // (members - 1)
+    slices = output_slices([each.data.likelihood for each in baselines])
     checked = [[at[:most] for at in each.data.held_out(members)] for each in baselines]
 
     def of_target(
@@ -157,10 +149,8 @@ def batches(
     datasets: Sequence[Dataset], rows: Shuffled, budget: Budget, seed: int
 ) -> Callable[[int], Rows]:
     """This host's share of the batches for each call, which divides evenly among its devices."""
-    size, schema = (
-        jax.local_device_count() * -(-budget.batch_size // jax.device_count()),
-        datasets[0].schema,
-    )
+    size = jax.local_device_count() * -(-budget.batch_size // jax.device_count())
+    schema = datasets[0].schema
     count, censored = STEPS_PER_CALL * size, any(data.rows.censoring.any() for data in datasets)
 
     def of_call(call: int) -> Rows:

@@ -41,10 +41,8 @@ def stand_ins_under(
 ) -> tuple[Rows, Noise]:
     """With the noise that the priors' fit found or, if they could not, that the rows show."""
     variances = np.array([prior.noise_variance for prior in priors])
-    first, noise = (
-        likelihood.first_stand_ins(rows),
-        likelihood.noise(np.log(variances)[None] / 2, np),
-    )
+    first = likelihood.first_stand_ins(rows)
+    noise = likelihood.noise(np.log(variances)[None] / 2, np)
     if likelihood.is_gaussian(rows):
         return first.with_noise(variances), noise
 

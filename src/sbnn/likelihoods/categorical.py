@@ -83,10 +83,8 @@ class Categorical(Likelihood):
         return rows.standing_in(*logit_stand_ins(truth, chances, cavity))
 
     def _truth_and_chances(self, rows: Rows, f: Gaussians, noise: Noise) -> tuple[Latent, Latent]:
-        log_chances, own = (
-            self._log_chances(rows, moderated(f), noise, np),
-            slice(-self.outputs, None),
-        )
+        log_chances = self._log_chances(rows, moderated(f), noise, np)
+        own = slice(-self.outputs, None)
         return (rows.y == np.arange(log_chances.shape[-1]))[:, own], np.exp(log_chances[..., own])
 
     def _log_chances(self, rows: Rows, f: Latent, noise: Noise, xp: ModuleType) -> Array:

@@ -30,10 +30,11 @@ _LOG_POISSON, _LOG_SHARPNESS, _LOG_BALANCE = range(-3, 0)
 
 class LogMean(Likelihood):
     """Its parameters are the components' logits, offsets and log dispersions; then the logarithms
-    of a count's variance over a Poisson's, and of a factor on the second function.
+    of a count's variance over a Poisson's, of a factor on the second function, and of a factor on
+    the size.
 
     It trains as one component, whose score aims the function at the mean whatever the true shape.
-    Calibration may part it, and leaves the mean where it is.
+    Calibration may part it, and no shape moves the mean.
     """
 
     family: ClassVar[Family]
@@ -49,10 +50,8 @@ class LogMean(Likelihood):
         self, rows: Rows, f: Gaussians, noise: Noise, xp: ModuleType
     ) -> PerRow:
         """From two nodes, which is exact to third order where each function has its own term."""
-        deviations = xp.sqrt(f.variance + 1e-20)
-        return self.log_density(rows, f.mean + xp.stack([deviations, -deviations]), noise, xp).mean(
-            axis=0
-        )
+        nodes = f.mean + xp.sqrt(f.variance + 1e-20) * np.reshape([1, -1], (2, *[1] * f.mean.ndim))
+        return self.log_density(rows, nodes, noise, xp).mean(axis=0)
 
     def log_predictive(self, rows: Rows, f: Gaussians, noise: Noise) -> PerRow:
         """To the first two moments of the function's uncertainty."""
@@ -76,10 +75,8 @@ class LogMean(Likelihood):
             return shares * (nudged.apart().log_chance(y, side).T - each) / NUDGE
 
         by_mean = slope(sizes._replace(means=nudge * sizes.means))
-        by_dispersion = (
-            slope(sizes._replace(dispersions=nudge * sizes.dispersions)) / sizes.dispersions
-        )
-        by_dispersion *= np.exp(variance)[:, None]
+        by_dispersion = slope(sizes._replace(dispersions=nudge * sizes.dispersions))
+        by_dispersion *= np.exp(variance)[:, None] / sizes.dispersions
         pull, by_poisson, by_sharpness = by_mean.sum(axis=1), 0 * y, 0 * y
         if self.family.whole:
             by_poisson = slope(sizes._replace(poisson=nudge * sizes.poisson)).sum(axis=1)
@@ -89,17 +86,10 @@ class LogMean(Likelihood):
         parts = sizes.weights * sizes.means
         parts *= (pull / parts.sum(axis=1))[:, None]
         by_logit = shares - parts - sizes.weights * (1 - pull[:, None])
-        by_noise = np.c_[
-            by_logit,
-            by_mean - parts,
-            by_dispersion * known.dispersions,
-            by_poisson,
-            by_sharpness,
-            pull,
-        ]
-        by_size = np.sum(by_dispersion * (1 + known.dispersions), axis=1) + pull / 2 * (
-            variance > _UNBIASED
-        )
+        by_components = np.c_[by_logit, by_mean - parts, by_dispersion * known.dispersions]
+        by_noise = np.c_[by_components, by_poisson, by_sharpness, pull]
+        by_size = np.sum(by_dispersion * (1 + known.dispersions), axis=1)
+        by_size += pull / 2 * (variance > _UNBIASED)
         by_chance = -by_sharpness / (2 * (LOGISTIC_VARIANCE + f.variance[:, -1]))
         by_variance = np.c_[by_size * (variance < _MOST_VARIANCE), by_chance][:, : self.outputs]
         log_chance = (peak + np.log(density)).reshape(shape[:-1])
@@ -108,13 +98,10 @@ class LogMean(Likelihood):
     def predictive(
         self, rows: Rows, f: Gaussians, noise: Noise, link: Link, scales: ScaleMixture
     ) -> Predictive:
-        excess = np.maximum(f.mean + rows.offset - getattr(link, "ceiling", np.inf), 0)
-        bend = (excess - np.log1p(excess)) * (np.arange(self.outputs) == 0)
-        expected, variance = self._expected(f._replace(mean=f.mean - bend))
+        expected, variance = self._expected(f._replace(mean=link.bent(f.mean)))
         exposed = rows.exposure > 0
-        sizes = self._sizes(
-            rows._replace(exposure=np.where(exposed, rows.exposure, 1)), expected, noise, np
-        )
+        rows = rows._replace(exposure=np.where(exposed, rows.exposure, 1))
+        sizes = self._sizes(rows, expected, noise, np)
         on, off = np.where(exposed, sizes.log_on, -np.inf), np.where(exposed, sizes.log_off, 0)
         of_logit = f.variance[:, -1] * (self.outputs > 1)
         return NonNegative.of(sizes._replace(log_on=on, log_off=off), variance, of_logit, link=link)
@@ -154,9 +141,8 @@ class LogMean(Likelihood):
         balance = np.log(np.clip(total / (on @ means.means[:, 0]), 0.5, 2)) if exact else 0.0
         spread = np.sqrt(np.log1p(np.exp(2 * log_scale)))
         shapes = np.zeros((3, 1)), _THREE * [[1], [spread], [1]]
-        return [
-            self._form(shape + np.c_[[0, 0, 2 * log_scale]], spread, balance) for shape in shapes
-        ]
+        dispersed = np.c_[[0, 0, 2 * log_scale]]
+        return [self._form(shape + dispersed, spread, balance) for shape in shapes]
 
     def first_stand_ins(self, rows: Rows) -> Rows:
         size, sized = np.maximum(rows.y[:, 0] - self.least, 0), self._sized(rows)

@@ -25,15 +25,11 @@ def answer_columns(
 def answers(model: Model, table: pd.DataFrame, cells: Cells, coverage: float) -> dict[str, Any]:
     """For the rows of a typed table, with the user's text made safe for a spreadsheet. The last
     column has the notes."""
-    target, classes, novelty = (
-        inert(model.summary.target),
-        model.summary.classes,
-        model.novelty.score(cells),
-    )
-    notes, columns = (
-        [note and inert(note) for note in model.novelty.notes(table, cells, novelty)],
-        {},
-    )
+    target = inert(model.summary.target)
+    classes = model.summary.classes
+    novelty = model.novelty.score(cells)
+    notes = [note and inert(note) for note in model.novelty.notes(table, cells, novelty)]
+    columns = {}
     if classes:
         chances = model.chances(cells).mean()
         labels = np.array([inert(each) if isinstance(each, str) else each for each in classes])

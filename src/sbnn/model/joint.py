@@ -50,7 +50,7 @@ class Joint:
                 1,
             )
 
-        return lambda cells: in_parts(cells, part)
+        return in_parts(part)
 
     def observations(self, cells: Cells, count: int, seed: int) -> TargetDraws:
         """Each target's own draws, put in the order of correlated normal ones (Iman and Conover,
@@ -61,14 +61,10 @@ class Joint:
         samplers = [model._scores(count, seed + at)[0] for at, model in enumerate(self.models)]
 
         def part(cells: Cells) -> TargetDraws:
-            predictives, shape = (
-                [model.predictive(cells) for model in self.models],
-                (len(self.models), len(cells), drawn),
-            )
-            functions, noise = (
-                self._mixed(rng.standard_normal(shape)),
-                self._mixed(rng.standard_normal(shape)),
-            )
+            predictives = [model.predictive(cells) for model in self.models]
+            shape = (len(self.models), len(cells), drawn)
+            functions = self._mixed(rng.standard_normal(shape))
+            noise = self._mixed(rng.standard_normal(shape))
             functions[..., :count] = self._correlated(
                 predictives, [sampler(cells) for sampler in samplers]
             )[1]
@@ -83,7 +79,7 @@ class Joint:
             draws = np.sort([p._observe(p._scores(drawn, rng), rng) for p in predictives])
             return np.take_along_axis(draws, ranks[..., :count], -1).swapaxes(0, 1)
 
-        return in_parts(cells, part)
+        return in_parts(part)(cells)
 
     def _correlated(
         self, predictives: list[Any], scores: list[Values]

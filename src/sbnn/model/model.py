@@ -92,12 +92,10 @@ class Model:
         """The processes of this kind that the posterior is built on."""
 
         def under(layer: object) -> list[T]:
-            below = getattr(layer, "parts", [getattr(layer, "base", None)] if layer else [])
-            return (
-                [layer]
-                if isinstance(layer, kind)
-                else [found for each in below for found in under(each)]
-            )
+            if isinstance(layer, kind):
+                return [layer]
+            below = getattr(layer, "parts", [getattr(layer, "base", None)])
+            return [found for each in below if each for found in under(each)]
 
         return under(self.posterior)
 
@@ -108,10 +106,8 @@ class Model:
 
     def predictive(self, cells: Cells) -> Predictive:
         def part(rows: slice) -> Predictive:
-            f = self.process.marginals(cells[rows])
-            return self.noise.predictive(
-                f.gaussians, f.sources, self.link, self.schema.exposure(cells[rows])
-            )
+            f, exposure = self.process.marginals(cells[rows]), self.schema.exposure(cells[rows])
+            return self.noise.predictive(f.gaussians, f.sources, self.link, exposure)
 
         pieces = slices(len(cells), _PREDICTED_TOGETHER)
         if len(pieces) < 8 or isinstance(self.summary.prior, Simulator):
@@ -132,10 +128,8 @@ class Model:
             raise InputError(
                 f"This needs a target of numbers, and {self.summary.target!r} has classes."
             )
-        noise, summary = (
-            replace(self.noise, likelihood=Binary()),
-            replace(self.summary, classes=None),
-        )
+        noise = replace(self.noise, likelihood=Binary())
+        summary = replace(self.summary, classes=None)
         return replace(self, noise=noise, summary=summary, conformal=None)
 
     def as_gaussian(self) -> "Model":
@@ -143,18 +137,13 @@ class Model:
         numbers = self.as_numbers()
         if (likelihood := numbers.noise.likelihood).additive or isinstance(likelihood, Widened):
             return numbers
-        return replace(
-            numbers, noise=replace(self.noise, likelihood=Widened(likelihood)), conformal=None
-        )
+        noise = replace(self.noise, likelihood=Widened(likelihood))
+        return replace(numbers, noise=noise, conformal=None)
 
     def widened_for(self, rows: Rows) -> "Model":
         """Able to give the targets of these rows, which what "auto" chose may not be."""
         likelihood, y = self.noise.likelihood, rows.y[:, 0]
-        below = (
-            (y < self.link.lower)
-            & (rows.censoring[:, 0] <= 0)
-            & (not isinstance(likelihood, Widened))
-        )
+        below = likelihood.additive & (y < self.link.lower) & (rows.censoring[:, 0] <= 0)
         if not (odd := below | ~likelihood.takes(rows)).any():
             return self
         taken = "never negative" if likelihood.additive else f"{likelihood.support}, known exactly"
@@ -162,11 +151,8 @@ class Model:
             f"The target {self.summary.target!r} was taken as {taken}, and now has {y[odd][0]:g}. "
             "The model's choice is widened to allow for that."
         )
-        return (
-            replace(self, link=replace(self.link, lower=-np.inf))
-            if likelihood.additive
-            else self.as_gaussian()
-        )
+        unbounded = replace(self, link=replace(self.link, lower=-np.inf))
+        return unbounded if likelihood.additive else self.as_gaussian()
 
     def interval(self, predictive: Predictive, coverage: float) -> Intervals:
         if self.conformal:
@@ -181,28 +167,21 @@ class Model:
                 f"{8e-9 * len(cells) ** 2:,.1f} GB; the limit is {limits.JOINT_ROWS:,} rows. "
                 "Use return_std, or sample_y for joint draws."
             )
-        predictive, covariances = (
-            self.as_gaussian().predictive(cells),
-            self.process.covariances(cells, cells),
-        )
-        stretches = predictive._loadings(len(covariances)).T * np.sqrt(
-            predictive.model_variance / np.maximum(covariances.diagonal(0, 1, 2), 1e-300)
-        )
+        predictive = self.as_gaussian().predictive(cells)
+        covariances = self.process.covariances(cells, cells)
+        ratios = predictive.model_variance / np.maximum(covariances.diagonal(0, 1, 2), 1e-300)
+        stretches = predictive._loadings(len(covariances)).T * np.sqrt(ratios)
         covariances *= stretches[..., None]
         covariances *= stretches[:, None]
         return predictive, covariances.sum(axis=0) if covariances[1:].size else covariances[0]
 
     def functions(self, count: int, seed: int) -> Callable[[Cells], Draws]:
         scores, scales = self._scores(count, seed)
-        return lambda cells: in_parts(
-            cells, lambda own: self.predictive(own)._functions(scales * scores(own))
-        )
+        return in_parts(lambda cells: self.predictive(cells)._functions(scales * scores(cells)))
 
     def observations(self, cells: Cells, count: int, seed: int) -> Draws:
         (scores, scales), noise = self._scores(count, seed), self._generator(cells, seed)
-        return in_parts(
-            cells, lambda own: self.predictive(own)._observe(scales * scores(own), noise)
-        )
+        return in_parts(lambda x: self.predictive(x)._observe(scales * scores(x), noise))(cells)
 
     def _generator(self, cells: Cells, seed: int) -> np.random.Generator:
         return self.predictive(cells[:_PREDICTED_TOGETHER])._generator([seed, 1])
@@ -211,11 +190,12 @@ class Model:
         """Fixed functions in standard normal scores, and the random scale of each."""
         rng = self.predictive(self.schema.typical)._generator(seed)
         departures, scales = self.process.sample(rng, count), self.noise.scales.draw(rng, count)
-        return (
-            lambda x: departures(x) / np.sqrt(self.process.marginals(x).variance)[..., None],
-            scales,
-        )
+
+        def scores(cells: Cells) -> OutputDraws:
+            return departures(cells) / np.sqrt(self.process.marginals(cells).variance)[..., None]
+
+        return scores, scales
 
 
-def in_parts(cells: Cells, work: Callable[[Cells], Draws]) -> Draws:
-    return by_chunks(lambda rows: work(cells[rows]), len(cells), _PREDICTED_TOGETHER)
+def in_parts(work: Callable[[Cells], Draws]) -> Callable[[Cells], Draws]:
+    return lambda cells: by_chunks(lambda rows: work(cells[rows]), len(cells), _PREDICTED_TOGETHER)

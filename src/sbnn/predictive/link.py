@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr
 
 from sbnn.rows import Rows
-from sbnn.shapes import Values, Vector
+from sbnn.shapes import Outputs, Values, Vector
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,10 @@ class Link:
         errors = rows.known_error / exposure / self.slope(y)
         return rows._replace(y=self.to_latent(y), known_error=errors, censoring=sides)
 
+    def bent(self, functions: Outputs) -> Outputs:
+        """Latent functions as predictions take them."""
+        return functions
+
     def slope(self, y: Values) -> Values:
         """How fast the target grows with the latent value, at `y`."""
         growth = 1 + np.clip((y - self.origin) / self.unit, 0, np.expm1(self.knee))
@@ -94,14 +98,19 @@ class Link:
 class Intercepts(Link):
     """For a likelihood that reads the target as it is, and has logarithms or logits for functions.
 
-    They depart from the `intercepts`. Past its `ceiling`, a mean stops growing exponentially.
+    They depart from the `intercepts`. Past its `ceiling`, the first one's mean stops growing
+    exponentially.
     """
 
-    intercepts: tuple[float, ...] = ()
+    intercepts: tuple[float, ...] = (0.0,)
     ceiling: float = np.inf
 
     def encode(self, rows: Rows) -> Rows:
         return rows._replace(offset=np.tile(self.intercepts, (rows.size, 1)))
+
+    def bent(self, functions: Outputs) -> Outputs:
+        excess = np.maximum(functions[:, :1] + self.intercepts[0] - self.ceiling, 0)
+        return np.c_[functions[:, :1] - excess + np.log1p(excess), functions[:, 1:]]
 
 
 def linear_link(y: Vector, lower: float = -np.inf, upper: float = np.inf) -> Link:

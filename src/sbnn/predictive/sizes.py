@@ -78,10 +78,8 @@ class Sizes(NamedTuple):
         """The least value whose `cdf` reaches `q`."""
         found = np.where((q == 1) & (self.log_on > -np.inf), np.inf, 0.0)
         if (open_ := (q > self.cdf(np.zeros(len(self.means)))) & (q < 1)).any():
-            own, q = (
-                self.take(np.broadcast_to(np.arange(len(self.means)), q.shape)[open_]),
-                q[open_],
-            )
+            own = self.take(np.broadcast_to(np.arange(len(self.means)), q.shape)[open_])
+            q = q[open_]
             mean, variance = own.moments()
             # Cantelli's inequality brackets the quantile.
             low = mean - 1.01 * np.sqrt(variance * (1 - q) / q)

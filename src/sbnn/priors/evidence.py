@@ -92,10 +92,8 @@ class Hyperprior:
 
     def bounds(self) -> list[tuple[float, float]]:
         low, high = self.start.parameters - 9, self.start.parameters + 9
-        low[0], high[0] = (
-            np.log(self.least_noise),
-            np.log(max(self.most_noise, 2 * self.least_noise)),
-        )
+        low[0] = np.log(self.least_noise)
+        high[0] = np.log(max(self.most_noise, 2 * self.least_noise))
         amplitudes = slice(1, 1 + len(self.start.amplitudes))
         high[amplitudes] = np.maximum(self.start.parameters[amplitudes], 0) + 4
         return list(zip(low, high, strict=True))

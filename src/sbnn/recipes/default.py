@@ -13,7 +13,7 @@ from sbnn import limits
 from sbnn.fitting import networks
 from sbnn.fitting.borrowing import built_on, with_borrowing
 from sbnn.fitting.calibration import calibrate
-from sbnn.fitting.choice import fit_prior, leans_on_zero
+from sbnn.fitting.choice import bounded, fit_prior, noises
 from sbnn.fitting.conditioning import Baseline, condition_prior
 from sbnn.fitting.correlation import error_correlation
 from sbnn.fitting.dataset import Dataset, read
@@ -23,7 +23,6 @@ from sbnn.fitting.stacking import stack
 from sbnn.fitting.summary import summarised
 from sbnn.inference.devices import on_first_host
 from sbnn.inference.training import STEPS_PER_CALL, Budget, cosine
-from sbnn.likelihoods import Likelihood, real_noises
 from sbnn.model.joint import Joint
 from sbnn.model.model import Kept
 from sbnn.networks.last_layer import GaussianLastLayer
@@ -42,9 +41,8 @@ _UPDATE_STEPS, _UPDATE_RATE = 0.05, 0.3
 
 def fit(source: Source, X_query: Any, settings: Settings, report: Report) -> Joint:
     report("Reading the rows", 0)
-    return fit_read(
-        source, read(source, X_query, settings, warp=not settings.prior), settings, report
-    )
+    datasets = read(source, X_query, settings, warp=not settings.prior)
+    return fit_read(source, datasets, settings, report)
 
 
 def fit_read(source: Source, datasets: list[Dataset], settings: Settings, report: Report) -> Joint:
@@ -52,9 +50,8 @@ def fit_read(source: Source, datasets: list[Dataset], settings: Settings, report
     plan = _plan(first.total, len(np.unique(first.sample.group)), settings)
 
     report("Fitting the prior", 0)
-    baselines, optimisms = zip(
-        *on_first_host(_priors, source, datasets, plan, settings), strict=True
-    )
+    fits = on_first_host(_priors, source, datasets, plan, settings)
+    baselines, optimisms = zip(*fits, strict=True)
 
     report("Shuffling the rows", 0)
     datasets, seed = [baseline.data for baseline in baselines], settings.seed
@@ -64,18 +61,13 @@ def fit_read(source: Source, datasets: list[Dataset], settings: Settings, report
         ensembles, history = networks.train(trainers, datasets, settings, report)
 
     report("Calibrating", 0)
-    stacks = _for_each(
-        partial(stack, members=plan.members, stated=bool(settings.prior)), baselines, ensembles
-    )
-    baselines = tuple(map(_bounded, baselines, each_settings, _possible(source)))
-    choices = list(map(_noises, datasets, each_settings))
+    stacked = partial(stack, members=plan.members, stated=bool(settings.prior))
+    stacks = _for_each(stacked, baselines, ensembles)
+    baselines = tuple(map(bounded, baselines, each_settings, source.possible_values))
+    choices = list(map(noises, datasets, each_settings))
     fitted = on_first_host(_for_each, calibrate, baselines, stacks, choices, optimisms)
-    models = [
-        summarised(each, source, at, history, fitted[at]) for at, each in enumerate(baselines)
-    ]
-    whole = all(
-        data.sample.size == data.total and data.fair == data.believed.sum() for data in datasets
-    )
+    models = [summarised(own, source, at, history, fitted[at]) for at, own in enumerate(baselines)]
+    whole = first.sample.size == first.total and all(d.fair == d.believed.sum() for d in datasets)
     if whole and first.total <= limits.KEPT_ROWS and first.sample.x.size <= limits.KEPT_CELLS:
         for at, data in enumerate(datasets):
             kept = Kept(plan.members, plan.folds, optimisms[at], data.query)
@@ -89,15 +81,11 @@ def refit(joint: Joint, datasets: list[Dataset], added: int, settings: Settings)
     models, stacks, each_settings = list(joint.models), [], settings.of_each(joint.targets)
     kept = [model.kept for model in models if model.kept]
     plan, members = _plan(models[0].summary.rows, datasets[0].total, settings), kept[0].members
-    calls = (
-        min(_UPDATE_STEPS + added / max(data.fair for data in datasets), 1)
-        * plan.budget.steps
-        / STEPS_PER_CALL
-    )
+    share = min(_UPDATE_STEPS + added / max(data.fair for data in datasets), 1)
+    calls = share * plan.budget.steps / STEPS_PER_CALL
     steps, rate = STEPS_PER_CALL * max(round(calls), 1), _UPDATE_RATE * plan.budget.learning_rate
-    plan = plan._replace(
-        members=members, budget=plan.budget._replace(steps=steps, learning_rate=rate)
-    )
+    budget = plan.budget._replace(steps=steps, learning_rate=rate)
+    plan = plan._replace(members=members, budget=budget)
 
     @cache
     def conditioned(at: int) -> Baseline:
@@ -108,11 +96,9 @@ def refit(joint: Joint, datasets: list[Dataset], added: int, settings: Settings)
         return condition_prior(datasets[at], priors, members)
 
     for at, (model, data) in enumerate(zip(joint.models, datasets, strict=True)):
-        baseline, (blend,), order = (
-            conditioned(at),
-            model.layers(Blend),
-            np.random.default_rng(settings.seed).permutation(data.fair),
-        )
+        baseline = conditioned(at)
+        (blend,) = model.layers(Blend)
+        order = np.random.default_rng(settings.seed).permutation(data.fair)
         rows = InMemory(believed_rows([data]).take(order))
         trainers = networks.out_of_fold_trainers(
             [baseline], blend.ensembles, rows, plan, settings.seed
@@ -120,12 +106,10 @@ def refit(joint: Joint, datasets: list[Dataset], added: int, settings: Settings)
         (ensembles,), _ = networks.train(trainers, [data], settings, lambda stage, share: None)
         stacks.append(stack(baseline, ensembles, members, bool(settings.prior)))
         optimism = np.r_[kept[at].optimism, np.ones(data.sample.size)][: data.sample.size]
-        process, noise, scores = calibrate(
-            baseline, stacks[-1], _noises(data, each_settings[at]), optimism
-        )
-        models[at] = replace(
-            model, posterior=process, noise=noise, summary=replace(model.summary, scores=scores)
-        )
+        choices = noises(data, each_settings[at])
+        process, noise, scores = calibrate(baseline, stacks[-1], choices, optimism)
+        summary = replace(model.summary, scores=scores)
+        models[at] = replace(model, posterior=process, noise=noise, summary=summary)
     return Joint(tuple(models), joint.targets, error_correlation(models, datasets, stacks))
 
 
@@ -133,39 +117,12 @@ def _priors(
     source: Source, datasets: list[Dataset], plan: networks.Plan, settings: Settings
 ) -> list[tuple[Baseline, Vector]]:
     def alone(data: Dataset, own: Settings, possible: Vector) -> tuple[Baseline, Vector]:
-        draft, optimism = check_optimism(
-            fit_prior(replace(data, sample=data.sample.dealt(plan.folds)), own, possible)
-        )
+        data = replace(data, sample=data.sample.dealt(plan.folds))
+        draft, optimism = check_optimism(fit_prior(data, own, possible))
         return condition_prior(draft.data, draft.priors, plan.members), optimism
 
-    fits = _for_each(alone, datasets, settings.of_each(source.targets), _possible(source))
+    fits = _for_each(alone, datasets, settings.of_each(source.targets), source.possible_values)
     return with_borrowing(fits, settings, plan.members)
-
-
-def _possible(source: Source) -> list[Vector]:
-    values = np.zeros((0, len(source.targets))) if source.possible is None else source.possible
-    return [own[~np.isnan(own)] for own in values.T]
-
-
-def _bounded(baseline: Baseline, settings: Settings, possible: Vector) -> Baseline:
-    """An amount's noise is cut off at zero."""
-    data, auto = baseline.data, settings.likelihood == "auto" and settings.target_range is None
-    if (
-        auto
-        and np.all(possible >= 0)
-        and leans_on_zero(data, baseline.held_out, baseline.noise_variance)
-    ):
-        return baseline._replace(data=replace(data, link=replace(data.link, lower=0.0)))
-    return baseline
-
-
-def _noises(data: Dataset, settings: Settings) -> list[Likelihood]:
-    """Those among which calibration chooses."""
-    return (
-        real_noises()
-        if data.likelihood.additive and settings.likelihood == "auto"
-        else [data.likelihood]
-    )
 
 
 def _for_each(work: Callable[..., T], *arguments: Sequence[Any]) -> list[T]:

@@ -71,10 +71,8 @@ def fit(source: Source, X_query: Any, settings: Settings, report: Report) -> Joi
 
 def _inputs(baseline: Baseline) -> Inputs:
     """The noise stays above the prior's held-out error."""
-    rows, inputs = (
-        baseline.data.rows,
-        networks.scaled_inputs(region_of([baseline.data]), baseline.relevance, 1, knots=0),
-    )
+    rows = baseline.data.rows
+    inputs = networks.scaled_inputs(region_of([baseline.data]), baseline.relevance, 1, knots=0)
     misses = (baseline.held_out.mean - rows.y)[rows.censoring == 0]
     excess = np.sum(misses**2) / max(len(misses), 1) - np.mean(rows.known_error**2)
     least_noise, far = np.sqrt(np.maximum(excess, baseline.noise_variance)), inputs.low + np.inf

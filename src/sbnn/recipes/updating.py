@@ -7,14 +7,16 @@ import pandas as pd
 
 from sbnn import limits
 from sbnn.errors import InputError, warn
+from sbnn.fitting.choice import noises
 from sbnn.fitting.dataset import Dataset, as_stated
 from sbnn.fitting.outliers import believable
 from sbnn.fitting.stand_ins import propagate
-from sbnn.likelihoods import Gaussians, real_noises
+from sbnn.likelihoods import Gaussians
 from sbnn.likelihoods.widened import Widened
 from sbnn.model.joint import Joint
-from sbnn.model.model import Model
+from sbnn.model.model import Model, Summary
 from sbnn.numerics.linalg import squared_norms
+from sbnn.predictive import Intercepts
 from sbnn.predictive.scores import ranks
 from sbnn.processes.base import whitenings
 from sbnn.processes.blend import Blend
@@ -29,10 +31,8 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
     """A model that kept its fit's rows is fitted on, from where it stood. The rows that such a
     fit cannot read, or all if there is none, then condition the posterior exactly."""
     first = joint.models[0]
-    added, outputs = (
-        first.summary.updated_rows + new.size,
-        1 if first.kept else first.noise.likelihood.outputs,
-    )
+    added = first.summary.updated_rows + new.size
+    outputs = 1 if first.kept else first.noise.likelihood.outputs
     if added > (limit := int(limits.UPDATE_ROWS / np.sqrt(outputs))):
         raise InputError(f"Updates are past their limit of {limit:,} rows. Fit anew.")
     each = [join([model.rows, new.output(at)]) for at, model in enumerate(joint.models)]
@@ -43,7 +43,7 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
         _believed(model, rows, labels) for model, rows in zip(joint.models, each, strict=True)
     ]
     fresh = [new.output(at).take(own[-new.size :]) for at, own in enumerate(believed)]
-    before, joint = joint, replace(joint, models=tuple(map(Model.widened_for, joint.models, fresh)))
+    before, joint = joint, replace(joint, models=tuple(map(_ready_for, joint.models, fresh)))
     for model, own in zip(joint.models, fresh, strict=True):
         _warn_of_costs(model, own, added)
 
@@ -58,41 +58,39 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
             joint = refit(joint, datasets, max(rows.size for rows in fresh), settings)
     models = []
     for at, model in enumerate(joint.models):
-        summary, rows = before.models[at].summary, each[at]
-        least, most = (
-            fresh[at].y.min(initial=summary.least_seen),
-            fresh[at].y.max(initial=summary.most_seen),
-        )
-        summary = replace(
-            model.summary,
-            rows=summary.rows,
-            updated_rows=added,
-            least_seen=float(least),
-            most_seen=float(most),
-        )
-        parts = (
-            model.posterior,
-            model.noise,
-            model.link,
-            model.novelty.including(fresh[at].x),
-            summary,
-        )
-        # All rows share the guesses for a first gap, so one such row must not settle them.
-        first_gap = np.any(model.schema.never_seen(rows.x) & np.isnan(rows.x), axis=1)
-        stand_ins = _stand_ins(model, rows.take(believed[at] & ~learned[at] & ~first_gap))
-        models.append(Model(*parts, rows, believed[at], stand_ins, model.kept))
+        summary = _counting(before.models[at].summary, fresh[at], added, model.summary)
+        model = replace(model, summary=summary, novelty=model.novelty.including(fresh[at].x))
+        models.append(_holding(model, each[at], believed[at], learned[at]))
     return replace(joint, models=tuple(models))
+
+
+def _ready_for(model: Model, new: Rows) -> Model:
+    """Widened, and with its ceiling raised to the largest size among the new rows."""
+    model, rates = model.widened_for(new), new.y[:, 0] / model.schema.exposure(new.x)
+    if not isinstance(link := model.link, Intercepts):
+        return model
+    ceiling = max(link.ceiling, float(np.log(rates.max(initial=1e-300))))
+    return replace(model, link=replace(link, ceiling=ceiling))
+
+
+def _counting(old: Summary, new: Rows, added: int, refitted: Summary) -> Summary:
+    least, most = float(new.y.min(initial=old.least_seen)), float(new.y.max(initial=old.most_seen))
+    return replace(refitted, rows=old.rows, updated_rows=added, least_seen=least, most_seen=most)
+
+
+def _holding(model: Model, rows: Rows, believed: Mask, learned: Mask) -> Model:
+    # All rows share the guesses for a first gap, so one such row must not settle them.
+    first_gap = np.any(model.schema.never_seen(rows.x) & np.isnan(rows.x), axis=1)
+    stand_ins = _stand_ins(model, rows.take(believed & ~learned & ~first_gap))
+    return replace(model, rows=rows, believed=believed, stand_ins=stand_ins, conformal=None)
 
 
 def _dataset(model: Model, rows: Rows, learned: Mask, settings: Settings) -> Dataset:
     assert model.kept
-    likelihood = model.noise.likelihood
-    likelihood = (
-        real_noises()[0] if likelihood.additive and settings.likelihood == "auto" else likelihood
-    )
     sample = rows, learned, learned, int(learned.sum()), rows.size
-    return Dataset(
-        model.schema, likelihood, model.link, *sample, model.kept.query, model.summary.weight_unit
+    data = Dataset(model.schema, model.noise.likelihood, model.link, *sample, model.kept.query)
+    return replace(
+        data, likelihood=noises(data, settings)[0], weight_unit=model.summary.weight_unit
     )
 
 

@@ -71,6 +71,13 @@ class Table:
             for chunk in self._chunks(columns):
                 yield read_texts(chunk, spellings)
 
+    def renamed(self, columns: Sequence[str], known: Spellings) -> Chunks:
+        """`columns`, under those very names, however the file spells them."""
+        found = self.find(columns)
+        expected = {there: known[n] for n, there in zip(columns, found, strict=True) if n in known}
+        for frame in self.frames(found, self.spellings(found, expected)):
+            yield frame.set_axis(columns, axis=1)
+
     def whole(self, columns: Sequence[str], known: Spellings) -> pd.DataFrame:
         return pd.concat(self.frames(columns, self.spellings(columns, known)))
 

@@ -42,6 +42,11 @@ class Source:
     classes: tuple[Label, ...] | None = None
     possible: Float[np.ndarray, "values targets"] | None = None
 
+    @property
+    def possible_values(self) -> list[Values]:
+        values = np.zeros((0, len(self.targets))) if self.possible is None else self.possible
+        return [own[~np.isnan(own)] for own in values.T]
+
     def whole(self) -> Rows:
         return join(list(self.chunks()))
 
@@ -83,10 +88,8 @@ def checked_rows(
     """The rows that count: those with a weight and, of several targets, with any. A lone target may
     have no gaps. `sides` are those of limits that were read already."""
     if classes:
-        y, limits = (
-            class_codes(targets.iloc[:, 0], classes)[:, None],
-            np.zeros(targets.shape, np.int8),
-        )
+        y = class_codes(targets.iloc[:, 0], classes)[:, None]
+        limits = np.zeros(targets.shape, np.int8)
     else:
         y, limits = np.stack([target_numbers(column) for _, column in targets.items()], axis=-1)
     y, sides = censored_at(y, sides + limits)
@@ -94,25 +97,20 @@ def checked_rows(
     for at, name in enumerate(targets):
         finite_vector(np.where(gaps[:, at] & (y.shape[1] > 1), 0, y[:, at]), str(name), len(y))
     errors = _beside(facts.y_std, "y_std", gaps, table.index, 0.0)
-    weight = _beside(
-        facts.sample_weight, "sample_weight", gaps.all(axis=1, keepdims=True), table.index, 1.0
-    )
+    empty = gaps.all(axis=1)
+    (weight,) = _beside(facts.sample_weight, "sample_weight", empty[:, None], table.index, 1.0)
     stated = _beside(facts.censored, "censored", gaps, table.index, 0.0)
     for own in errors:
         refuse(own.to_numpy() < 0, own, "A standard deviation cannot be negative")
-    refuse(weight[0].to_numpy() < 0, weight[0], "A weight cannot be negative")
+    refuse(weight.to_numpy() < 0, weight, "A weight cannot be negative")
     for own, side in zip(stated, sides.T, strict=True):
-        refuse(
-            ~own.isin([-1, 0, 1]).to_numpy(),
-            own,
-            "Censoring is -1 (at or below), 0 or 1 (at or above)",
-        )
+        refuse(~np.isin(own, [-1, 0, 1]), own, "Censoring is -1 (at most), 0 or 1 (at least)")
         refuse(own.to_numpy() * side < 0, own, "Censoring must agree with the target's own < or >")
     rows = Rows.of(table, y, np.column_stack(errors), _group_keys(facts.groups, len(y)))
     censoring = np.sign(sides + np.column_stack(stated)).astype(np.int8)
-    rows = rows._replace(censoring=censoring, weight=weight[0].to_numpy())
-    warn_of_dropped(int(gaps.all(axis=1).sum()), "any target")
-    counted = (rows.weight > 0) & ~gaps.all(axis=1)
+    rows = rows._replace(censoring=censoring, weight=weight.to_numpy())
+    warn_of_dropped(int(empty.sum()), "any target")
+    counted = (rows.weight > 0) & ~empty
     return rows if counted.all() else rows.take(counted)
 
 
@@ -121,10 +119,9 @@ def _beside(
 ) -> list[pd.Series]:
     """A column of numbers for each of the targets', which may lack one where the target does."""
     name, (rows, count) = str(getattr(values, "name", None) or name), gaps.shape
-    if getattr(values, "shape", None) in (None, ()) and np.asarray(values).ndim == 0:
-        values = np.full(gaps.shape, default if values is None else values)
-    array = np.asarray(values)
-    if array.shape not in (gaps.shape, (rows * count,) if count == 1 else None):
+    array = np.asarray(default if values is None else values)
+    array = array if array.ndim else np.full(gaps.shape, array)
+    if array.shape != gaps.shape and (array.shape, count) != ((rows,), 1):
         wanted = "" if count == 1 else f" and y has {count} targets"
         raise InputError(f"X has {rows} rows{wanted}, but {name} has shape {array.shape}.")
     columns = (as_vector(own, name, rows) for own in array.reshape(gaps.shape).T)
