@@ -6,6 +6,7 @@ from types import ModuleType
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtr
+from scipy.stats import skew
 
 from sbnn.fitting import latent_prior, prior
 from sbnn.fitting.conditioning import Baseline
@@ -28,10 +29,10 @@ _LARGE_COUNT = 100
 # Whole numbers far from zero, whose noise is under this share of a Poisson's, are marks on a scale.
 _LEAST_DISPERSION = 0.2
 # The skewness from which a tail is long. An exponential distribution has 2.
-_SKEWED = 1.5
-# Past this variance of the noise on a log scale, the mean is 5% above the median and rests on the
-# shape of the tail. A gamma fits it directly.
-_LOG_NOISE = 0.1
+_SKEWED = 1.0
+# Past this error, a log-normal's mean is 5% above its median and rests on the shape of the tail. A
+# gamma fits it directly.
+_RELATIVE_ERROR = 0.3
 # A real number's noise is still plain here, so a rival must win by this much. Where zero is near,
 # the real number must win instead, by this much a row, as it gives values that the target cannot
 # have.
@@ -49,6 +50,10 @@ def fit_prior(data: Dataset, settings: Settings, possible: Vector) -> Draft:
         variants = [data.under(each) for each in others if _suits(each, data)]
         drafts = [_pilot(each, settings) for each in (data, *variants)]
         draft = max(drafts, key=lambda each: _merit(each, True)) if variants else drafts[0]
+    heavy = any(each.heavy_tails for each in noises(draft.data, settings))
+    if draft.data.link.knee and heavy and _relative_error(draft) > _RELATIVE_ERROR:
+        # On a log scale, the widest component of that noise would rule the mean.
+        draft = prior.pilot(data, None, settings.seed, bend=False)
     return stages(draft.data).finished(draft)
 
 
@@ -88,11 +93,13 @@ def _chosen(data: Dataset, settings: Settings, possible: Vector) -> Draft:
 
     real = _pilot(data.under(data.likelihood, 0.0) if _piled(data) else data, settings)
     link, noise = real.data.link, real.priors[0].noise_variance
-    long_tail = bool(link.knee) and noise * link.scale**2 > _LOG_NOISE
-    skewed = not link.knee and np.mean(link.to_latent(y / data.given.exposure) ** 3) > _SKEWED
+    # Limits may hide a tail.
+    skewed = link.knee or data.given.censoring.any() or skew(y / data.given.exposure) > _SKEWED
+    skewed = skewed and _relative_error(real) > _RELATIVE_ERROR
+    long_tail = skewed and link.knee
     small = np.quantile(y[y > 0], 0.1) < _LARGE_COUNT
     rivals = counts = _able(data, possible, "count", "zero-heavy count") if small else []
-    if not counts and (_piled(data) or exposed or long_tail or skewed):
+    if not counts and (_piled(data) or exposed or skewed):
         rivals = _able(data, possible, "gamma") or _able(data, possible, "hurdle")
     if not rivals:
         return real
@@ -131,6 +138,15 @@ def _held_out(draft: Draft) -> Gaussians:
     rows = draft.data.rows.take(slice(_JUDGED_ROWS))
     sites, _ = stand_ins_under(draft.priors, draft.data.likelihood, rows)
     return cavities(draft.priors, rows)(sites)
+
+
+def _relative_error(real: Draft) -> float:
+    """A typical held-out row's standard deviation, over a typical size."""
+    rates = real.data.given.y[:, 0] / real.data.given.exposure
+    rows, typical = real.data.rows.take(slice(PILOT_ROWS)), np.median(abs(rates[rates != 0]))
+    noise = real.priors[0].noise_variance
+    variance = np.median(cavities(real.priors, rows)(rows.with_noise(noise)).variance) + noise
+    return float(np.sqrt(variance) * real.data.link.slope(np.median(rates)) / typical)
 
 
 def _merit(draft: Draft, whole: bool) -> float:

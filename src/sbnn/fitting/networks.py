@@ -80,9 +80,11 @@ def untrained(baselines: Sequence[Baseline], plan: Plan, seed: int) -> Ensembles
     region = region_of([each.data for each in baselines])
     outputs = sum(len(each.priors) for each in baselines)
     relevance, ensembles = np.max([each.relevance for each in baselines], axis=0), []
+    # Hats overfit a count or a class most. The plain ensemble stays free to find what the prior
+    # missed.
     noisy = not any(each.data.likelihood.additive for each in baselines)
     for at, (network, knots) in enumerate(zip(plan.networks, _KNOTS, strict=True)):
-        inputs = scaled_inputs(region, relevance, outputs, knots, noisy)
+        inputs = scaled_inputs(region, relevance, outputs, knots, noisy and knots > 0)
         weights = network.initial(np.random.default_rng(seed + at), inputs, plan.members)
         ensembles.append(Ensemble(network, inputs, weights, {}))
     return tuple(ensembles)

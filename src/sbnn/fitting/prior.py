@@ -33,16 +33,18 @@ class Draft(NamedTuple):
     searches: tuple[Search, ...]
 
 
-def pilot(data: Dataset, stated: Expression | Simulator | None, seed: int) -> Draft:
+def pilot(
+    data: Dataset, stated: Expression | Simulator | None, seed: int, bend: bool = True
+) -> Draft:
     """From few rows. A `stated` prior is about the target in the user's units, so it keeps the
-    first link."""
+    first link. So does any, without `bend`."""
     link = data.link
     if isinstance(stated, Simulator):
         process = SimulatedProcess(stated, data.schema, link, seed)
         return Draft(data, (process.fitted(data.rows.take(_HEAD)),), ())
     search = Search.start(data.schema, data.rows, stated, link.unit * link.scale)
     curves = data.likelihood.links(data.given, link.lower, link.upper)[1:]
-    if curves and not stated and data.schema.exposed is None and data.borrowed is None:
+    if curves and bend and not stated and data.schema.exposed is None and data.borrowed is None:
         search, link = _consider_logarithm(search, data, curves)
     return Draft(
         data if link is data.link else replace(data, link=link), (search.process,), (search,)

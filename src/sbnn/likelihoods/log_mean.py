@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import ClassVar
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from sbnn.likelihoods.base import NUDGE, SILENT, Form, Gaussians, Latent, Likelihood, Noise, PerRow
 from sbnn.likelihoods.categorical import logit_stand_ins, moderated
@@ -24,6 +25,11 @@ from sbnn.shapes import Array, Parameters, Values
 _UNBIASED, _MOST_VARIANCE = 1.0, 4.0
 # Logits, offsets and changes of log dispersion that part one gamma into a log-normal's likeness.
 _THREE = np.array([[0, 0.5, -0.5], [-0.9, 0, 0.9], [-1, -1, -0.7]])
+# The share of a held-out row's variance that is taken to explain its miss. With all of it, the
+# kernel and the dispersion drift until the kernel holds the noise.
+_CREDITED = 0.5
+# Held-out totals that are off by more than a factor of 2 rest on a row or two.
+_MOST_BALANCE = np.log(2)
 _LOGIT, _OFFSET, _LOG_DISPERSION = range(3)
 _LOG_POISSON, _LOG_SHARPNESS, _LOG_BALANCE = range(-3, 0)
 
@@ -121,6 +127,7 @@ class LogMean(Likelihood):
     def working_noise(self, rows: Rows, cavity: Gaussians) -> Noise:
         """The dispersion that gives the misses' variance. The likeliest one is far less under a
         long tail, and the prior would then chase the largest values."""
+        cavity = cavity._replace(variance=_CREDITED * cavity.variance)
         expected, variance = self._expected(cavity)
         means = self._sizes(rows, expected, np.zeros(6), np).means[:, 0]
         relative = (rows.y[:, 0] - self.least) / means - 1
@@ -135,10 +142,7 @@ class LogMean(Likelihood):
     def forms(self, log_scale: float, rows: Rows, f: Gaussians) -> list[Form]:
         """Each keeps the factor by which the means add up to the targets. Under a long tail the
         likeliest means fall short, since the rows that were fitted best are the largest."""
-        means, weight = self._sizes(rows, self._expected(f)[0], np.zeros(6), np), rows.weight
-        on, exact = weight * np.exp(means.log_on), not rows.censoring.any()
-        total = weight @ rows.y[:, 0] - self.least * on.sum()
-        balance = np.log(np.clip(total / (on @ means.means[:, 0]), 0.5, 2)) if exact else 0.0
+        balance = self._balance(rows, f, self.noise(np.full((1, 1), log_scale), np))
         spread = np.sqrt(np.log1p(np.exp(2 * log_scale)))
         shapes = np.zeros((3, 1)), _THREE * [[1], [spread], [1]]
         dispersed = np.c_[[0, 0, 2 * log_scale]]
@@ -160,6 +164,20 @@ class LogMean(Likelihood):
         best = np.c_[np.log(size), np.where(rows.y[:, 0] > 0, 30, -30)][:, : self.outputs]
         exact = self.log_density(rows, best - rows.offset, noise, np)
         return np.where(rows.censoring[:, 0], 0, exact)
+
+    def _balance(self, rows: Rows, f: Gaussians, noise: Noise) -> float:
+        """The logarithm of that factor. Limits hide the total, and then it is the likeliest."""
+
+        def loss(balance: float) -> float:
+            moved = noise + balance * np.eye(6)[_LOG_BALANCE]
+            return -float(rows.weight @ self.log_predictive(rows, f, moved))
+
+        if rows.censoring.any():
+            return minimize_scalar(loss, bounds=(-_MOST_BALANCE, _MOST_BALANCE)).x
+        sizes = self._sizes(rows, self._expected(f)[0], noise, np)
+        on = rows.weight * np.exp(sizes.log_on)
+        factor = (rows.weight @ rows.y[:, 0] - self.least * on.sum()) / (on @ sizes.means[:, 0])
+        return float(np.clip(np.log(max(factor, 1e-9)), -_MOST_BALANCE, _MOST_BALANCE))
 
     def _sized(self, rows: Rows) -> Values:
         """The rows that say something of the size."""

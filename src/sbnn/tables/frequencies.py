@@ -16,7 +16,7 @@ def spread_out(rows: Rows, seed: int) -> Rows:
     if (
         rows.weight.max(initial=0) <= 1
         or rows.grouped
-        or 2 * len(rows.x.drop_duplicates()) > rows.size
+        or rows.x.duplicated(keep=False).mean() < 0.5
     ):
         return rows
     copies = np.ceil(rows.weight / max(rows.weight.sum() / _MOST_ROWS, 1)).astype(int)
