@@ -53,6 +53,7 @@ def test_intervals_cover_after_short_and_long_training():
         assert 0.86 < covered(quick(max_steps=steps).fit(*wave(300)), *wave(3000, seed=1)) < 0.94
 
 
+@pytest.mark.slow
 def test_intervals_cover_with_few_rows_and_many_useless_columns():
     coverages = []
     for seed in range(8):

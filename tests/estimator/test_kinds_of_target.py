@@ -289,8 +289,8 @@ ONES = [1.0] * 29
         ({"exposure": "hours"}, {"hours": [*ONES, 0]}, "no exposure.*'sold' has 29.0 in row 129"),
         ({"exposure": "days"}, {}, "Missing column 'days'"),
         ({}, {"sample_weight": [*ONES, -1]}, "'sample_weight' has -1.0 in row 129"),
-        ({}, {"sample_weight": np.zeros(30)}, "weight.* zero"),
-        ({}, {"censored": np.ones(30)}, "Every row of the target 'sold' is censored"),
+        ({}, {"sample_weight": np.zeros(30)}, "weight in 'sample_weight' is zero, from row 100"),
+        ({}, {"censored": np.ones(30)}, "Every row of the target 'sold' is censored, from row 100"),
         ({}, {"censored": [*ONES, 2]}, "'censored' has 2.0 in row 129"),
     ],
 )

@@ -181,6 +181,7 @@ def held_out_ll(model, rows):
     return model.predict_dist(rows[["x"]]).logpdf(rows["y"]).mean()
 
 
+@pytest.mark.slow
 def test_two_devices_and_two_hosts_match_one(halves, tmp_path):
     train, test = halves
     two_devices = start_fit(

@@ -18,12 +18,12 @@ from sbnn.model.joint import Joint
 from sbnn.model.model import Model
 from sbnn.predictive import Conformal
 from sbnn.progress import progress_bar
-from sbnn.rows import Rows
+from sbnn.rows import Rows, side_by_side
 from sbnn.settings import Settings, seed_from
 from sbnn.shapes import Vector
 from sbnn.storage.model_file import write_model
 from sbnn.tables.frames import form_of, loose
-from sbnn.tables.source import NO_FACTS, Facts, Source, checked_rows
+from sbnn.tables.source import NO_FACTS, Facts, Source, check_some_count, checked_rows
 from sbnn.tables.targets import target_frame
 
 _OF_NUMBERS_ONLY: dict[str, Any] = {
@@ -51,18 +51,19 @@ class Estimator(BaseEstimator):
 
     def calibrate(self, X: Any, y: Any) -> Self:
         """Make intervals, or sets of classes, split-conformal on rows that the fit did not see."""
-        rows, models = self._admitted(self._read(X, y, NO_FACTS)), []
+        (rows, _), models = self._admitted(self._read(X, y, NO_FACTS)), []
         if rows.censoring.any():
             raise InputError(
                 "calibrate needs exact targets: a limit cannot show if an interval holds."
             )
         for at, model in enumerate(self.joint_.models):
             own = rows.output(at).take(~np.isnan(rows.y[:, at]))
-            model = model.widened_for(own)
-            conformal = (
-                Conformal.fit(model.predictive(own.x), own.y[:, 0]) if own.size else model.conformal
-            )
-            models.append(replace(model, conformal=conformal))
+            if own.size:
+                model = model.widened_for(own)
+                model = replace(
+                    model, conformal=Conformal.fit(model.predictive(own.x), own.y[:, 0])
+                )
+            models.append(model)
         return self._adopt(replace(self.joint_, models=tuple(models)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -130,19 +131,11 @@ class Estimator(BaseEstimator):
         """A fact that was not given is as in an average row of the fit."""
         from sbnn.recipes.updating import update
 
-        rows = X if isinstance(X, Rows) else self._read(X, y, facts)
-        labels, rows, models = rows.x.index, self._admitted(rows), self.joint_.models
-        if facts.y_std is None:
-            exposure = self.joint_.schema.exposure(rows.x)
-            slopes = (
-                m.link.slope(np.nan_to_num(y) / exposure)
-                for m, y in zip(models, rows.y.T, strict=True)
-            )
-            errors = [
-                m.noise.known_error * exposure * slope
-                for m, slope in zip(models, slopes, strict=True)
-            ]
-            rows = rows._replace(known_error=np.column_stack(errors))
+        rows, labels = self._admitted(X if isinstance(X, Rows) else self._read(X, y, facts))
+        models, exposure = self.joint_.models, self.joint_.schema.exposure(rows.x)
+        for at, model in enumerate(models) if facts.y_std is None else ():
+            slope = model.link.slope(np.nan_to_num(rows.y[:, at]) / exposure)
+            rows.known_error[:, at] = model.noise.known_error * exposure * slope
         if facts.sample_weight is not None:
             rows = rows._replace(weight=rows.weight / models[0].summary.weight_unit)
         with threadpool_limits(1, "blas"):
@@ -170,36 +163,27 @@ class Estimator(BaseEstimator):
         return found if len(found) > 1 else found.popitem()[1]
 
     def _read(self, X: Any, y: Any, facts: Facts) -> Rows:
-        """Several named targets may come in any order, and some may be left out."""
-        joint, table = self.joint_, self.joint_.schema.select(X)
-        targets, wanted = target_frame(y, table.index), [loose(str(name)) for name in joint.targets]
-        given = [loose(str(name)) for name in targets.columns]
-        if form_of(y) != "array" and wanted[1:] and set(given) <= set(wanted):
-            order = [given.index(name) if name in given else 0 for name in wanted]
-            targets = (
-                targets.set_axis(given, axis=1)
-                .reindex(columns=wanted)
-                .set_axis(joint.targets, axis=1)
-            )
-            moved = {
-                n: np.asarray(v)[:, order]
-                for n, v in facts._asdict().items()
-                if np.shape(v) == y.shape and n in ("y_std", "censored")
-            }
-            facts = facts._replace(**moved)
-        elif len(given) != len(wanted) or (
-            wanted[1:] and form_of(y) != "array" and isinstance(joint.targets[0], str)
-        ):
-            raise InputError(
-                f"y has {listed(targets.columns)}, but the targets are {listed(joint.targets)}."
-            )
-        return checked_rows(table, targets, facts, joint.models[0].summary.classes)
+        """As a typed table. Several named targets may come in any order, and some may be left
+        out."""
+        names, table = self.joint_.targets, self.joint_.schema.select(X)
+        given, classes = target_frame(y, table.index), self.joint_.models[0].summary.classes
+        wanted, found = ([loose(str(name)) for name in each] for each in (names, given.columns))
+        named = len(names) > 1 and form_of(y) != "array" and isinstance(names[0], str)
+        if not set(found) <= set(wanted) if named else len(found) != len(wanted):
+            raise InputError(f"y has {listed(given.columns)}, but the targets are {listed(names)}.")
+        rows = checked_rows(table, given, facts, classes)
+        check_some_count(rows.size, facts, table.index)
+        if not named:
+            return rows
+        unmeasured = Rows.of(rows.x, np.full(rows.size, np.nan))
+        parts = [rows.output(found.index(name)) if name in found else unmeasured for name in wanted]
+        return side_by_side(parts)._replace(weight=rows.weight, group=rows.group)
 
-    def _admitted(self, rows: Rows) -> Rows:
-        """As cells."""
+    def _admitted(self, rows: Rows) -> tuple[Rows, pd.Index]:
+        """As cells, and their labels."""
         schema, settings = self.joint_.schema, self._settings()
         exposure = None if schema.exposed is None else schema.columns[schema.exposed].name
         rows = replace(settings, exposure=exposure).admit(rows, self.joint_.targets)
         if not rows.size:
-            raise InputError("There are no rows to take in, or each has a weight of zero.")
-        return rows._replace(x=schema.cells_of_typed(rows.x))
+            raise InputError("There are no rows to take in.")
+        return rows._replace(x=schema.cells_of_typed(rows.x)), rows.x.index

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sbnn.errors import InputError, warn
 from sbnn.fitting.outliers import believable
@@ -120,7 +121,7 @@ def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[D
     for at, own_settings in enumerate(settings.of_each(source.targets)):
         own, name = rows.output(at), source.targets[at]
         measured = ~np.isnan(own.y[:, 0])
-        _check(own.take(measured), name, source)
+        _check(own.take(measured), table.index[measured], name, source)
         believed = measured if classes else believable(schema, own, table.index)
         fair = (place < most) | (measured.cumsum() <= MEASURED_ROWS * (not measured.all()))
         used = believed & (fair | (place >= sample.uniform))
@@ -136,20 +137,21 @@ def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[D
     return datasets
 
 
-def _check(measured: Rows, name: object, source: Source) -> None:
+def _check(measured: Rows, labels: pd.Index, name: object, source: Source) -> None:
     y = measured.y[:, 0]
     if len(y) < 2:
         raise InputError(
             f"The target {name!r} has {['no values', 'one value'][len(y)]}, and needs 2."
         )
+    first = labels.min() if labels.dtype.kind in "iu" else labels[0]
     if measured.censoring.all():
         raise InputError(
-            f"Every row of the target {name!r} is censored, from the first on, so nothing shows "
-            "its size. A fit needs some exact values."
+            f"Every row of the target {name!r} is censored, from row {first} on, so nothing "
+            "shows its size. A fit needs some exact values."
         )
     if source.classes and not np.ptp(y) and source.possible is None:
         only = source.classes[int(y[0])]
-        raise InputError(f"The target {name!r} has one class, {only!r}, from the first row on.")
+        raise InputError(f"The target {name!r} has one class, {only!r}, from row {first} on.")
     if not np.ptp(y):
         named = f" {name!r}" * bool(source.targets[1:])
         warn(f"The target{named} is constant: it is {y[0]:g} in every row.")

@@ -39,9 +39,10 @@ _KNOTS, _HATTED_COLUMNS, _HAT_HEIGHT = (0, 17), 24, 2.0
 # Every feature reaches the networks, however little the prior makes of it.
 _LEAST_RELEVANCE = 0.01
 _LEAST_NOISE = 1e-3
-# A count or a class says so little that networks overfit within a hundred steps. For those, a
-# measurement point is worth this many rows and not one, which cut the log loss by up to 4%.
-POINT_WORTH = 20.0
+# A count or a class says so little that, up to this many rows, networks overfit within a hundred
+# steps. There a measurement point is worth 20 rows and weak features are weakened, which cut log
+# losses by up to 9%. With more rows both fade, as they hid what the prior had missed.
+_FEW_ROWS, _POINT_WORTH = 4000, 20.0
 # A step is chosen on the other members' folds. On 1,000 rows, chance cost up to 2% of the RMSE.
 _CHECKED_ROWS = 3000
 # An ensemble whose deviance is this many times the prior's after its pilot will not catch up.
@@ -61,17 +62,17 @@ class Plan(NamedTuple):
 
 
 def scaled_inputs(
-    region: Region, relevance: PerFeature, outputs: int, knots: int, noisy: bool = False
+    region: Region, relevance: PerFeature, outputs: int, knots: int, restraint: float = 0.0
 ) -> Inputs:
     """Features scaled by their relevance, and the most relevant spread over `knots` hats each.
 
-    A `noisy` target leaves the weak ones, and their hats, weaker still.
+    A `restraint` of up to 1 leaves the weak ones, and their hats, weaker still.
     """
     values = np.flatnonzero(region.continuous)
     hatted = values[np.argsort(-relevance[values], kind="stable")][: _HATTED_COLUMNS * bool(knots)]
     hats = Hats.at_quantiles(region.rows[:, hatted], knots)
-    scales = np.maximum(relevance, _LEAST_RELEVANCE) ** (1 if noisy else 0.5)
-    hats = hats._replace(height=_HAT_HEIGHT * hats.height * scales[hatted, None] ** noisy)
+    scales = np.maximum(relevance, _LEAST_RELEVANCE) ** ((1 + restraint) / 2)
+    hats = hats._replace(height=_HAT_HEIGHT * hats.height * scales[hatted, None] ** restraint)
     return Inputs(*region.box(2 * MARGIN), scales, hatted, hats, np.full(outputs, _LEAST_NOISE))
 
 
@@ -80,11 +81,9 @@ def untrained(baselines: Sequence[Baseline], plan: Plan, seed: int) -> Ensembles
     region = region_of([each.data for each in baselines])
     outputs = sum(len(each.priors) for each in baselines)
     relevance, ensembles = np.max([each.relevance for each in baselines], axis=0), []
-    # Hats overfit a count or a class most. The plain ensemble stays free to find what the prior
-    # missed.
-    noisy = not any(each.data.likelihood.additive for each in baselines)
+    restraint = min(map(_restraint, baselines))
     for at, (network, knots) in enumerate(zip(plan.networks, _KNOTS, strict=True)):
-        inputs = scaled_inputs(region, relevance, outputs, knots, noisy and knots > 0)
+        inputs = scaled_inputs(region, relevance, outputs, knots, restraint)
         weights = network.initial(np.random.default_rng(seed + at), inputs, plan.members)
         ensembles.append(Ensemble(network, inputs, weights, {}))
     return tuple(ensembles)
@@ -106,11 +105,8 @@ def out_of_fold_trainers(
         return np.hstack([each.means_without(folds, x) for each in baselines])
 
     posterior = together(tuple(each.posterior for each in baselines))
-    noise = np.concatenate(
-        [
-            each.noise_variance / (1 if each.data.likelihood.additive else POINT_WORTH)
-            for each in baselines
-        ]
+    noise = np.hstack(
+        [each.noise_variance / _POINT_WORTH ** _restraint(each) for each in baselines]
     )
     # Each measurement set takes longer to build than a step, so a short run has few.
     sets = fixed_sets(
@@ -122,6 +118,10 @@ def out_of_fold_trainers(
         feed = batches(datasets, rows, plan.budget, own)
         trainers.append(Trainer(method, start, folds, feed, sets, plan.budget, own, stopping))
     return trainers
+
+
+def _restraint(baseline: Baseline) -> float:
+    return 0.0 if baseline.data.likelihood.additive else min(_FEW_ROWS / baseline.data.total, 1)
 
 
 def _early_stopping(baselines: Sequence[Baseline], members: int) -> EarlyStopping:

@@ -62,7 +62,7 @@ def _survey(source: Source, seed: int) -> Sample:
             own = Sample(rows, drawn, rows.size, rows.size)
             sample = _merge([sample, own] if sample else [own])
     if not sample:
-        raise InputError("There are no rows to fit (0 samples), or each has a weight of zero.")
+        raise InputError("There are no rows to fit (0 samples).")
     return sample
 
 

@@ -5,12 +5,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from sbnn.errors import InputError, listed
 from sbnn.rows import Rows
 from sbnn.tables.columns import number_cells
 from sbnn.tables.frames import warn_of_dropped
 from sbnn.tables.reading import FileOptions, Table, explained, open_table
-from sbnn.tables.source import NO_FACTS, Facts, Source, checked_rows
+from sbnn.tables.source import NO_FACTS, Facts, Source, check_some_count, checked_rows
 from sbnn.tables.spelling import Spelling, Spellings
 from sbnn.tables.target_columns import classes_in, has_truths, side_of, with_limits
 from sbnn.tables.targets import Label, check_targets
@@ -62,21 +64,24 @@ def labelled_rows(
 ) -> Iterator[Rows]:
     """Without the rows that have no target. `facts` name columns."""
     kinds, numbers = _kinds(table, targets, facts, bool(classes)), [] if classes else targets
-    sides, dropped, kept = list(map(side_of, numbers)), 0, 0
+    sides, dropped, first, counted = list(map(side_of, numbers)), 0, pd.Index([]), 0
     names = list(dict.fromkeys([*inputs, *kinds, *sides]))
     for whole in with_limits(table, numbers).renamed(names, {**kinds, **known}):
         frame = whole[whole[targets].notna().any(axis=1)]
-        dropped, kept = dropped + len(whole) - len(frame), kept + len(frame)
+        dropped, first = dropped + len(whole) - len(frame), first if len(first) else frame.index
         with explained(table.path):
             values = {n: number_cells(frame[n]) for n in numbers if frame[n].dtype.kind in "fm"}
             y, given = frame[targets].assign(**values), Facts(*map(frame.get, facts))
             rows = checked_rows(
                 frame[inputs], y, given, classes, frame[sides].to_numpy() if sides else 0
             )
+        counted += rows.size
         yield rows
     named = " or ".join(map(repr, targets))
-    if not kept:
+    if not len(first):
         raise InputError(f"{table.path}: there are no rows with a value for {named}.")
+    with explained(table.path):
+        check_some_count(counted, given, first)
     warn_of_dropped(dropped, f"{named} in {table.path}")
 
 

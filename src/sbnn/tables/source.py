@@ -1,6 +1,6 @@
 """Training rows, a chunk at a time, from memory or from files."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -74,6 +74,7 @@ def memory_source(
     frame = as_frame(X)
     spellings, targets = infer_spellings(frame, Conventions(), {}), target_frame(y, frame.index)
     whole = checked_rows(read_texts(frame, spellings), targets, facts, classes)
+    check_some_count(whole.size, facts, frame.index)
     pieces = slices(whole.size, 1 + CHUNK_CELLS // max(frame.shape[1], 1))
     return Source(lambda: map(whole.take, pieces), spellings, form_of(X), tuple(targets), classes)
 
@@ -112,6 +113,13 @@ def checked_rows(
     warn_of_dropped(int(empty.sum()), "any target")
     counted = (rows.weight > 0) & ~empty
     return rows if counted.all() else rows.take(counted)
+
+
+def check_some_count(counted: int, facts: Facts, labels: Sequence[object]) -> None:
+    """`labels` are those of the rows that were given."""
+    if facts.sample_weight is not None and len(labels) and not counted:
+        name = getattr(facts.sample_weight, "name", None) or "sample_weight"
+        raise InputError(f"Every weight in {name!r} is zero, from row {labels[0]} on.")
 
 
 def _beside(
