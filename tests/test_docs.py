@@ -11,7 +11,8 @@ from sbnn.estimator import Estimator
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
-    page
+    # That page's evaluation is five whole fits.
+    pytest.param(page, marks=[pytest.mark.slow] * (page.name == "intervals.md"))
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
     if "```python" in page.read_text("utf-8")
 ]

@@ -70,7 +70,7 @@ TRUTHS = {
 
 
 @pytest.mark.filterwarnings("ignore:A new fit:sbnn.SbnnWarning")
-@pytest.mark.parametrize("name", TRUTHS)
+@pytest.mark.parametrize("name", [Poisson.name, pytest.param(Switch.name, marks=pytest.mark.slow)])
 def test_it_is_fitted_saved_and_updated(name, tmp_path):
     (draw, truth), rng = TRUTHS[name], np.random.default_rng(0)
     model = quick(likelihood=name).fit(*draw(400, rng))
