@@ -15,16 +15,13 @@ from sklearn.metrics import log_loss
 
 import sbnn
 from benchmarks.peers import glm_and_trees as peers
+from benchmarks.real_tables import KINDS
 from benchmarks.records import recorded
 from benchmarks.suite import Fold, Table, folds
 
 ZEROS = {
     "claims": Table("MASS", "Insurance", "Claims", exposure="Holders"),
-    "visits": Table("AER", "NMES1988", "visits", "nvisits ovisits novisits"),
-    "rain": Table("crch", "RainIbk", "rain"),
-    "gifts": Table("wooldridge", "charity", "gift", "respond"),
-    "diseases": Table("dslabs", "us_contagious_diseases", "count"),
-    "hours": Table("Ecdat", "HI", "whrswk", "wght"),
+    **KINDS["zeros"],
 }
 # Chosen before any method had run on them.
 CLASSES = {
