@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 from sbnn import SBNNRegressor
-from sbnn.tables.schema import Schema
+from sbnn.tables.learning import learn_schema
 
 
 def quick(**settings):
@@ -46,4 +46,4 @@ def rmse(a, b):
 
 def schema_of(X):
     frame = pd.DataFrame(X).rename(columns=lambda at: f"x{at}")
-    return Schema.learn(frame, {}, "array", warp=False)
+    return learn_schema(frame, {}, "array", warp=False)

@@ -1,7 +1,9 @@
 """Sizes past which sbnn refuses at once. docs/tables.md lists them."""
 
 COLUMNS = 5_000
-LEVELS = 5_000
+LEVELS = 1_000_000
+# Under a stated prior each level is a feature.
+STATED_LEVELS = 5_000
 FEATURES = 20_000
 TARGETS = 32
 CLASSES = 100

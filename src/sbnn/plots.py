@@ -20,7 +20,8 @@ from sbnn.predictive import Link
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.priors.simulator import SimulatedProcess, Simulator
 from sbnn.shapes import Cells, Intervals, Vector
-from sbnn.tables.columns import CategoryColumn
+from sbnn.tables.categories import CategoryColumn
+from sbnn.tables.learning import learn_schema
 from sbnn.tables.schema import Schema
 from sbnn.tables.source import memory_source
 
@@ -40,7 +41,7 @@ def plot_prior(
 ) -> Axes:
     """Functions drawn from `prior` before any fit, across the range that `column` has in `X`."""
     source, count = memory_source(X, np.zeros(len(X))), check_count("n_samples", n_samples)
-    schema = Schema.learn(source.whole().x, source.spellings, source.form, warp=False)
+    schema = learn_schema(source.whole().x, source.spellings, source.form, warp=False)
     position = schema.position(column)
     cells, along = _sweep(schema, position, margin=0.0, points=400)
     x = schema.features(cells)
@@ -207,6 +208,8 @@ def _sweep(schema: Schema, position: int, margin: float, points: int) -> tuple[C
     if isinstance(column, CategoryColumn):
         values = np.union1d(column.typical, np.arange(min(len(column.levels), _MOST_LEVELS - 4)))
         values = np.arange(len(column.levels)) if len(column.levels) <= _MOST_LEVELS else values
+    elif column.kind == "text":
+        raise InputError(f"Column {column.name!r} is free text: there is nothing to plot along.")
     elif column.low == column.high:
         raise InputError(f"Column {column.name!r} has one value: there is nothing to plot along.")
     else:

@@ -69,6 +69,12 @@ class Rows(NamedTuple):
         error, uncensored = np.sqrt(variance + 0 * y), np.zeros(y.shape, np.int8)
         return self._replace(y=y, known_error=error, censoring=uncensored)
 
+    def less(self, known: Array) -> "Rows":
+        """Encoded rows, for functions that leave out a `known` part."""
+        if self.offset is None:
+            return self._replace(y=self.y - known)
+        return self._replace(offset=self.offset + known)
+
     def with_noise(self, variance: Array) -> "Rows":
         return self._replace(known_error=np.sqrt(self.known_error**2 + variance))
 

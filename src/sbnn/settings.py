@@ -1,22 +1,23 @@
 """The estimator's settings, checked."""
 
 import numbers
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sbnn.errors import InputError, check_count, listed
-from sbnn.kernels.base import Expression
+from sbnn.kernels.base import Columns, Expression
 from sbnn.likelihoods import LIKELIHOODS, of_kind
 from sbnn.priors import Simulator
 from sbnn.rows import Rows
 from sbnn.tables.columns import exposure_cells
 from sbnn.tables.frames import find_columns, refuse
+from sbnn.tables.learning import Declared
 
 # Takes the name of a stage, and the share of it that is done.
 Report = Callable[[str, float], None]
@@ -32,6 +33,9 @@ class Settings:
     likelihood: str | Mapping[Any, str]
     target_range: Range | Mapping[Any, Range] | None
     exposure: str | int | None
+    time: str | int | None
+    increasing: Columns
+    decreasing: Columns
     kl_weight: float | None
     batch_size: int | None
     learning_rate: float | None
@@ -39,15 +43,20 @@ class Settings:
     max_time: float | None
     checkpoint: str | Path | None
     seed: int
-    started: float = field(default_factory=time.monotonic, repr=False)
+    started: float = field(default_factory=monotonic, repr=False)
 
     def __post_init__(self) -> None:
         _check_choice("recipe", self.recipe, _RECIPES)
         if not isinstance(self.likelihood, Mapping):
             kinds = dict.fromkeys(each.kind for each in LIKELIHOODS.values())
             _check_choice("likelihood", self.likelihood, ("auto", *kinds))
-        if not isinstance(self.exposure, str | int | np.integer | None):
-            raise InputError("exposure is the name of a column of X, or its position.")
+        for name in ("exposure", "time"):
+            if not isinstance(getattr(self, name), str | int | np.integer | None):
+                raise InputError(f"{name} is the name of a column of X, or its position.")
+        if not all(isinstance(each, str | int | np.integer) for each, _ in self._directions):
+            raise InputError("increasing and decreasing list columns of X, by name or position.")
+        if self.monotone and self.max_steps == 0:
+            raise InputError("A monotone mean comes from the networks, so max_steps cannot be 0.")
         if not isinstance(self.prior, Expression | Simulator | None):
             raise InputError(f"prior must be a kernel or a priors.Simulator, not {self.prior!r}.")
         for name, least in (("batch_size", 1), ("max_steps", 0)):
@@ -80,11 +89,10 @@ class Settings:
     def admit(self, rows: Rows, targets: Sequence[Any]) -> Rows:
         """The rows of a typed table, less any with no exposure. Refuses one that breaks a
         setting."""
-        exposure = (
-            np.ones(rows.size)
-            if self.exposure is None
-            else exposure_cells(rows.x[self.exposure_in(rows.x)])
-        )
+        exposed, timed = (_name_in(rows.x, each) for each in (self.exposure, self.time))
+        exposure = np.ones(rows.size) if exposed is None else exposure_cells(rows.x[exposed])
+        if timed is not None:
+            refuse(rows.x[timed].isna().to_numpy(), rows.x[timed], "Every row needs a time")
         for at, settings in enumerate(self.of_each(targets)):
             own, (lower, upper) = rows.output(at), settings.bounds
             y, side = pd.Series(own.y[:, 0], rows.x.index, name=targets[at]), own.censoring[:, 0]
@@ -106,13 +114,31 @@ class Settings:
                 refuse(~likelihood.takes(own), y, rule)
         return rows if exposure.all() else rows.take(exposure > 0)
 
-    def exposure_in(self, table: pd.DataFrame) -> str | None:
-        """The name of its column."""
-        if self.exposure is None or isinstance(self.exposure, str):
-            return self.exposure and find_columns([self.exposure], table.columns)[0]
-        if not 0 <= self.exposure < table.shape[1]:
-            raise InputError(f"There is no column {self.exposure} to be the exposure.")
-        return table.columns[self.exposure]
+    def declared(self, table: pd.DataFrame) -> Declared:
+        directions: dict[Any, int] = {}
+        for column, sign in self._directions:
+            if directions.setdefault(name := _name_in(table, column), sign) != sign:
+                raise InputError(f"Column {name!r} cannot be both increasing and decreasing.")
+        return Declared(_name_in(table, self.exposure), _name_in(table, self.time), directions)
+
+    def halved(self) -> "Settings":
+        """With half of the time that is left."""
+        now = monotonic()
+        return replace(
+            self, started=now, max_time=self.max_time and max(self.deadline - now, 1e-9) / 2
+        )
+
+    @property
+    def monotone(self) -> bool:
+        return bool(self._directions)
+
+    @property
+    def _directions(self) -> list[tuple[Any, int]]:
+        given = {1: self.increasing, -1: self.decreasing}
+        lists = {
+            sign: np.array(own, object).ravel() for sign, own in given.items() if own is not None
+        }
+        return [(column, sign) for sign, own in lists.items() for column in own]
 
     @property
     def budget(self) -> dict[str, Any]:
@@ -143,6 +169,14 @@ def seed_from(random_state: Any) -> int:
     if random_state is None or isinstance(random_state, np.random.Generator):
         return int(np.random.default_rng(random_state).integers(2**31))
     return check_count("random_state", random_state, 0) % 2**40
+
+
+def _name_in(table: pd.DataFrame, column: str | int | None) -> str | None:
+    if column is None or isinstance(column, str):
+        return column and find_columns([column], table.columns)[0]
+    if not 0 <= column < table.shape[1]:
+        raise InputError(f"There is no column {column}: the table has {table.shape[1]}.")
+    return table.columns[column]
 
 
 def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sbnn import InputError, SbnnWarning, limits
-from sbnn.tables.schema import Schema
+from sbnn.tables.learning import learn_schema
 from sbnn.tables.source import memory_source
 from tests.helpers import plant, prior_alone, quick, rmse
 
@@ -20,7 +20,7 @@ def model():
 
 def learned(X):
     source = memory_source(X, np.zeros(len(X)))
-    return Schema.learn(source.whole().x, source.spellings, source.form, warp=True)
+    return learn_schema(source.whole().x, source.spellings, source.form, warp=True)
 
 
 def test_every_column_type_fits_and_is_left_untouched():

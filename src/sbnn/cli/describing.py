@@ -85,7 +85,7 @@ def _kind(own: dict[str, Any]) -> str:
 
 
 def _column(schema: "Schema", name: str) -> dict[str, Any]:
-    column = next((each for each in schema.columns if each.name == name), None)
+    column = schema.inputs.get(name)
     if column is None:
         return {"name": name, "kind": "left out", "gaps": None, "values": "empty, or an identifier"}
     spelling = schema.expected_spellings[name]

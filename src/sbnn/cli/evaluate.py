@@ -8,7 +8,6 @@ from sbnn.cli.options import (
     Measurements,
     Modelling,
     Reading,
-    Text,
     option,
     protect,
 )
@@ -21,7 +20,6 @@ def command(
     *,
     report: Path | None = option("Also write a page with pictures.", "FILE.html"),
     folds: int = option("How many folds.", default=5, min=2),
-    time: Text = option("Predict each fold from earlier rows alone.", "COLUMN"),
     measurements: Measurements,
     modelling: Modelling,
     reading: Reading,
@@ -39,7 +37,7 @@ def command(
         data, columns.roles(measurements, modelling), reading.file_options()
     ) as source:
         found = evaluate_source(
-            source, modelling.estimator(source), folds, time, True, modelling.seed
+            source, modelling.estimator(source), folds, modelling.time, True, modelling.seed
         )
     scores = _nested(found.scores)
     edge = None if found.extrapolation is None else _nested(found.extrapolation)

@@ -117,11 +117,15 @@ class Modelling(Group):
     )
     target_range: Names = option("Bounds, such as 0,1 or 0,none.", "[TARGET=]LOW,HIGH")
     exposure: Text = option("The expected target is proportional to it.", "COLUMN")
+    time: Text = option("The model is for later rows, and is validated forwards.", "COLUMN")
+    increasing: Names = option("The expected target never falls along it. Repeatable.", "COLUMN")
+    decreasing: Names = option("The expected target never rises along it. Repeatable.", "COLUMN")
     recipe: str = option("default or paper.", "NAME", "default")
     kl_weight: float | None = option("The paper's lambda. Default: 0.24.")
     batch_size: int | None = option("Rows in a training step. Default: by the number of rows.")
     max_steps: int | None = option("Training steps. Default: by the number of rows.")
     max_time: float | None = option("End the fit after about this long.", "SECONDS")
+    n_jobs: int | None = option("The most threads to keep busy. Default: all the cores.")
     seed: Seed = 0
 
     def of_numbers(self) -> dict[str, Any]:
@@ -140,10 +144,8 @@ class Modelling(Group):
         from sbnn import SBNNClassifier, SBNNRegressor
         from sbnn.kernels.parsing import parse_prior
 
-        shared = {
-            name: getattr(self, name)
-            for name in ("kl_weight", "batch_size", "max_steps", "max_time")
-        }
+        names = "time increasing decreasing kl_weight batch_size max_steps max_time n_jobs"
+        shared = {name: getattr(self, name) for name in names.split()}
         shared |= {
             "prior": None if self.prior is None else parse_prior(self.prior),
             "random_state": self.seed,

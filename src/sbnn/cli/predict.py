@@ -24,7 +24,6 @@ def command(
     protect(output, model, data)
     joint = load(model).joint_
     schema, counts = joint.schema, {"rows": 0, "flagged": 0}
-    names = [column.name for column in schema.columns]
 
     def added(typed: pd.DataFrame, cells: Any) -> dict[str, Any]:
         each = [answers(target, typed, cells, coverage) for target in joint.models]
@@ -43,10 +42,10 @@ def command(
             cells = schema.cells_of_typed(typed)
         return pd.concat([verbatim, pd.DataFrame(added(typed, cells), verbatim.index)], axis=1)
 
-    with open_table(data, names, reading.file_options()) as table:
+    with open_table(data, schema.inputs, reading.file_options()) as table:
         kept = _make_room(table.names, list(added(pd.DataFrame(), schema.typical[:0])))
         verbatim = (chunk.set_axis(list(kept.values()), axis=1) for chunk in table.verbatim())
-        typed = table.renamed(names, schema.expected_spellings)
+        typed = table.renamed(schema.readable(table.names), schema.expected_spellings)
         types = {kept[name]: kind for name, kind in table.raw.types.items()}
         write_table(map(answered, verbatim, typed), output, types)
     rows, flagged = counts.values()

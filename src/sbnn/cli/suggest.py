@@ -31,12 +31,12 @@ def command(
 
     estimator, goal, options = load(model), goal.lower(), reading.file_options()
     schema, target = estimator.model_.schema, estimator.model_.summary.target
-    names, under_way = [column.name for column in schema.columns], None
+    names, under_way = list(schema.inputs), None
 
     def typed(table: Table) -> pd.DataFrame:
         if next(table.verbatim(), None) is None:
             return pd.DataFrame()
-        frames = table.renamed(names, schema.expected_spellings)
+        frames = table.renamed(schema.readable(table.names), schema.expected_spellings)
         return pd.concat(frames).reindex(columns=schema.names)
 
     if pending:

@@ -16,12 +16,12 @@ def command(
     protect(output, data)
     estimator, facts, parts = load(model), measurements.facts(), []
     schema, summaries = estimator.joint_.schema, [each.summary for each in estimator.joint_.models]
-    inputs = [column.name for column in schema.columns]
     targets = [each.target for each in summaries]
     given = {name: column for name, column in vars(measurements).items() if column}
     if summaries[0].classes and (facts.y_std or facts.censored):
         raise InputError("A classifier takes no --y-std and no --censored.")
-    with open_table(data, [*inputs, *targets], reading.file_options()) as table:
+    with open_table(data, [*schema.inputs, *targets], reading.file_options()) as table:
+        inputs = schema.readable(table.names)
         for rows in labelled_rows(
             table, inputs, targets, facts, summaries[0].classes, schema.expected_spellings
         ):

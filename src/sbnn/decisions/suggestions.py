@@ -12,7 +12,6 @@ from sbnn.model.model import Model
 from sbnn.numerics.chunks import by_chunks
 from sbnn.settings import seed_from
 from sbnn.shapes import Cells, Mask, Positions, Vector
-from sbnn.tables.columns import UNSEEN
 from sbnn.tables.schema import Schema
 
 GOALS = ("max", "min", "learn")
@@ -48,7 +47,7 @@ def suggest(
     under_way, busy = cells[offered:], len(cells) - offered
     if count + busy > _MOST_IN_A_BATCH:
         raise InputError(f"n and the pending rows are past the limit of {_MOST_IN_A_BATCH:,}.")
-    left = _open_candidates(_settings(fitted.schema, tables, cells), offered, fitted.schema)
+    left = _open_candidates(cells.astype(float), offered, fitted.schema)
     if len(left) < count:
         raise InputError(
             f"Asked for {count} suggestions, but only {len(left)} of the {offered} candidates are "
@@ -97,16 +96,6 @@ def _shortlist(
     order = np.argsort(-by_chunks(merit, len(cells), 16384), kind="stable")
     others = order[size // 2 : max(size, len(order) // 10) if sign else None]
     return np.r_[order[: size // 2], rng.choice(others, size - size // 2, replace=False)]
-
-
-def _settings(schema: Schema, tables: list[pd.DataFrame], cells: Cells) -> Cells:
-    """Cells in which levels that the model never saw are still told apart."""
-    settings = cells.astype(float)
-    for at, column in enumerate(schema.columns):
-        if column.kind == "category" and (unseen := cells[:, at] == UNSEEN).any():
-            texts = pd.concat([table[column.name].astype(str) for table in tables]).str.casefold()
-            settings[unseen, at] = -1 - pd.factorize(texts[unseen])[0]
-    return settings
 
 
 def _open_candidates(settings: Cells, offered: int, schema: Schema) -> Positions:

@@ -3,15 +3,16 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import wraps
 from importlib import import_module
-from typing import Any, Self
+from numbers import Integral
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
 
 from sbnn.errors import InputError, listed
 from sbnn.model.joint import Joint
@@ -25,6 +26,7 @@ from sbnn.storage.model_file import write_model
 from sbnn.tables.frames import form_of, loose
 from sbnn.tables.source import NO_FACTS, Facts, Source, check_some_count, checked_rows
 from sbnn.tables.targets import target_frame
+from sbnn.threads import at_most, one_blas_thread
 
 _OF_NUMBERS_ONLY: dict[str, Any] = {
     "recipe": "default",
@@ -32,23 +34,40 @@ _OF_NUMBERS_ONLY: dict[str, Any] = {
     "target_range": None,
     "exposure": None,
 }
+_OF_THE_RUN = ("verbose", "n_jobs")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def within_n_jobs(method: Method) -> Method:
+    @wraps(method)
+    def bounded(self: "Estimator", *arguments: Any, **keywords: Any) -> Any:
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise InputError(f"n_jobs must be a whole number other than 0, not {self.n_jobs!r}.")
+        with at_most(self.n_jobs):
+            return method(self, *arguments, **keywords)
+
+    return cast(Method, bounded)
 
 
 class Estimator(BaseEstimator):
     checkpoint: str | os.PathLike[str] | None
+    n_jobs: int | None
     verbose: bool
     random_state: Any
 
+    @within_n_jobs
     def novelty(self, X: Any) -> Vector:
         """From 0 to 1. About 1% of rows like the training rows score above 0.99."""
         return self._best_measured.novelty.score(self.joint_.schema.cells(X))
 
+    @within_n_jobs
     def novelty_notes(self, X: Any) -> list[str]:
         """For each row that scores above 0.99, the reason in words; for the others, no text."""
         model, table = self._best_measured, self.joint_.schema.select(X)
         cells = model.schema.cells_of_typed(table)
         return model.novelty.notes(table, cells, model.novelty.score(cells))
 
+    @within_n_jobs
     def calibrate(self, X: Any, y: Any) -> Self:
         """Make intervals, or sets of classes, split-conformal on rows that the fit did not see."""
         (rows, _), models = self._admitted(self._read(X, y, NO_FACTS)), []
@@ -111,6 +130,7 @@ class Estimator(BaseEstimator):
     def _best_measured(self) -> Model:
         return max(self.joint_.models, key=lambda model: len(model.novelty.ranked))
 
+    @within_n_jobs
     def _fit(self, source: Source, X_query: Any) -> Self:
         settings = self._settings()
         if self.checkpoint is not None and not isinstance(self.random_state, int | np.integer):
@@ -124,9 +144,10 @@ class Estimator(BaseEstimator):
             chunks=lambda: (settings.admit(rows, source.targets) for rows in source.chunks()),
         )
         # The matrices are small, and one thread gives the same digits on any number of cores.
-        with progress_bar(self.verbose) as report, threadpool_limits(1, "blas"), lost_hosts_named():
+        with progress_bar(self.verbose) as report, one_blas_thread(), lost_hosts_named():
             return self._adopt(recipe.fit(admitted, X_query, settings, report))
 
+    @within_n_jobs
     def _update(self, X: Any, y: Any, facts: Facts) -> Self:
         """A fact that was not given is as in an average row of the fit."""
         from sbnn.recipes.updating import update
@@ -138,11 +159,11 @@ class Estimator(BaseEstimator):
             rows.known_error[:, at] = model.noise.known_error * exposure * slope
         if facts.sample_weight is not None:
             rows = rows._replace(weight=rows.weight / models[0].summary.weight_unit)
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             return self._adopt(update(self.joint_, rows, labels, self._settings()))
 
     def _settings(self) -> Settings:
-        given = {n: v for n, v in self.get_params(deep=False).items() if n != "verbose"}
+        given = {n: v for n, v in self.get_params(deep=False).items() if n not in _OF_THE_RUN}
         return Settings(seed=seed_from(given.pop("random_state")), **_OF_NUMBERS_ONLY | given)
 
     def _adopt(self, joint: Joint) -> Self:
@@ -182,8 +203,10 @@ class Estimator(BaseEstimator):
     def _admitted(self, rows: Rows) -> tuple[Rows, pd.Index]:
         """As cells, and their labels."""
         schema, settings = self.joint_.schema, self._settings()
-        exposure = None if schema.exposed is None else schema.columns[schema.exposed].name
-        rows = replace(settings, exposure=exposure).admit(rows, self.joint_.targets)
+        exposure, time = (
+            at if at is None else schema.columns[at].name for at in (schema.exposed, schema.time)
+        )
+        rows = replace(settings, exposure=exposure, time=time).admit(rows, self.joint_.targets)
         if not rows.size:
             raise InputError("There are no rows to take in.")
         return rows._replace(x=schema.cells_of_typed(rows.x)), rows.x.index

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from sbnn.estimator.base import Estimator
-from sbnn.kernels.base import Expression
+from sbnn.estimator.base import Estimator, within_n_jobs
+from sbnn.kernels.base import Columns, Expression
 from sbnn.model.joint import Joint
 from sbnn.predictive.chances import Chances, PerClass, Sets
 from sbnn.tables.frames import as_frame
@@ -19,7 +19,7 @@ class SBNNClassifier(ClassifierMixin, Estimator):
     """The chance of each class, by stochastic Bayesian neural networks.
 
     It takes the tables that `SBNNRegressor` takes, and its settings mean the same. A `prior` is a
-    kernel over the logits. Far from the training rows the chances return to the base rates, and
+    kernel over the logits, and `increasing` is about the chance of the second of two classes. Far from the training rows the chances return to the base rates, and
     `novelty` says so.
 
     Attributes
@@ -32,22 +32,30 @@ class SBNNClassifier(ClassifierMixin, Estimator):
         self,
         *,
         prior: Expression | None = None,
+        time: str | int | None = None,
+        increasing: Columns = None,
+        decreasing: Columns = None,
         kl_weight: float | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
         max_steps: int | None = None,
         max_time: float | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
+        n_jobs: int | None = None,
         verbose: bool = False,
         random_state: Any = None,
     ) -> None:
         self.prior = prior
+        self.time = time
+        self.increasing = increasing
+        self.decreasing = decreasing
         self.kl_weight = kl_weight
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.max_steps = max_steps
         self.max_time = max_time
         self.checkpoint = checkpoint
+        self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
 
@@ -83,6 +91,7 @@ class SBNNClassifier(ClassifierMixin, Estimator):
         """Take in more rows of the known classes, in a fraction of a fit's time."""
         return self._update(X, y, Facts(None, groups, sample_weight))
 
+    @within_n_jobs
     def _chances(self, X: Any) -> Chances:
         return self.model_.chances(self.model_.schema.cells(X))
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from sbnn.errors import InputError, check_count
-from sbnn.estimator.base import Estimator
-from sbnn.kernels.base import Expression
+from sbnn.estimator.base import Estimator, within_n_jobs
+from sbnn.kernels.base import Columns, Expression
 from sbnn.model.model import Model
 from sbnn.predictive.joint import observation_covariance
 from sbnn.priors import Simulator
@@ -41,6 +41,10 @@ class SBNNRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         Bounds on every quantile and draw. For several targets, this and `likelihood` may be dicts.
     exposure : a column of X
         The expected target is proportional to it.
+    time : a column of X
+        The model is for later rows: it is validated forwards, and its intervals allow for drift.
+    increasing, decreasing : columns of X
+        Along these the expected target never falls, or never rises.
     kl_weight : float
         The paper's λ, before it is divided by the batch size.
     batch_size, learning_rate, max_steps
@@ -49,6 +53,8 @@ class SBNNRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         Seconds after which training gives way to calibration.
     checkpoint : a folder
         Where training keeps its state, so that the same call resumes after an interruption.
+    n_jobs : int
+        The most threads that fitting and predicting keep busy. By default, all the cores.
     verbose : bool
         Show a progress bar on standard error.
     random_state : int
@@ -73,12 +79,16 @@ class SBNNRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         likelihood: str | dict[Any, str] = "auto",
         target_range: Range | dict[Any, Range] | None = None,
         exposure: str | int | None = None,
+        time: str | int | None = None,
+        increasing: Columns = None,
+        decreasing: Columns = None,
         kl_weight: float | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
         max_steps: int | None = None,
         max_time: float | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
+        n_jobs: int | None = None,
         verbose: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -87,12 +97,16 @@ class SBNNRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         self.likelihood = likelihood
         self.target_range = target_range
         self.exposure = exposure
+        self.time = time
+        self.increasing = increasing
+        self.decreasing = decreasing
         self.kl_weight = kl_weight
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.max_steps = max_steps
         self.max_time = max_time
         self.checkpoint = checkpoint
+        self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
 
@@ -133,6 +147,7 @@ class SBNNRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         found = [_stacked(each, -1) for each in zip(*self._each(X, moments), strict=True)]
         return tuple(found) if found[1:] else found[0]
 
+    @within_n_jobs
     def predict_dist(self, X: Any) -> Any:
         """The distribution of a new observation at each row: a `Predictive`, or one for each
         target."""
@@ -154,6 +169,7 @@ class SBNNRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         levels = np.reshape(quantiles, (-1, 1))
         return _stacked(self._each(X, lambda model, cells: model.predictive(cells).ppf(levels).T))
 
+    @within_n_jobs
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> Draws:
         """Joint draws of observations: a function each, plus noise."""
         count, seed = check_count("n_samples", n_samples), seed_from(random_state)
@@ -178,6 +194,7 @@ class SBNNRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         """Take in more rows, in a fraction of a fit's time and without the earlier ones."""
         return self._update(X, y, Facts(y_std, groups, sample_weight, censored))
 
+    @within_n_jobs
     def _each(self, X: Any, work: Callable[[Model, Cells], Any]) -> list[Any]:
         cells = self.joint_.schema.cells(X)
         return [work(model, cells) for model in self.joint_.models]

@@ -9,6 +9,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import cross_val_predict
+from sklearn.preprocessing import TargetEncoder
 
 from sbnn.evaluation.splits import cross_validation
 from sbnn.model.model import Model
@@ -46,8 +47,14 @@ def predict_baseline(
     """On the features and within the bounds of sbnn's `model`, from rows of cells. With the
     distribution comes the point prediction, which a bound on the noise must not move."""
     schema, (regressor, classifier) = model.schema, BASELINES[name](train.size)
-    x = schema.features(train.x)
-    new = schema.features(test.x)
+    x, new = schema.features(train.x), schema.features(test.x)
+    if (coded := schema.coded).size and np.ptp(train.y):
+        # The usual way with many levels. A class counts as its position.
+        encoder, y = TargetEncoder(target_type="continuous"), train.y[:, 0]
+        x[:, coded], new[:, coded] = (
+            encoder.fit_transform(x[:, coded], y),
+            encoder.transform(new[:, coded]),
+        )
     weight = train.weight / train.weight.mean()
     if classes := model.summary.classes:
         # Half a row for each class, so that one that the fold lacks is not impossible.

@@ -26,6 +26,7 @@ from sbnn.tables.frequencies import spread_out
 from sbnn.tables.source import Facts, Source
 
 _FEWEST_ROWS = 20
+_UNORDERED = ("category", "text")
 
 
 def evaluate(
@@ -46,7 +47,7 @@ def evaluate(
     """Cross-validate `model` beside a constant, a linear model and gradient boosting.
 
     Rows that share a value of `groups` are held out together. With `time`, each fold is
-    predicted from earlier rows alone.
+    predicted from earlier rows alone, by a model that has that setting too.
     """
     source = labelled_source(
         data, target, Facts(y_std, groups, sample_weight, censored), ignore, model
@@ -66,9 +67,10 @@ def evaluate_source(
     rows = spread_out(source.whole(), seed)
     if rows.size < _FEWEST_ROWS:
         raise InputError(f"An evaluation needs at least {_FEWEST_ROWS} rows, and got {rows.size}.")
-    if time is not None and rows.group.any():
-        raise InputError("Cross-validate by group or by time, not both.")
     base = seeded_copy(model, source, seed)
+    order = base.time if time is None else time
+    # The paper's recipe validates nothing itself, so there the time only orders the folds.
+    base.set_params(time=None if base.get_params().get("recipe") == "paper" else order)
 
     with progress_bar(verbose) as report:
         report("Fitting all rows", 0)
@@ -84,21 +86,23 @@ def evaluate_source(
         def predicted(split: splits.Split) -> pd.DataFrame:
             return pd.concat(_lines(base, source, rows, split, counts))
 
-        if time is None:
+        if order is None:
             scheme = "folds of whole groups" if rows.group.any() else "shuffled folds"
             parts = splits.cross_validation(rows.size, folds, rows.group, seed)
-        elif schema.columns[schema.position(time)].kind == "category":
-            raise InputError(f"The time column {time!r} must hold dates or numbers.")
+        elif schema.columns[schema.position(order)].kind in _UNORDERED:
+            raise InputError(f"The time column {order!r} must hold dates or numbers.")
         else:
             scheme = "folds forward in time"
-            parts = splits.forward_in_time(cells[:, schema.position(time)], folds)
+            parts = splits.forward_in_time(cells[:, schema.position(order)], folds)
         held_out = []
         for at, split in enumerate(parts):
             report(f"Fold {at + 1} of {len(parts)}", (at + 1) / (len(parts) + 2))
             held_out.append(predicted(split))
 
         report("Extrapolating", (len(parts) + 1) / (len(parts) + 2))
-        ordered = np.where([column.kind != "category" for column in schema.columns], cells, np.nan)
+        ordered = np.where(
+            [column.kind not in _UNORDERED for column in schema.columns], cells, np.nan
+        )
         try:
             leading = splits.leading_column(ordered, _ordered_target(rows, source))
         except InputError:

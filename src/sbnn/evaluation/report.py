@@ -87,12 +87,13 @@ def _importance(model: Model, cells: Cells) -> pd.Series:
     pull = np.bincount(schema.owner, model.novelty.weights) / np.bincount(schema.owner)
     pull[[each.kind == "exposure" for each in schema.columns]] = np.inf
     mean, moves = model.predictive(some).mean(), {}
-    for at in np.argsort(-pull, kind="stable")[:_MOST_RANKED]:
-        if model.novelty.low[at] < model.novelty.high[at]:
+    names = np.array([column.name for column in schema.columns], object)
+    for name in pd.unique(names[np.argsort(-pull, kind="stable")])[:_MOST_RANKED]:
+        if np.any((model.novelty.low < model.novelty.high)[own := names == name]):
             shuffled = some.copy()
-            shuffled[:, at] = rng.permutation(some[:, at])
+            shuffled[:, own] = rng.permutation(some[:, own])
             moved = model.predictive(shuffled).mean() - mean
-            moves[schema.columns[at].name] = np.sqrt(np.mean(moved**2))
+            moves[name] = np.sqrt(np.mean(moved**2))
     return pd.Series(moves, dtype=float).sort_values(ascending=False)
 
 

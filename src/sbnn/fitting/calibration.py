@@ -7,13 +7,16 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from scipy.optimize import minimize
+from scipy.special import ndtri, stdtrit
 
 from sbnn.fitting.conditioning import Baseline
 from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.stacking import Stacked
 from sbnn.likelihoods.base import Form, Gaussians, Likelihood, Noise
 from sbnn.likelihoods.covariates import ONE, Covariates
+from sbnn.likelihoods.mixture_noise import LOG_VARIANCE
 from sbnn.likelihoods.noise import NoiseModel
+from sbnn.likelihoods.steady import SteadyNoise
 from sbnn.numerics.linalg import cholesky, inverse_factor
 from sbnn.predictive import ScaleMixture, Scores, pooled, row_scores
 from sbnn.processes.calibrated import Calibrated
@@ -43,7 +46,8 @@ def calibrate(
     baseline: Baseline, stacked: Stacked, likelihoods: list[Likelihood], optimism: Vector
 ) -> Calibration:
     """With the likelihood and form that predict best when cross-validated in their turn."""
-    data, (process, at, (mean, variance, sources), tested) = baseline.data, stacked
+    process, at, (mean, variance, sources), tested = stacked
+    data = replace(baseline.data, effects=None) if baseline.data.effects else baseline.data
     rows, covariates = data.rows._replace(x=data.given.x).take(at), Covariates.learn(sources)
     rough = data.likelihood.first_stand_ins(rows).y
     miss = (rough - mean) * np.sqrt(optimism[data.used][at, None])
@@ -55,6 +59,8 @@ def calibrate(
     imputed = Imputed(process, data.schema, 1.0, data.likelihood.outputs)
     from_gaps = np.sum(imputed.factors(rows.x) ** 2, axis=-1)
     parts = np.array([np.minimum(variance, tested), from_gaps, np.maximum(variance - tested, 0)])
+    # What groups share is in the model, and a few of them cannot show that its variance is too large.
+    parts[0] *= (whole := 1 / FACTOR_MEDIANS[0] if baseline.priors[0].group_variance else 1.0)
     scales = HEAVY_TAILS if any(each.heavy_tails for each in likelihoods) else ScaleMixture()
     held = Validation(rows, rough - miss, parts, covariates(sources), scales)
 
@@ -77,9 +83,21 @@ def calibrate(
     objective, (factor, gap_factor) = best.objective, _factors(best.theta)
     errors = float(np.median(rows.known_error)), objective.floor
     coefficients = objective.coefficients(best.theta)
+    unsure = _student(rows.units.max() + 1) if additive else 1.0
+    if additive:
+        np.split(coefficients, 3)[LOG_VARIANCE][:, ONE] += np.log(unsure)
+    factor *= whole
     noise = NoiseModel(objective.likelihood, covariates, coefficients, *errors, scales)
-    calibrated = Calibrated.with_slopes(process, tested, (factor, max(factor, 1)))
+    if data.schema.directions is not None:
+        typical = np.median(factor * variance, axis=0), np.median(sources, axis=0)
+        noise = SteadyNoise(*vars(noise).values(), *typical)  # type: ignore[call-arg]
+    calibrated = Calibrated.with_slopes(process, tested, unsure * np.r_[factor, max(factor, 1)])
     return replace(imputed, base=calibrated, gap_factor=gap_factor), noise, _scores(fits, data, at)
+
+
+def _student(units: int) -> float:
+    """The factor on a variance by which a 90% interval allows for its own estimate from so few."""
+    return float(stdtrit(max(units - 1, 2), 0.95) / ndtri(0.95)) ** 2
 
 
 def _factors(theta: Parameters) -> Values:

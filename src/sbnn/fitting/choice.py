@@ -6,11 +6,12 @@ from types import ModuleType
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtr
-from scipy.stats import skew
+from scipy.stats import rankdata, skew
 
 from sbnn.fitting import latent_prior, prior
 from sbnn.fitting.conditioning import Baseline
 from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.levels import with_effects
 from sbnn.fitting.optimism import COST_OF_A_PARAMETER
 from sbnn.fitting.prior import Draft
 from sbnn.fitting.stand_ins import cavities, stand_ins_under
@@ -18,12 +19,15 @@ from sbnn.likelihoods import LIKELIHOODS, Gaussians, Likelihood, of_kind, real_n
 from sbnn.predictive import ScaleMixture
 from sbnn.predictive.scores import log_chances
 from sbnn.priors.evidence import PILOT_ROWS
+from sbnn.priors.starting import starting_process
 from sbnn.settings import Settings
 from sbnn.shapes import Parameters, Values, Vector
 
 _FEWEST_ROWS, _JUDGED_ROWS = 20, 1500
 # Zeros pile up from this many, and this share of the rows. Fewer are the end of a range.
 _PILE, _PILE_SHARE = 3, 0.02
+# The share of the rows from which they pile up at the top.
+_TOP_SHARE = 0.05
 # Whole numbers that are nearly all above this are as good as continuous.
 _LARGE_COUNT = 100
 # Whole numbers far from zero, whose noise is under this share of a Poisson's, are marks on a scale.
@@ -54,7 +58,14 @@ def fit_prior(data: Dataset, settings: Settings, possible: Vector) -> Draft:
     if draft.data.link.knee and heavy and _relative_error(draft) > _RELATIVE_ERROR:
         # On a log scale, the widest component of that noise would rule the mean.
         draft = prior.pilot(data, None, settings.seed, bend=False)
-    return stages(draft.data).finished(draft)
+    if not (data := draft.data).schema.coded.size:
+        return stages(data).finished(draft)
+    # So far the levels' effects were noise. From a smooth start, the kernel cannot stand in for them.
+    smooth = starting_process(data.schema, data.rows)
+    draft = stages(data).finished(
+        _pilot(with_effects(data, [smooth] * len(draft.priors)), settings)
+    )
+    return draft._replace(data=with_effects(draft.data, draft.priors))
 
 
 def stages(data: Dataset) -> ModuleType:
@@ -88,7 +99,8 @@ def _chosen(data: Dataset, settings: Settings, possible: Vector) -> Draft:
     y, exposed = data.given.y[:, 0], data.schema.exposed is not None
     if np.ptp(y) and not exposed and (binary := _able(data, possible, "binary")):
         return _pilot(data.under(binary[0]), settings)
-    if len(y) < _FEWEST_ROWS or not np.ptp(y) or min(y.min(), possible.min(initial=0)) < 0:
+    negative = min(y.min(), possible.min(initial=0)) < 0
+    if len(y) < _FEWEST_ROWS or not np.ptp(y) or negative or (_are_marks(data) and not exposed):
         return _pilot(data, settings)
 
     real = _pilot(data.under(data.likelihood, 0.0) if _piled(data) else data, settings)
@@ -97,7 +109,8 @@ def _chosen(data: Dataset, settings: Settings, possible: Vector) -> Draft:
     skewed = link.knee or data.given.censoring.any() or skew(y / data.given.exposure) > _SKEWED
     skewed = skewed and _relative_error(real) > _RELATIVE_ERROR
     long_tail = skewed and link.knee
-    small = np.quantile(y[y > 0], 0.1) < _LARGE_COUNT
+    # Counts are not all multiples of one number.
+    small = np.quantile(y[y > 0], 0.1) < _LARGE_COUNT and np.gcd.reduce(y.astype(int)) < 2
     rivals = counts = _able(data, possible, "count", "zero-heavy count") if small else []
     if not counts and (_piled(data) or exposed or skewed):
         rivals = _able(data, possible, "gamma") or _able(data, possible, "hurdle")
@@ -129,6 +142,15 @@ def _piled(data: Dataset) -> bool:
     return np.sum(data.given.y == 0) >= max(_PILE, _PILE_SHARE * data.given.size)
 
 
+def _are_marks(data: Dataset) -> bool:
+    """Whole numbers on a scale, which pile up at its top, as counts do not."""
+    exact = data.given.y[data.given.censoring == 0]
+    values, rows = np.unique(exact.astype(int), return_counts=True)
+    if np.any(exact % 1):
+        return False
+    return len(rows) > _PILE and rows[-1] >= max(_TOP_SHARE * len(exact), rows[-2] / 2, _FEWEST_ROWS)
+
+
 def _suits(variant: Likelihood, data: Dataset) -> bool:
     """A count that is at least 1 unless it is 0 cannot be proportional to an exposure."""
     return variant.name != "zero-heavy count" or (_piled(data) and data.schema.exposed is None)
@@ -150,18 +172,25 @@ def _relative_error(real: Draft) -> float:
 
 
 def _merit(draft: Draft, whole: bool) -> float:
-    """The held-out log-probability in the user's units, with the best noise of one size, less what
-    the kernels' parameters flatter it by. Of `whole` numbers, a density gives way to their
+    """The held-out log-probability in the user's units, with noise that follows the predicted level,
+    less what the kernels' parameters flatter it by. Of `whole` numbers, a density gives way to their
     chance."""
     data, likelihood, f = draft.data, draft.data.likelihood, _held_out(draft)
     given, rows = (each.take(slice(_JUDGED_ROWS)) for each in (data.given, data.rows))
     start = likelihood.noise(np.full((1, likelihood.outputs), likelihood.log_scale(rows, f)), np)
 
-    def loss(move: Parameters) -> float:
-        return move @ move / 2 - rows.weight @ likelihood.log_predictive(rows, f, start + move)
+    levels = np.c_[np.ones(rows.size), rankdata(f.mean[:, 0]) / rows.size - 0.5]
 
-    move = minimize(loss, 0 * start[0], method="L-BFGS-B", options={"maxiter": 10, "eps": 1e-5}).x
-    noise = np.tile(start + move, (rows.size, 1))
+    def loss(move: Parameters) -> tuple[float, Parameters]:
+        each, by_noise, _ = likelihood.gradients(rows, f, start + levels @ move.reshape(2, -1))
+        return move @ move / 2 - rows.weight @ each, move - (
+            levels.T * rows.weight @ by_noise
+        ).ravel()
+
+    found = minimize(
+        loss, np.zeros(2 * start.size), jac=True, method="L-BFGS-B", options={"maxiter": 15}
+    )
+    noise = start + levels @ found.x.reshape(2, -1)
     predictive = likelihood.predictive(rows, f, noise, data.link, ScaleMixture())
     # A cost in squared error is half that in nats. It is halved again, as most rows are not the
     # pilot's.

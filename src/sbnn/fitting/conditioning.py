@@ -77,7 +77,8 @@ def condition_prior(data: Dataset, priors: Sequence[sparse.Prior], members: int)
     folds = data.folds if rows.grouped else min(members, data.folds)
     sites, noise = stand_ins_under(priors, data.likelihood, rows)
     parts = [
-        sparse.condition(chosen[p], sites.output(k), folds, shared) for k, p in enumerate(priors)
+        sparse.condition(chosen[p], sites.output(k), folds, shared, data.forward)
+        for k, p in enumerate(priors)
     ]
     posteriors, held = zip(*parts, strict=True)
     held_out = Gaussians(

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sbnn import limits
 from sbnn.errors import InputError, warn
+from sbnn.fitting.effects import FittedEffects, Keys
 from sbnn.fitting.outliers import believable
-from sbnn.fitting.sample import MEASURED_ROWS, Sample, gather_sample, random_keys
+from sbnn.fitting.sample import MEASURED_ROWS, Sample, count_levels, gather_sample, random_keys
 from sbnn.inference.measurement import Region
 from sbnn.likelihoods import Likelihood, of_kind, real_noises
 from sbnn.likelihoods.categorical import Categorical
@@ -18,14 +20,18 @@ from sbnn.predictive import Link
 from sbnn.rows import Rows
 from sbnn.settings import Settings
 from sbnn.shapes import Cells, Mask, Positions, Vector
+from sbnn.tables.categories import ONE_HOT_LEVELS
 from sbnn.tables.frequencies import spread_out
 from sbnn.tables.leaks import warn_of_leaks
+from sbnn.tables.learning import Whole, learn_schema
 from sbnn.tables.schema import Schema
 from sbnn.tables.source import Source
 
 # Caps on the sample's features, and on its rows times a classifier's functions, in numbers held.
 _FEATURE_CELLS, _OUTPUT_CELLS = 30_000_000, 150_000
 _QUERY_ROWS = 5000
+# The later half of the rows is predicted in four stretches.
+_CUTS = (0.5, 0.625, 0.75, 0.875)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +41,9 @@ class Dataset:
     The networks train on its `believed` rows. The other stages read as many of those as fit in
     memory, which are `used`, and of which the first `fair` are a uniform draw. Weights have been
     divided by `weight_unit`. A part of each used row's function may be `borrowed` from other
-    targets.
+    targets, and a part is its levels' `effects`, which are found by the sample's `keys`.
+
+    Going `forward`, the folds are stretches of time that begin at `cuts`, the latest first.
     """
 
     schema: Schema
@@ -47,8 +55,12 @@ class Dataset:
     fair: int
     total: int
     query: Cells
+    keys: Keys
     weight_unit: float = 1.0
     borrowed: Vector | None = None
+    effects: FittedEffects | None = None
+    forward: bool = False
+    cuts: Vector | None = None
 
     @cached_property
     def given(self) -> Rows:
@@ -59,15 +71,30 @@ class Dataset:
     def rows(self) -> Rows:
         """As features, on the latent scale."""
         rows = self.link.encode(self.given._replace(x=self.schema.features(self.given.x)))
-        if self.borrowed is None:
-            return rows
-        if rows.offset is None:
-            return rows._replace(y=rows.y - self.borrowed[:, None])
-        return rows._replace(offset=rows.offset + self.borrowed[:, None])
+        if self.effects:
+            offset, weight, _ = self.effects.of(rows.x[:, self.schema.coded], self.keys[self.used])
+            rows = rows.less(offset)._replace(weight=rows.weight * weight)
+        return rows if self.borrowed is None else rows.less(self.borrowed[:, None])
 
     @property
     def folds(self) -> int:
-        return int(self.sample.fold.max()) + 1
+        return int(self.sample.fold.max()) + 1 if self.cuts is None else len(self.cuts)
+
+    def dealt(self, folds: int) -> "Dataset":
+        if (at := self.schema.time) is None:
+            return replace(self, sample=self.sample.dealt(folds))
+        times = self.given.x[: self.fair, at]
+        if not np.ptp(times):
+            raise InputError(
+                f"The time column {self.schema.columns[at].name!r} needs 2 times or more."
+            )
+        cuts = np.quantile(times, _CUTS, method="higher").clip(times[times > times.min()].min())
+        data = replace(self, forward=True, cuts=np.unique(cuts)[::-1])
+        return replace(data, sample=self.sample._replace(fold=data.stretches(self.sample.x)))
+
+    def stretches(self, cells: Cells) -> Positions:
+        """The earliest rows are past the last fold, and are never held out."""
+        return np.sum(cells[:, [self.schema.time]] < self.cuts, axis=1, dtype=np.int8)
 
     def held_out(self, members: int) -> list[Positions]:
         """The fair rows that each member never sees."""
@@ -102,19 +129,27 @@ def as_stated(data: Dataset, settings: Settings) -> Dataset:
 
 def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[Dataset]:
     """With `warp`, a long-tailed column is put on a log scale."""
-    sample = gather_sample(source, settings.seed)
-    exposure = settings.exposure_in(sample.rows.x)
-    schema = Schema.learn(sample.rows.x, source.spellings, source.form, warp, exposure)
+    sample = gather_sample(source, settings.seed, ONE_HOT_LEVELS if warp else limits.STATED_LEVELS)
+    whole = (
+        Whole(sample.total, partial(count_levels, source))
+        if sample.rows.size < sample.total
+        else None
+    )
+    declared = settings.declared(sample.rows.x)
+    schema = learn_schema(sample.rows.x, source.spellings, source.form, warp, declared, whole)
     sample = _spread_out(sample, settings.seed)
     table, unit = sample.rows.x, float(sample.rows.weight.mean())
     groups = np.where(sample.rows.group, sample.rows.group, sample.keys)
     rows = sample.rows._replace(
         x=schema.cells_of_typed(table), group=groups, weight=sample.rows.weight / unit
     )
+    rows = rows if sample.rows.group.any() else _copies_grouped(rows)
     query = schema.typical[:0] if X_query is None else schema.cells(X_query)
     query = np.random.default_rng([settings.seed, 0]).permutation(query)[:_QUERY_ROWS]
 
     classes, place, datasets = len(source.classes or ""), np.arange(rows.size), []
+    if declared.directions and classes > 2:
+        raise InputError(f"increasing and decreasing take two classes, and there are {classes}.")
     most = min(
         sample.uniform, _FEATURE_CELLS // len(schema.owner), _OUTPUT_CELLS // max(classes, 1)
     )
@@ -129,7 +164,9 @@ def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[D
             raise InputError("groups must name at least 2 groups, so that one can be held out.")
         warn_of_leaks(schema, own.x[used], own.y[used, 0], sample.total)
         counts = int(np.sum(used & fair)), sample.total
-        data = Dataset(schema, real_noises()[0], Link(), own, believed, used, *counts, query, unit)
+        data = Dataset(
+            schema, real_noises()[0], Link(), own, believed, used, *counts, query, sample.keys, unit
+        )
         outputs = classes if classes > 2 else 1
         datasets.append(
             data.under(Categorical(outputs)) if classes else as_stated(data, own_settings)
@@ -155,6 +192,15 @@ def _check(measured: Rows, labels: pd.Index, name: object, source: Source) -> No
     if not np.ptp(y):
         named = f" {name!r}" * bool(source.targets[1:])
         warn(f"The target{named} is constant: it is {y[0]:g} in every row.")
+
+
+def _copies_grouped(rows: Rows) -> Rows:
+    """If most rows are copies, to the last digit of a target that otherwise differs, each is one
+    measurement listed several times."""
+    copies = pd.util.hash_pandas_object(pd.DataFrame(np.c_[rows.x, rows.y]), index=False)
+    distinct = copies.nunique()
+    listed_again = 2 * distinct <= rows.size and len(np.unique(rows.y, axis=0)) > max(0.8 * distinct, 2)
+    return rows._replace(group=copies.to_numpy()) if listed_again else rows
 
 
 def _spread_out(sample: Sample, seed: int) -> Sample:

@@ -25,12 +25,15 @@ from sbnn.inference.training import STEPS_PER_CALL, Budget, EarlyStopping, Histo
 from sbnn.kernels.base import PerFeature
 from sbnn.likelihoods import output_slices
 from sbnn.networks.base import Inputs, Network
+from sbnn.networks.monotone import Monotone
 from sbnn.numerics.hats import Hats
 from sbnn.processes.ensemble import Ensemble, Ensembles
 from sbnn.processes.independent import together
 from sbnn.rows import Rows, side_by_side
 from sbnn.settings import Report, Settings
 from sbnn.shapes import Features, Positions, Values
+from sbnn.tables.schema import Schema
+from sbnn.threads import available
 
 # Weighting rows by their noise's size keeps a network from giving up on the hard ones.
 BETA = 0.5
@@ -39,6 +42,8 @@ _KNOTS, _HATTED_COLUMNS, _HAT_HEIGHT = (0, 17), 24, 2.0
 # Every feature reaches the networks, however little the prior makes of it.
 _LEAST_RELEVANCE = 0.01
 _LEAST_NOISE = 1e-3
+# A level with fewer rows has its random effect alone, as have those past the commonest.
+_ROWS_TO_EMBED, _MOST_EMBEDDED = 10, 1000
 # A count or a class says so little that, up to this many rows, networks overfit within a hundred
 # steps. There a measurement point is worth 20 rows and weak features are weakened, which cut log
 # losses by up to 9%. With more rows both fade, as they hid what the prior had missed.
@@ -49,6 +54,9 @@ _CHECKED_ROWS = 3000
 HOPELESS = 50.0
 # Of the time left, the rest is for calibration.
 _TRAINING_SHARE = 0.8
+
+
+Trained = tuple[list[Ensembles], tuple[History, ...]]
 
 
 class Plan(NamedTuple):
@@ -81,12 +89,32 @@ def untrained(baselines: Sequence[Baseline], plan: Plan, seed: int) -> Ensembles
     region = region_of([each.data for each in baselines])
     outputs = sum(len(each.priors) for each in baselines)
     relevance, ensembles = np.max([each.relevance for each in baselines], axis=0), []
-    restraint = min(map(_restraint, baselines))
+    restraint, schema = min(map(_restraint, baselines)), baselines[0].data.schema
     for at, (network, knots) in enumerate(zip(plan.networks, _KNOTS, strict=True)):
-        inputs = scaled_inputs(region, relevance, outputs, knots, restraint)
+        hatted = region._replace(continuous=region.continuous & (schema.slopes == 0))
+        inputs = _for_table(scaled_inputs(hatted, relevance, outputs, knots, restraint), schema, at)
+        network = network if schema.directions is None else Monotone(**vars(network))
         weights = network.initial(np.random.default_rng(seed + at), inputs, plan.members)
         ensembles.append(Ensemble(network, inputs, weights, {}))
     return tuple(ensembles)
+
+
+BLIND = (False, False)
+CLAMP = True
+EMBED = (True, False)
+
+
+def _for_table(inputs: Inputs, schema: Schema, at: int) -> Inputs:
+    """A level's code is no number, and only serves to look up its embedding."""
+    unread = (schema.roles == "code") | (schema.temporal & (schema.slopes == 0) & BLIND[at])
+    low, high = np.where(unread, -np.inf, inputs.low), np.where(unread, np.inf, inputs.high)
+    common = (np.flatnonzero(own[:_MOST_EMBEDDED] >= _ROWS_TO_EMBED) for own in schema.counts)
+    embedded = np.array([own.max(initial=-1) + 1 for own in common], int)
+    some = (embedded > 0) & EMBED[at]
+    hats = inputs.hats._replace(height=inputs.hats.height * ~unread[inputs.hatted, None])
+    high = np.where(schema.temporal & ~unread, high - (high - low) / 4, high) if CLAMP else high
+    inputs = inputs._replace(low=low, high=high, scales=inputs.scales * ~unread, hats=hats)
+    return inputs._replace(coded=schema.coded[some], embedded=embedded[some], slopes=schema.slopes)
 
 
 def out_of_fold_trainers(
@@ -112,11 +140,14 @@ def out_of_fold_trainers(
     sets = fixed_sets(
         rng, region_of(datasets), posterior, means, noise, min(plan.budget.steps // 8 + 1, 64)
     )
+    forward = datasets[0].forward
     likelihoods = tuple(data.likelihood for data in datasets)
     for own, start in enumerate(starts, seed):
         method = Method(start.network, likelihoods, gaussian_kl, Optimiser(plan.decay), BETA)
         feed = batches(datasets, rows, plan.budget, own)
-        trainers.append(Trainer(method, start, folds, feed, sets, plan.budget, own, stopping))
+        trainers.append(
+            Trainer(method, start, folds, feed, sets, plan.budget, own, stopping, forward)
+        )
     return trainers
 
 
@@ -142,8 +173,10 @@ def _early_stopping(baselines: Sequence[Baseline], members: int) -> EarlyStoppin
         return np.array(list(map(partial(of_target, ensemble), baselines, checked, slices)))
 
     pairs = zip(baselines, map(np.concatenate, checked), strict=True)
+    # A monotone mean has no prior to fall back on.
+    hopeless = HOPELESS if baselines[0].data.schema.directions is None else np.inf
     return EarlyStopping(
-        errors, HOPELESS * np.array([b.deviance(at, b.held_out.mean[at]) for b, at in pairs])
+        errors, hopeless * np.array([b.deviance(at, b.held_out.mean[at]) for b, at in pairs])
     )
 
 
@@ -152,7 +185,7 @@ def batches(
 ) -> Callable[[int], Rows]:
     """This host's share of the batches for each call, which divides evenly among its devices."""
     size = jax.local_device_count() * -(-budget.batch_size // jax.device_count())
-    schema = datasets[0].schema
+    schema, slices = datasets[0].schema, output_slices([data.likelihood for data in datasets])
     count, censored = STEPS_PER_CALL * size, any(data.rows.censoring.any() for data in datasets)
 
     def of_call(call: int) -> Rows:
@@ -161,7 +194,10 @@ def batches(
         some = some._replace(
             x=schema.features(some.x), exposure=schema.exposure(some.x), group=None
         )
-        parts = [data.link.encode(some.output(at)) for at, data in enumerate(datasets)]
+        plain = some._replace(offset=None)
+        parts = [data.link.encode(plain.output(at)) for at, data in enumerate(datasets)]
+        if some.offset is not None:
+            parts = [own.less(some.offset[:, at]) for own, at in zip(parts, slices, strict=True)]
         some = side_by_side(parts)
         zeros = (np.zeros((count, data.likelihood.outputs)) for data in datasets)
         offset = np.hstack(
@@ -179,11 +215,12 @@ def batches(
 
 def train(
     trainers: list[Trainer], datasets: Sequence[Dataset], settings: Settings, report: Report
-) -> tuple[list[Ensembles], tuple[History, ...]]:
+) -> Trained:
     """Each target's ensembles. They train in threads, as one keeps about one core busy. Across
     devices they take turns, lest their collectives interleave."""
     shares, abandoned = np.zeros(len(trainers)), threading.Event()
-    in_turn, checkpoints = jax.device_count() > 1, _checkpoints(trainers, datasets, settings)
+    in_turn = jax.device_count() > 1 or available() == 1
+    checkpoints = _checkpoints(trainers, datasets, settings)
 
     def run(at: int) -> tuple[Ensembles, History]:
         def advance(share: float) -> None:
@@ -212,7 +249,7 @@ def _checkpoints(
 ) -> list[Checkpoint]:
     if settings.checkpoint is None or jax.process_index():
         return []
-    run = replace(settings, checkpoint=None, max_time=None), jax.device_count()
+    run = replace(settings, checkpoint=None, max_time=None), jax.device_count(), datasets[0].forward
     digest = hashlib.sha256(repr([*run, *(each.budget[:-1] for each in trainers)]).encode())
     for array in jax.tree.leaves([(data.sample, data.query) for data in datasets]):
         digest.update(array.tobytes())

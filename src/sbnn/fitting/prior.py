@@ -44,7 +44,9 @@ def pilot(
         return Draft(data, (process.fitted(data.rows.take(_HEAD)),), ())
     search = Search.start(data.schema, data.rows, stated, link.unit * link.scale)
     curves = data.likelihood.links(data.given, link.lower, link.upper)[1:]
-    if curves and bend and not stated and data.schema.exposed is None and data.borrowed is None:
+    # These add on the target's own scale, and a monotone mean must be fitted on it too.
+    added = data.schema.exposed, data.borrowed, data.effects, data.schema.directions
+    if curves and bend and not stated and all(part is None for part in added):
         search, link = _consider_logarithm(search, data, curves)
     return Draft(
         data if link is data.link else replace(data, link=link), (search.process,), (search,)

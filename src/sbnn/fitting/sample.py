@@ -11,6 +11,7 @@ from sbnn.errors import InputError
 from sbnn.inference import devices
 from sbnn.rows import Rows, join
 from sbnn.shapes import Mask
+from sbnn.tables.categories import level_counts
 from sbnn.tables.source import Source
 
 SAMPLE_ROWS = 50_000
@@ -43,39 +44,58 @@ def random_keys(start: int, count: int, seed: int, host: int) -> np.ndarray:
     return pd.util.hash_array(np.arange(start, start + count, dtype=np.uint64) + salt)
 
 
-def gather_sample(source: Source, seed: int) -> Sample:
-    """From one pass over each host's rows."""
-    samples = devices.gather(lambda: _survey(source, seed))
+def gather_sample(source: Source, seed: int, most_levels: int) -> Sample:
+    """From one pass over each host's rows. It has every level of a column with `most_levels`."""
+    samples = devices.gather(lambda: _survey(source, seed, most_levels))
     if len({sample.layout for sample in samples}) > 1:
         raise InputError("The hosts' tables differ in their columns, or in which are numbers.")
-    if (sample := _merge(samples)).total < 2:
+    if (sample := _merge(samples, most_levels)).total < 2:
         raise InputError("A fit needs at least 2 rows to judge its error, and got 1 sample.")
     return sample
 
 
-def _survey(source: Source, seed: int) -> Sample:
+def count_levels(source: Source, names: list[str]) -> dict[str, pd.Series]:
+    """The rows with each text of these columns, from another pass. Past the limit it stops."""
+
+    def summed(*parts: pd.Series) -> pd.Series:
+        return pd.concat(parts).groupby(level=0, sort=False).sum()
+
+    def count() -> dict[str, pd.Series]:
+        counts = dict.fromkeys(names, pd.Series(dtype=int))
+        for rows in source.chunks():
+            for name in (name for name in names if len(counts[name]) <= limits.LEVELS):
+                counts[name] = summed(counts[name], level_counts(rows.x[name]))
+        return counts
+
+    each = devices.gather(count)
+    return {name: summed(*(own[name] for own in each)) for name in names}
+
+
+def _survey(source: Source, seed: int, most_levels: int) -> Sample:
     sample = None
     for rows in source.chunks():
         if rows.size:
             start = sample.total if sample else 0
             drawn = random_keys(start, rows.size, seed, jax.process_index())
             own = Sample(rows, drawn, rows.size, rows.size)
-            sample = _merge([sample, own] if sample else [own])
+            sample = _merge([sample, own] if sample else [own], most_levels)
     if not sample:
         raise InputError("There are no rows to fit (0 samples).")
     return sample
 
 
-def _merge(samples: list[Sample]) -> Sample:
+def _merge(samples: list[Sample], most_levels: int) -> Sample:
     rows, drawn = join([s.rows for s in samples]), np.concatenate([s.keys for s in samples])
     order, total = np.argsort(drawn), sum(sample.total for sample in samples)
     uniform = min(total, SAMPLE_ROWS, _SAMPLE_CELLS // max(rows.x.shape[1], 1))
     if len(order) > uniform:
-        order = order[(np.arange(len(order)) < uniform) | _remarkable(rows.take(order))]
+        order = order[
+            (np.arange(len(order)) < uniform) | _remarkable(rows.take(order), most_levels)
+        ]
     return Sample(rows.take(order), drawn[order], uniform, total)
 
 
-def _remarkable(rows: Rows) -> Mask:
+def _remarkable(rows: Rows, most_levels: int) -> Mask:
     """The rows with extreme targets or cells, and the first few with each level or gap."""
     wanted, table = np.zeros(rows.size, bool), rows.x
     for y, side, error in zip(rows.y.T, rows.censoring.T, rows.known_error.T, strict=True):
@@ -96,7 +116,7 @@ def _remarkable(rows: Rows) -> Mask:
             wanted[[column.argmin(), column.argmax()]] = True
         else:
             codes = pd.Series(pd.factorize(column)[0])
-            # Past the limit the schema refuses the column, or leaves it out as an identifier.
-            if codes.max() < 2 * limits.LEVELS:
+            # Twice as many, since some may be spellings of one.
+            if codes.max() < 2 * most_levels:
                 wanted |= codes.groupby(codes).cumcount().to_numpy() < _ROWS_PER_LEVEL
     return wanted

@@ -12,9 +12,11 @@ import pandas as pd
 
 from sbnn.errors import InputError
 from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.effects import Keys
 from sbnn.fitting.outliers import comparable
 from sbnn.fitting.sample import random_keys
 from sbnn.inference import devices
+from sbnn.numerics.chunks import by_chunks
 from sbnn.rows import Rows, side_by_side
 from sbnn.shapes import Values
 from sbnn.tables.source import Source
@@ -62,13 +64,12 @@ class OnDisk:
             start %= self.path.stat().st_size // size
             parts.append(np.fromfile(self.path, self.record, count, offset=start * size))
             start, count = start + len(parts[-1]), count - len(parts[-1])
-        return Rows(
-            *(np.concatenate([part[name] for part in parts]) for name in self.record.names or ())
-        )
+        names = self.record.names or ()
+        return Rows(**{name: np.concatenate([part[name] for part in parts]) for name in names})
 
 
-# Its `window` has rows of cells, with gaps for targets not believed, and goes round again after the
-# last.
+# Its `window` has rows of cells, with gaps for targets not believed and any effects of levels as an
+# offset. It goes round again after the last.
 Shuffled = InMemory | OnDisk
 
 
@@ -83,21 +84,33 @@ def shuffled(
         return
     with tempfile.TemporaryDirectory(prefix="sbnn-") as folder:
         rows = OnDisk(Path(folder), sample, first.total)
-        devices.gather(lambda: rows.fill(_streamed(source, datasets, seed), seed))
+        chunks = (_with_effects(*chunk, datasets) for chunk in streamed(source, datasets, seed))
+        devices.gather(lambda: rows.fill(chunks, seed))
         yield rows
 
 
 def believed_rows(datasets: Sequence[Dataset]) -> Rows:
     """The sample with all its targets."""
-    rows = side_by_side([data.sample for data in datasets])
-    return _where(rows, np.column_stack([data.believed for data in datasets]))
+    rows, believed = side_by_side([d.sample for d in datasets]), [d.believed for d in datasets]
+    return _with_effects(*_where(rows, datasets[0].keys, np.column_stack(believed)), datasets)
 
 
-def _where(rows: Rows, believed: Values) -> Rows:
-    return rows._replace(y=np.where(believed, rows.y, np.nan)).take(believed.any(axis=1))
+def _where(rows: Rows, keys: Keys, believed: Values) -> tuple[Rows, Keys]:
+    some = believed.any(axis=1)
+    return rows._replace(y=np.where(believed, rows.y, np.nan)).take(some), keys[some]
 
 
-def _streamed(source: Source, datasets: Sequence[Dataset], seed: int) -> Iterator[Rows]:
+def _with_effects(rows: Rows, keys: Keys, datasets: Sequence[Dataset]) -> Rows:
+    if not (schema := datasets[0].schema).coded.size:
+        return rows
+    codes = by_chunks(lambda part: schema.features(rows.x[part])[:, schema.coded], rows.size)
+    each = [data.effects.of(codes, keys) for data in datasets if data.effects]
+    weight = rows.weight * np.mean([own.weight for own in each], axis=0)
+    return rows._replace(offset=np.hstack([own.offset for own in each]), weight=weight)
+
+
+def streamed(source: Source, datasets: Sequence[Dataset], seed: int) -> Iterator[tuple[Rows, Keys]]:
+    """This host's believed rows, as cells."""
     first, start, (low, high) = datasets[0], 0, np.transpose(list(map(_believed_range, datasets)))
     folds = pd.Series(first.sample.fold).groupby(first.sample.group).first()
     for rows in source.chunks():
@@ -106,8 +119,9 @@ def _streamed(source: Source, datasets: Sequence[Dataset], seed: int) -> Iterato
         start, known = start + rows.size, folds.index.get_indexer(keys)
         fold = np.where(known < 0, (keys % first.folds).astype(np.int8), folds.to_numpy()[known])
         cells, weight = first.schema.cells_of_typed(rows.x), rows.weight / first.weight_unit
+        fold = fold if first.cuts is None else first.stretches(cells)
         y = comparable(first.schema, rows := rows._replace(x=cells, fold=fold, weight=weight))
-        yield _where(rows, (low <= y) & (y <= high))
+        yield _where(rows, own, (low <= y) & (y <= high))
 
 
 def _believed_range(data: Dataset) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from sbnn.processes.base import Marginals, Process
 from sbnn.processes.blend import Blend, combine
 from sbnn.processes.calibrated import Calibrated
 from sbnn.processes.ensemble import Ensemble, Ensembles
+from sbnn.processes.levelled import Levelled, added
 from sbnn.processes.reverting import Reverting
 from sbnn.shapes import Parameters, Positions, Values, Vector
 
@@ -44,7 +45,10 @@ class Stacked(NamedTuple):
     tested: float
 
 
-def stack(baseline: Baseline, ensembles: Ensembles, members: int, stated: bool) -> Stacked:
+def stack(
+    baseline: Baseline, ensembles: Ensembles, final: Ensembles, members: int, stated: bool
+) -> Stacked:
+    """The `ensembles` are judged, and the `final` ones get their shares."""
     data = baseline.data
     members = min(members if ensembles else data.folds, data.folds)
     by_member = [own[: _MOST_ROWS // members] for own in data.held_out(members)]
@@ -56,6 +60,9 @@ def stack(baseline: Baseline, ensembles: Ensembles, members: int, stated: bool) 
     merits = (errors.min(initial=np.inf) / errors) ** 4
     noise_shares, (shares, by_row) = merits / merits.sum(), _shares(baseline, at, prior, functions)
     shares *= min(ENSEMBLE_GAIN, 1 / max(shares.sum(), 1e-9))
+    if monotone := data.schema.directions is not None:
+        # Only the networks keep a direction, so they give all of the mean, everywhere.
+        shares = by_row = noise_shares
     held_out = combine(prior, functions, by_row, noise_shares)
 
     tested = float(np.quantile(held_out.variance, _TESTED) + baseline.noise_variance.mean())
@@ -65,7 +72,12 @@ def stack(baseline: Baseline, ensembles: Ensembles, members: int, stated: bool) 
     region = region_of([data])._replace(query=data.rows.x[:0])
     low, high = region.box(0.0)
     rate = region.continuous * np.sqrt(baseline.relevance) / np.maximum(high - low, 1e-3)
-    blend: Process = Blend(cautious, ensembles, shares, noise_shares, low, high, rate / fade)
+    rate *= (not monotone) * ~(data.schema.temporal & (not stated))
+    blend: Process = Blend(cautious, final, shares, noise_shares, low, high, rate / fade)
+    if data.effects:
+        own = data.effects.of(data.rows.x[at][:, data.schema.coded], data.keys[data.used][at])
+        blend, held_out = Levelled(blend, data.effects.effects), added(held_out, own.held_out)
+        tested += float(np.quantile(own.held_out.variance, _TESTED))
     if data.likelihood.classifies and not stated:
         blend = Reverting(blend, low, high, rate / REVERSION)
     return Stacked(blend, at, held_out, tested)

@@ -17,6 +17,7 @@ from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.processes.sparse import choose_inducing, condition
 from sbnn.rows import Rows
 from sbnn.shapes import Positions, Vector
+from sbnn.tables.learning import learn_schema
 from sbnn.tables.schema import Schema
 
 # Steps since the first row, as they passed and as the local clock showed them.
@@ -37,7 +38,7 @@ class Series(NamedTuple):
 
     @property
     def schema(self) -> Schema:
-        return Schema.learn(pd.DataFrame(self.places, columns=AXES), {}, "pandas", warp=False)
+        return learn_schema(pd.DataFrame(self.places, columns=AXES), {}, "pandas", warp=False)
 
     def take(self, rows: Positions | slice) -> "Series":
         return Series(self.places[rows], self.y[rows])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from sbnn.inference.kl import KLEstimator, each_output
 from sbnn.inference.measurement import MeasurementSet
@@ -34,7 +34,7 @@ class Method(NamedTuple):
 class Step(NamedTuple):
     """All that is random or scheduled in one step. It is drawn in NumPy, which compiles nothing.
 
-    Each member leaves out the rows of its `held_out` fold.
+    Each member leaves out the rows of its `held_out` fold and, going `forward`, of the lower ones.
     """
 
     batch: Rows
@@ -43,6 +43,7 @@ class Step(NamedTuple):
     draws: Weights
     kl_weight: Float[Array, ""]
     learning_rate: Float[Array, ""]
+    forward: Bool[Array, ""] = False
 
 
 class State(NamedTuple):
@@ -85,7 +86,8 @@ def take_steps(method: Method, inputs: Inputs, state: State, steps: Step) -> tup
 
 def expected_log_likelihood(q: Functions, method: Method, step: Step) -> Float[Array, " members"]:
     """Summed over the targets. One that a row lacks counts for nothing."""
-    total, trained = jnp.zeros(()), step.batch.fold[None] != step.held_out[:, None]
+    total, ahead = jnp.zeros(()), step.batch.fold[None] - step.held_out[:, None]
+    trained = jnp.where(step.forward, ahead > 0, ahead != 0)
     for at, outputs in enumerate(output_slices(method.likelihoods)):
         likelihood, rows = method.likelihoods[at], step.batch.output(at)
         mean, factors, log_scale = (part[:, :, outputs] for part in q)

@@ -78,6 +78,7 @@ class Trainer:
     budget: Budget
     seed: int
     stopping: EarlyStopping | None = None
+    forward: bool = False
 
     def train(
         self, deadline: float, checkpoint: Checkpoint | None, report: Callable[[float], None]
@@ -123,6 +124,7 @@ class Trainer:
             self.method.network.draw(rng, self.start.inputs, STEPS_PER_CALL),
             np.full(STEPS_PER_CALL, budget.kl_weight),
             budget.learning_rate * (step < budget.steps) * budget.schedule(step, shares),
+            np.full(STEPS_PER_CALL, self.forward),
         )
         return Step(devices.place(batch, split_axis=1), *devices.place(shared))
 
@@ -155,6 +157,7 @@ class Trainer:
             return progress._replace(best={name: own[None] for name, own in weights.items()})
         # A member's step is chosen on the other folds, so that its own stays a fair test.
         others = self.held_out[:, None] != self.held_out
+        others |= ~others.any()
         errors = devices.agreed(self.stopping.errors(self.ensemble(weights))) @ others
         errors /= others.sum(axis=1)
         better, least = errors < progress.least_errors, np.fmin(errors, progress.least_errors)

@@ -1,15 +1,12 @@
 """Everything that a fit learns, and the answers that follow from it, in the user's units."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar, cast
 
 import numpy as np
 from jaxtyping import Float
-from threadpoolctl import threadpool_limits
 
 from sbnn import limits
 from sbnn.errors import InputError, warn
@@ -27,6 +24,7 @@ from sbnn.shapes import Cells, Draws, Gram, Intervals, Mask, OutputDraws, Vector
 from sbnn.tables.novelty import Novelty
 from sbnn.tables.schema import Schema
 from sbnn.tables.targets import Label
+from sbnn.threads import in_threads, one_blas_thread
 
 T = TypeVar("T")
 # Few enough rows that a layer stays in the processor's cache.
@@ -113,8 +111,8 @@ class Model:
         if len(pieces) < 8 or isinstance(self.summary.prior, Simulator):
             return concatenate(map(part, pieces))
         # Most of the work is elementwise, which threads of our own share out and BLAS's do not.
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            return concatenate(pool.map(part, pieces))
+        with one_blas_thread():
+            return concatenate(in_threads(part, pieces))
 
     def chances(self, cells: Cells) -> Chances:
         """Of a model with classes."""

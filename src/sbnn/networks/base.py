@@ -11,6 +11,7 @@ from sbnn.shapes import Array, Features
 
 # Every array has the members on its first axis.
 Weights: TypeAlias = dict[str, Array]
+_NONE = np.zeros(0, int)
 
 
 class Functions(NamedTuple):
@@ -28,7 +29,11 @@ class Functions(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    """How a network reads features: held to a box, scaled, and some spread over hat functions."""
+    """How a network reads features: held to a box, scaled, and some spread over hat functions.
+
+    The features at `coded` are levels' codes, and those under `embedded` have an embedding. Along
+    each feature, a monotone network keeps the sign of any `slopes`.
+    """
 
     low: Float[np.ndarray, " features"]
     high: Float[np.ndarray, " features"]
@@ -36,6 +41,9 @@ class Inputs(NamedTuple):
     hatted: Int[np.ndarray, " variables"]
     hats: Hats
     least_noise: Float[np.ndarray, " outputs"]
+    coded: Int[np.ndarray, " coded"] = _NONE
+    embedded: Int[np.ndarray, " coded"] = _NONE
+    slopes: Int[np.ndarray, " features"] = _NONE
 
     @property
     def width(self) -> int:
@@ -50,6 +58,12 @@ class Inputs(NamedTuple):
         if not self.hatted.size:
             return plain
         return xp.concatenate([plain, self.hats(x[:, self.hatted], xp)], axis=1)
+
+    def places(self, x: Features, xp: ModuleType) -> Int[Array, "rows coded"]:
+        """In one table of embeddings, where the other levels share a place after each column's."""
+        codes = x[:, self.coded]
+        own = xp.where((codes >= 0) & (codes < self.embedded), codes, self.embedded).astype("int32")
+        return own + xp.cumsum(self.embedded + 1) - self.embedded - 1
 
     def log_scale(self, raw: Array, xp: ModuleType) -> Array:
         return xp.log(self.least_noise + xp.logaddexp(raw, 0))

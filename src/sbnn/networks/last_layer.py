@@ -8,6 +8,8 @@ import numpy as np
 from sbnn.networks.base import Functions, Inputs, Weights
 from sbnn.shapes import Array, Features
 
+_EMBEDDING = 8
+
 
 @dataclass(frozen=True)
 class GaussianLastLayer:
@@ -34,6 +36,11 @@ class GaussianLastLayer:
             shape = (members, self.width, self.width)
             weights[f"hidden{layer}"] = rng.standard_normal(shape) / np.sqrt(self.width)
             weights[f"bias{layer}"] = np.zeros((members, 1, self.width))
+        if inputs.coded.size:
+            # All levels start alike, since the prior has their random effects.
+            weights["embedding"] = np.zeros((members, np.sum(inputs.embedded + 1), _EMBEDDING))
+            shape = (members, inputs.coded.size * _EMBEDDING, self.width)
+            weights["from_embedding"] = rng.standard_normal(shape) / shape[1]
         return weights
 
     def draw(self, rng: np.random.Generator, inputs: Inputs, steps: int) -> Weights:
@@ -42,7 +49,12 @@ class GaussianLastLayer:
     def functions(
         self, weights: Weights, inputs: Inputs, x: Features, draws: Weights, xp: ModuleType
     ) -> Functions:
-        hidden = self._layer(inputs(x, xp), weights["first"], weights["first_bias"], xp)
+        bias = weights["first_bias"]
+        if inputs.coded.size:
+            embedded = weights["embedding"][:, inputs.places(x, xp)]
+            flat = embedded.reshape(len(bias), len(x), inputs.coded.size * embedded.shape[-1])
+            bias = bias + flat @ weights["from_embedding"]
+        hidden = self._layer(inputs(x, xp), weights["first"], bias, xp)
         for layer in range(1, self.depth):
             hidden = self._layer(hidden, weights[f"hidden{layer}"], weights[f"bias{layer}"], xp)
         out = hidden @ weights["last"] + weights["last_bias"]

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack
 from scipy.optimize import minimize
 
-from sbnn.kernels import Linear, Matern
 from sbnn.numerics.linalg import cholesky
 from sbnn.priors.gaussian_process import GaussianProcess
+from sbnn.priors.starting import starting_process, with_fixed_effects
 from sbnn.rows import Rows
 from sbnn.shapes import Gram, Parameters, Vector
 from sbnn.tables.schema import Schema
@@ -41,12 +41,12 @@ def gaussian_evidence(covariance: Gram, noise: float, data: Rows) -> tuple[float
 
 
 def log_evidence(process: GaussianProcess, data: Rows) -> float:
-    covariance, noise = process.covariance(data.x, data.x), process.noise_variance
+    covariance, noise = process.between(data), process.noise_variance
     return sum(gaussian_evidence(gram, noise, own)[0] for gram, own in _outputs(covariance, data))
 
 
 def evidence_and_gradient(process: GaussianProcess, data: Rows) -> tuple[float, Parameters]:
-    covariance, pullback = process.with_pullback(data.x)
+    covariance, pullback = process.with_pullback(data)
     parts = (
         gaussian_evidence(gram, process.noise_variance, own)
         for gram, own in _outputs(covariance, data)
@@ -72,7 +72,7 @@ class Hyperprior:
 
     A kernel's length scales move freely together, and less freely apart: with many columns and
     few rows, the evidence alone would pick out columns that fit by chance. `tied` holds them
-    nearly equal, and `firmness` multiplies the whole penalty.
+    nearly equal, and `firmness` multiplies the whole penalty. The last term may be `fixed`.
     """
 
     start: GaussianProcess
@@ -80,6 +80,7 @@ class Hyperprior:
     firmness: float = 1.0
     tied: bool = False
     most_noise: float = 10.0
+    fixed: bool = False
 
     def penalty(self, parameters: Parameters) -> tuple[float, Parameters]:
         moved = parameters - self.start.parameters
@@ -94,8 +95,9 @@ class Hyperprior:
         low, high = self.start.parameters - 9, self.start.parameters + 9
         low[0] = np.log(self.least_noise)
         high[0] = np.log(max(self.most_noise, 2 * self.least_noise))
-        amplitudes = slice(1, 1 + len(self.start.amplitudes))
-        high[amplitudes] = np.maximum(self.start.parameters[amplitudes], 0) + 4
+        self.start.split(high)[1][:] = np.maximum(np.log(self.start.amplitudes), 0) + 4
+        for ends in map(self.start.split, (low, high) * self.fixed):
+            ends[1][-1], ends[-1][:] = np.log(self.start.amplitudes[-1]), self.start.factors[-1].parameters
         return list(zip(low, high, strict=True))
 
     def _spread(self, count: int) -> float:
@@ -111,6 +113,7 @@ def best_start(hyperprior: Hyperprior, data: Rows) -> GaussianProcess:
 
     start, least = hyperprior.start, hyperprior.least_noise
     free = [f.kernel.lengthscale is None and f.kernel._in_column_units for f in start.factors]
+    free[-1] &= not hyperprior.fixed
 
     def shortened(stretch: float, noise: float) -> GaussianProcess:
         pairs = zip(start.factors, np.where(free, stretch, 1), strict=True)
@@ -154,9 +157,10 @@ class Search(NamedTuple):
     @classmethod
     def start(cls, schema: Schema, rows: Rows, stated: Any = None, unit: float = 1) -> "Search":
         """From the default kernel, or from one `stated` for a target whose latent 1 is `unit`."""
-        kernel, unit_stated = stated or Matern() + Linear(amplitude=0.3), unit if stated else None
-        bound = GaussianProcess.bind(kernel, schema, rows.x, rows.y[:, 0], unit_stated)
-        hyperprior = Hyperprior(bound, firmness=1 + (_HANDFUL / rows.size) ** 2)
+        bound = starting_process(schema, rows, stated, unit)
+        start = with_fixed_effects(bound, schema, rows) if bound.group_variance and not stated else bound
+        firmness = 1 + (_HANDFUL / rows.size) ** 2
+        hyperprior = Hyperprior(start, firmness=firmness, fixed=start is not bound)
         return cls.afresh(hyperprior, rows.take(slice(PILOT_ROWS)))
 
     @classmethod

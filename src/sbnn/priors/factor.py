@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from sbnn.errors import InputError
 from sbnn.kernels.base import FeatureMap, Kernel, PerFeature, magnitude
 from sbnn.predictive import Link
-from sbnn.shapes import Features, Gram, Parameters, Vector
+from sbnn.shapes import Features, Gram, Mask, Parameters, Vector
 from sbnn.tables.columns import NumberColumn
 from sbnn.tables.schema import Schema
 
@@ -32,7 +32,7 @@ class Factor:
     ) -> "Factor":
         """The `default` kernel also reads gap markers and calendar phases."""
         positions = _positions(kernel, schema)
-        wanted = default | np.isin(schema.roles, ["value", "level"])
+        wanted = schema.roles != "code" if default else np.isin(schema.roles, ["value", "level"])
         reads = np.concatenate([np.flatnonzero(wanted & (schema.owner == p)) for p in positions])
         owners, roles = schema.owner[reads], schema.roles[reads]
         starts = np.r_[True, (owners[1:] != owners[:-1]) | (roles[1:] != roles[:-1])]
@@ -46,6 +46,12 @@ class Factor:
             lengthscales = _given_lengthscales(kernel, dates)
             lengthscales /= units[starts] if kernel._in_column_units else 1
         return cls(kernel, reads, np.cumsum(starts) - 1, units, lengthscales)
+
+    def without(self, features: Mask) -> "Factor":
+        kept = ~features[self.reads]
+        present, blocks = np.unique(self.blocks[kept], return_inverse=True)
+        lengthscales = np.full(len(present), np.sqrt(len(present)))
+        return Factor(self.kernel, self.reads[kept], blocks, self.units[kept], lengthscales)
 
     @property
     def parameters(self) -> Parameters:
@@ -115,7 +121,7 @@ class Factor:
             kernel.set_params(period=timedelta(seconds=vars(kernel)["period"]))
         kernel.fitted = type(kernel).fitted
         names = [column.name for column in columns]
-        if kernel._fits_lengthscale:
+        if kernel._fits_lengthscale and names:
             kernel.columns = names if names[1:] else names[0]
             kernel.lengthscale = lengths if names[1:] else lengths[0]
         return kernel

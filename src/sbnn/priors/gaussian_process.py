@@ -14,6 +14,7 @@ from sbnn.kernels.base import Expression, FeatureMap, Kernel, PerFeature
 from sbnn.priors.factor import Factor
 from sbnn.processes.base import Marginals
 from sbnn.processes.sparse import Prior
+from sbnn.rows import Rows
 from sbnn.shapes import Features, Gram, Parameters, Values, Vector
 from sbnn.tables.schema import Schema
 
@@ -29,6 +30,7 @@ class GaussianProcess(Prior):
     amplitudes: Float[np.ndarray, " products"]
     width: int
     noise_variance: float = 0.1
+    group_variance: float = 0.0
 
     @classmethod
     def bind(
@@ -45,21 +47,28 @@ class GaussianProcess(Prior):
         return cls(factors, products, np.array(amplitudes), x.shape[1])
 
     @property
+    def variances(self) -> list[float]:
+        """Of the noise and, if there are groups, of their effects."""
+        return [self.noise_variance, *filter(None, [self.group_variance])]
+
+    @property
     def parameters(self) -> Parameters:
-        """Logarithms of the noise variance, the amplitudes and each factor's settings."""
-        own = np.log(np.r_[self.noise_variance, self.amplitudes])
+        """Logarithms of the `variances`, the amplitudes and each factor's settings."""
+        own = np.log(np.r_[self.variances, self.amplitudes])
         return np.concatenate([own, *(factor.parameters for factor in self.factors)])
 
     def with_parameters(self, parameters: Parameters) -> "GaussianProcess":
         noise, amplitudes, *others = self.split(parameters)
         factors = tuple(f.with_parameters(p) for f, p in zip(self.factors, others, strict=True))
-        amplitudes, variance = np.exp(amplitudes), float(np.exp(noise[0]))
-        return GaussianProcess(factors, self.products, amplitudes, self.width, variance)
+        variances = np.exp(noise).tolist()
+        return GaussianProcess(factors, self.products, np.exp(amplitudes), self.width, *variances)
 
     def split(self, parameters: Parameters) -> list[Parameters]:
-        """Views of the noise's part, the amplitudes', and each factor's."""
+        """Views of the variances' part, the amplitudes', and each factor's."""
         sizes = [len(f.lengthscales) + len(f.kernel.fitted) for f in self.factors]
-        return np.split(parameters, np.cumsum([1, len(self.amplitudes), *sizes[:-1]]))
+        return np.split(
+            parameters, np.cumsum([len(self.variances), len(self.amplitudes), *sizes[:-1]])
+        )
 
     @property
     def relevance(self) -> PerFeature:
@@ -79,14 +88,20 @@ class GaussianProcess(Prior):
     def covariance(self, a: Features, b: Features) -> Gram:
         return self._combine([factor.covariance(a, b) for factor in self.factors])
 
-    def with_pullback(self, x: Features) -> tuple[Gram, Callable[[Gram], Parameters]]:
-        """The Gram matrix, and the map from a gradient by it to one by the parameters."""
-        grams, pullbacks = zip(*(factor.with_pullback(x) for factor in self.factors), strict=True)
+    def between(self, rows: Rows) -> Gram:
+        """The covariance of these rows, but for their noise."""
+        return self.covariance(rows.x, rows.x) + self._of_groups(rows)
+
+    def with_pullback(self, rows: Rows) -> tuple[Gram, Callable[[Gram], Parameters]]:
+        """`between(rows)`, and the map from a gradient by it to one by the parameters."""
+        grams, pullbacks = zip(*(each.with_pullback(rows.x) for each in self.factors), strict=True)
+        shared = self._of_groups(rows)
 
         def pullback(gradient: Gram) -> Parameters:
             result = np.zeros(len(self.parameters))
             noise, amplitudes, *others = self.split(result)
             noise[0] = self.noise_variance * np.trace(gradient)
+            noise[1:] = np.vdot(gradient, shared) if self.group_variance else 0
             for term, product in enumerate(self.products):
                 scale = self.amplitudes[term] ** 2
                 for place, at in enumerate(product):
@@ -96,7 +111,7 @@ class GaussianProcess(Prior):
                 amplitudes[term] = 2 * scale * np.vdot(by_factor, grams[at])
             return result
 
-        return self._combine(grams), pullback
+        return operator.iadd(self._combine(grams), shared), pullback
 
     def random_features(self, rng: np.random.Generator, around: Features) -> FeatureMap:
         count = _RANDOM_FEATURES // len(self.products)
@@ -118,6 +133,9 @@ class GaussianProcess(Prior):
                 kernel.amplitude = float(amplitude * target_unit) if kernel is kernels[0] else None
             terms.append(reduce(operator.mul, kernels))
         return reduce(operator.add, terms)
+
+    def _of_groups(self, rows: Rows) -> Gram | float:
+        return self.group_variance and self.group_variance * np.equal.outer(*[rows.units] * 2)
 
     def _combine(self, values: Sequence[Values]) -> Values:
         terms = (

@@ -12,7 +12,7 @@ from sbnn.likelihoods import Gaussians
 from sbnn.likelihoods.covariates import Sources
 from sbnn.numerics.linalg import cholesky, inverse_factor, squared_norms, whiten
 from sbnn.rows import Rows
-from sbnn.shapes import Features, Gram, Grams, OutputDraws, Outputs
+from sbnn.shapes import Features, Gram, Grams, OutputDraws, Outputs, Vector
 
 Sampled = Callable[[Features], OutputDraws]
 
@@ -71,10 +71,7 @@ class LowRank(Process):
     def covariances(self, a: Features, b: Features) -> Grams:
         left, base = self.factors(a).swapaxes(0, 1), getattr(self, "base", None)
         covariances = left @ (left if a is b else self.factors(b).swapaxes(0, 1)).mT
-        if base:
-            x = self._for_base(a)
-            covariances += base.covariances(x, x if a is b else self._for_base(b))
-        return covariances
+        return covariances + base.covariances(a, b) if base else covariances
 
     def sample(self, rng: np.random.Generator, count: int) -> Sampled:
         seed, base = rng.integers(2**63), getattr(self, "base", None)
@@ -83,12 +80,51 @@ class LowRank(Process):
         def departures(x: Features) -> OutputDraws:
             factors = self.factors(x).swapaxes(0, 1)
             normal = np.random.default_rng(seed).standard_normal((*factors.shape[::2], count))
-            return (factors @ normal).swapaxes(0, 1) + rest(self._for_base(x))
+            return (factors @ normal).swapaxes(0, 1) + rest(x)
+
+        return departures
+
+
+class Keyed(LowRank):
+    """Two rows share a factor's normal number only if their `keys` for it are the same."""
+
+    base: Process
+
+    def keys(self, x: Features) -> Float[np.ndarray, "rows #rank"]:
+        raise NotImplementedError
+
+    def covariances(self, a: Features, b: Features) -> Grams:
+        x, left = self._for_base(a), self._by_key(a)
+        covariances = self.base.covariances(x, x if a is b else self._for_base(b))
+        for (keys, own), (others, its) in zip(
+            left, left if a is b else self._by_key(b), strict=True
+        ):
+            if own.any() and its.any():
+                covariances += (keys[:, None] == others) * (
+                    own.swapaxes(0, 1) @ its.transpose(1, 2, 0)
+                )
+        return covariances
+
+    def sample(self, rng: np.random.Generator, count: int) -> Sampled:
+        seed, rest = rng.integers(2**63), self.base.sample(rng, count)
+
+        def departures(x: Features) -> OutputDraws:
+            total = rest(self._for_base(x))
+            for at, (keys, factors) in enumerate(self._by_key(x)):
+                for key in np.unique(keys[factors.any(axis=(1, 2))]):
+                    own = np.random.default_rng([seed, at, int(key) % 2**63])
+                    normal = own.standard_normal((*factors.shape[1:], count))
+                    total[keys == key] += np.einsum("nkr,krd->nkd", factors[keys == key], normal)
+            return total
 
         return departures
 
     def _for_base(self, x: Features) -> Features:
         return x
+
+    def _by_key(self, x: Features) -> list[tuple[Vector, OutputDraws]]:
+        keys = self.keys(x).T
+        return list(zip(keys, np.split(self.factors(x), len(keys), axis=-1), strict=True))
 
 
 @dataclass(frozen=True, eq=False)

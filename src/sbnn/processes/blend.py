@@ -11,7 +11,7 @@ from sbnn.networks.base import Functions
 from sbnn.numerics.linalg import squared_norms
 from sbnn.processes.base import LowRank, Marginals, Process
 from sbnn.processes.ensemble import Ensemble, factors_about
-from sbnn.shapes import Features, OutputDraws, Values, Vector
+from sbnn.shapes import Features, OutputDraws, Outputs, Values, Vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,11 @@ class Blend(LowRank):
     def marginals(self, x: Features) -> Marginals:
         functions = [ensemble.functions(x) for ensemble in self.ensembles]
         return combine(self.base.marginals(x), functions, self._shares(x), self.noise_shares)
+
+    def mean(self, x: Features) -> Outputs:
+        center = self.base.mean(x)
+        used = (pair for pair in zip(self.ensembles, self._shares(x), strict=True) if pair[1].any())
+        return center + sum(share * (own.functions(x).mean.mean(0) - center) for own, share in used)
 
     def factors(self, x: Features) -> OutputDraws:
         center, roots = self.base.mean(x), np.sqrt(self._shares(x))[..., None]

@@ -31,6 +31,9 @@ class Calibrated(Process):
         base = self.base.marginals(x)
         return base._replace(variance=np.interp(base.variance, self.raw, self.calibrated))
 
+    def mean(self, x: Features) -> Outputs:
+        return self.base.mean(x)
+
     def covariances(self, a: Features, b: Features) -> Grams:
         covariances, left = self.base.covariances(a, b), self._stretch(a)
         covariances *= left.T[..., None]

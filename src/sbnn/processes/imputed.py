@@ -3,47 +3,70 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
 
 from sbnn.numerics.chunks import by_chunks
-from sbnn.processes.base import LowRank, Marginals, Process
-from sbnn.shapes import Cells, Features, Mask, OutputDraws
+from sbnn.processes.base import Keyed, Marginals, Process
+from sbnn.shapes import Cells, Features, OutputDraws
+from sbnn.tables.categories import ManyLevelsColumn
 from sbnn.tables.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
-class Imputed(LowRank):
+class Imputed(Keyed):
     """`base` reads features. Typical values in a row's unknown cells each give another mean, and
-    their variance is added: `gap_factor` of it, where training rows had such gaps too."""
+    their variance is added: `gap_factor` of it, where training rows had such gaps too. A new value
+    in a column that never varied adds the variance `moved`."""
 
     base: Process
     schema: Schema
     gap_factor: float = 1.0
     outputs: int = 1
+    moved: float = 1.0
 
     def marginals(self, x: Cells) -> Marginals:
-        known, new = self.base.marginals(self.schema.features(x)), self._new(x)
-        if not (new.any() or np.isnan(x).any()):
-            return known
-        guesses = self._guesses(x)
+        known, (unknown, new) = self.base.marginals(self.schema.features(x)), self._unknown(x)
+        variance = known.variance + self._moved_variance(x)
+        if not unknown.any():
+            return known._replace(variance=variance)
+        guesses = self._guesses(x, unknown)
         mean = np.where(new, guesses.mean(axis=-1), known.mean)
-        variance = known.variance + np.where(new, 1.0, self.gap_factor) * guesses.var(axis=-1)
+        variance += np.where(new, 1.0, self.gap_factor) * guesses.var(axis=-1)
         return Marginals(mean, variance, np.column_stack([mean[:, 0], known.sources[:, 1:]]))
+
+    def factors(self, x: Cells) -> OutputDraws:
+        unknown, new = self._unknown(x)
+        guesses = self._guesses(x, unknown)
+        scale = np.sqrt(np.where(new, 1.0, self.gap_factor) / guesses.shape[-1])[..., None]
+        moved = np.sqrt(self._moved_variance(x) * np.ones(self.outputs))[..., None]
+        return np.concatenate([scale * (guesses - guesses.mean(-1, keepdims=True)), moved], -1)
+
+    def keys(self, x: Cells) -> Float[np.ndarray, "rows 1"]:
+        """Rows with the same new level share its effect. What a gap hides is each row's own."""
+        own = np.any(np.isnan(x) | self.schema.moved(x), axis=1, keepdims=True)
+        telling = pd.DataFrame(np.where(own | self._unknown(x)[0], x, 0).astype(float))
+        return pd.util.hash_pandas_object(telling, index=False).to_numpy()[:, None]
 
     def _for_base(self, x: Cells) -> Features:
         return self.schema.features(x)
 
-    def factors(self, x: Cells) -> OutputDraws:
-        guesses = self._guesses(x)
-        scale = np.sqrt(np.where(self._new(x), 1.0, self.gap_factor) / guesses.shape[-1])[..., None]
-        return scale * (guesses - guesses.mean(axis=-1, keepdims=True))
+    def _moved_variance(self, x: Cells) -> Float[np.ndarray, "rows 1"]:
+        return self.moved * self.schema.moved(x).any(axis=1, keepdims=True)
 
-    def _new(self, x: Cells) -> Mask:
-        return np.asarray(self.schema.never_seen(x).any(axis=1, keepdims=True))
+    def _unknown(
+        self, x: Cells
+    ) -> tuple[Bool[np.ndarray, "rows columns"], Bool[np.ndarray, "rows 1"]]:
+        """The cells to guess, and the rows with one that the fit never met. A random effect needs
+        no guess."""
+        new = self.schema.never_seen(x)
+        guessed = [not isinstance(each, ManyLevelsColumn) for each in self.schema.columns]
+        unknown = (new | np.isnan(x)) & guessed
+        return unknown, np.any(new & unknown, axis=1, keepdims=True)
 
-    def _guesses(self, x: Cells) -> OutputDraws:
+    def _guesses(self, x: Cells, unknown: Bool[np.ndarray, "rows columns"]) -> OutputDraws:
         """Zeros for a whole row."""
         schema, outputs = self.schema, self.outputs
-        unknown = schema.never_seen(x) | np.isnan(x)
         guesses = np.zeros((len(x), outputs, len(schema.typical)))
         if (rows := unknown.any(axis=1)).any():
             filled = np.vstack(list(np.where(unknown[rows, None], schema.typical, x[rows, None])))

@@ -4,18 +4,20 @@ This is FITC (Snelson and Ghahramani, 2006). It is exact when those points expla
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from scipy.linalg import blas, cho_solve
+from scipy.sparse import csr_array
 
 from sbnn.kernels.base import FeatureMap, PerFeature
 from sbnn.numerics.chunks import by_chunks
 from sbnn.numerics.linalg import cholesky, inverse_factor, pivoted_cholesky, squared_norms, whiten
 from sbnn.processes.base import Marginals, Process, Sampled
 from sbnn.rows import Rows
-from sbnn.shapes import Array, Features, Gram, OutputDraws, Outputs, Values, Vector
+from sbnn.shapes import Array, Features, Gram, Mask, OutputDraws, Outputs, Positions, Values, Vector
 from sbnn.tables.schema import Schema
 
 MOST_INDUCING = 2000
@@ -24,7 +26,10 @@ _UNEXPLAINED = 2e-3
 
 
 class Prior(Process):
-    """A process before any rows, with the variance by which one row's noise hides it."""
+    """A process before any rows, with the variance by which one row's noise hides it. Rows
+    of one group share a further effect, of the variance `group_variance`."""
+
+    group_variance: float = 0.0
 
     @property
     def noise_variance(self) -> Array:
@@ -146,33 +151,57 @@ def choose_inducing(prior: Prior, candidates: Features, most: int) -> Inducing:
 
 
 def condition(
-    inducing: Inducing, rows: Rows, folds: int = 0, projection: Projection | None = None
+    inducing: Inducing,
+    rows: Rows,
+    folds: int = 0,
+    projection: Projection | None = None,
+    forward: bool = False,
 ) -> tuple[SparsePosterior, HeldOut]:
-    """Rows are held out one at a time or, if they are in groups, with the first `folds` folds."""
+    """Rows are held out one at a time or, if they are in groups, with the first `folds` folds.
+    Going `forward`, a fold is predicted from the higher ones alone."""
     basis, prior_mean, unexplained = projection or inducing.project(rows.x)
-    deviation = np.sqrt(rows.variance[:, 0] + unexplained)
+    by_fold, shared = folds > 0 and (forward or rows.grouped), inducing.prior.group_variance
+    deviation = np.sqrt(rows.variance[:, 0] + unexplained + shared * (not by_fold))
     residuals = (rows.y[:, 0] - prior_mean) / deviation
     basis = np.divide(basis, deviation[:, None], out=None if projection else basis)
+    units = rows.units if shared and by_fold else None
 
-    precision, pull = np.eye(basis.shape[1]) + _scatter(basis), basis.T @ residuals
-    factor = cholesky(precision)
+    def information(some: Mask | slice) -> tuple[Gram, Values]:
+        """What these rows add to the weights' precision, and their pull on the weights."""
+        own, left = basis[some], residuals[some]
+        if units is not None:
+            apart = partial(_apart, units=units[some], loadings=shared**0.5 / deviation[some])
+            own, left = apart(own), apart(left[:, None])[:, 0]
+        return _scatter(own), own.T @ left
+
+    scatter, pull = information(slice(None))
+    factor = cholesky((eye := np.eye(len(pull))) + scatter)
     weights, to_error = cho_solve((factor, True), pull), inverse_factor(factor)
     leverage = by_chunks(lambda part: squared_norms(whiten(to_error, basis[part])), len(basis))
-    remainder = np.maximum(1 - leverage, 1e-12)
+    remainder = np.maximum(1 - leverage, 1e-12) if units is None else 1
     misses, error = (residuals - basis @ weights) / remainder, leverage / remainder
 
-    fold_weights, grouped = np.empty((len(weights), folds)), folds and rows.grouped
+    fold_weights = np.empty((len(weights), folds))
     for fold in range(folds):
         held = rows.fold == fold
-        own = basis[held]
-        factor = cholesky(precision - _scatter(own))
-        fold_weights[:, fold] = cho_solve((factor, True), pull - own.T @ residuals[held])
-        if grouped:
-            misses[held] = residuals[held] - own @ fold_weights[:, fold]
-            error[held] = squared_norms(whiten(inverse_factor(factor), own))
+        own, its_pull = information(rows.fold > fold if forward else held)
+        factor = cholesky(eye + (own if forward else scatter - own))
+        fold_weights[:, fold] = cho_solve((factor, True), its_pull if forward else pull - its_pull)
+        if by_fold:
+            misses[held] = residuals[held] - basis[held] @ fold_weights[:, fold]
+            error[held] = squared_norms(whiten(inverse_factor(factor), basis[held]))
     mean, variance = rows.y.ravel() - misses * deviation, unexplained + error * deviation**2
     held_out = HeldOut(mean[:, None], variance[:, None] + 1e-14, fold_weights)
     return SparsePosterior(inducing, to_error, weights), held_out
+
+
+def _apart(values: Features, units: Positions, loadings: Vector) -> Features:
+    """Rows with unit noise, plus these `loadings` on their unit's effect, made independent: each
+    gives up a part of its unit's mean, as in generalised least squares."""
+    shape = units.max(initial=0) + 1, len(units)
+    members = csr_array((loadings, (units, np.arange(len(units)))), shape)
+    root = np.sqrt(1 + members @ loadings)
+    return values - members.T @ (members @ values / (root * (1 + root))[:, None])
 
 
 def _scatter(basis: Features) -> Gram:

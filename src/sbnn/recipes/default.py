@@ -1,11 +1,9 @@
 """The default: the prior and two ensembles, blended and calibrated out of fold."""
 
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +15,9 @@ from sbnn.fitting.choice import bounded, fit_prior, noises
 from sbnn.fitting.conditioning import Baseline, condition_prior
 from sbnn.fitting.correlation import error_correlation
 from sbnn.fitting.dataset import Dataset, read
+from sbnn.fitting.levels import from_all_rows, with_effects
 from sbnn.fitting.optimism import check_optimism
+from sbnn.fitting.prior import Draft
 from sbnn.fitting.shuffle import InMemory, believed_rows, shuffled
 from sbnn.fitting.stacking import stack
 from sbnn.fitting.summary import summarised
@@ -28,12 +28,12 @@ from sbnn.model.model import Kept
 from sbnn.networks.last_layer import GaussianLastLayer
 from sbnn.processes.blend import Blend
 from sbnn.processes.borrowing import Borrowing
-from sbnn.processes.sparse import SparsePosterior
+from sbnn.processes.sparse import Prior, SparsePosterior
 from sbnn.settings import PAPER_KL_WEIGHT, Report, Settings
 from sbnn.shapes import Vector
 from sbnn.tables.source import Source
+from sbnn.threads import in_threads
 
-T = TypeVar("T")
 _LEARNING_RATE = 1.2e-2
 # An update trains on for this share of a fit's steps, plus the new rows' share, at a lower rate.
 _UPDATE_STEPS, _UPDATE_RATE = 0.05, 0.3
@@ -50,22 +50,40 @@ def fit_read(source: Source, datasets: list[Dataset], settings: Settings, report
     plan = _plan(first.total, len(np.unique(first.sample.group)), settings)
 
     report("Fitting the prior", 0)
-    fits = on_first_host(_priors, source, datasets, plan, settings)
+    dealt = [data.dealt(plan.folds) for data in datasets]
+    found = on_first_host(in_threads, _prior, dealt, each_settings, source.possible_values)
+    drafts = from_all_rows(source, [draft for draft, _ in found], settings.seed)
+    fits = on_first_host(_conditioned, drafts, [own for _, own in found], plan, settings)
     baselines, optimisms = zip(*fits, strict=True)
 
     report("Shuffling the rows", 0)
     datasets, seed = [baseline.data for baseline in baselines], settings.seed
     starts = networks.untrained(baselines, plan, seed) if plan.budget.steps else ()
     with shuffled(source, datasets, seed, needed=bool(starts)) as rows:
-        trainers = networks.out_of_fold_trainers(baselines, starts, rows, plan, seed)
-        ensembles, history = networks.train(trainers, datasets, settings, report)
+
+        def trained(against: Sequence[Baseline], settings: Settings) -> networks.Trained:
+            trainers = networks.out_of_fold_trainers(against, starts, rows, plan, seed)
+            return networks.train(trainers, [each.data for each in against], settings, report)
+
+        ensembles, history = trained(
+            baselines, settings.halved() if datasets[0].forward else settings
+        )
+        final = ensembles
+        if datasets[0].forward and starts:
+            # Those have shown how far later rows can be predicted, but lack the latest themselves.
+            both_ways = [replace(data, forward=False) for data in datasets]
+            priors = [each.priors for each in baselines]
+            final, history = trained(
+                on_first_host(_reconditioned, both_ways, priors, _lenders(baselines), plan),
+                settings,
+            )
 
     report("Calibrating", 0)
     stacked = partial(stack, members=plan.members, stated=bool(settings.prior))
-    stacks = _for_each(stacked, baselines, ensembles)
+    stacks = in_threads(stacked, baselines, ensembles, final)
     baselines = tuple(map(bounded, baselines, each_settings, source.possible_values))
     choices = list(map(noises, datasets, each_settings))
-    fitted = on_first_host(_for_each, calibrate, baselines, stacks, choices, optimisms)
+    fitted = on_first_host(in_threads, calibrate, baselines, stacks, choices, optimisms)
     models = [summarised(own, source, at, history, fitted[at]) for at, own in enumerate(baselines)]
     whole = first.sample.size == first.total and all(d.fair == d.believed.sum() for d in datasets)
     if whole and first.total <= limits.KEPT_ROWS and first.sample.x.size <= limits.KEPT_CELLS:
@@ -87,16 +105,13 @@ def refit(joint: Joint, datasets: list[Dataset], added: int, settings: Settings)
     budget = plan.budget._replace(steps=steps, learning_rate=rate)
     plan = plan._replace(members=members, budget=budget)
 
-    @cache
-    def conditioned(at: int) -> Baseline:
-        priors = [each.prior for each in joint.models[at].layers(SparsePosterior)]
-        for borrowing in joint.models[at].layers(Borrowing):
-            lenders = {other: conditioned(other) for other in borrowing.targets}
-            return built_on(datasets[at], priors[0], lenders, members)
-        return condition_prior(datasets[at], priors, members)
-
-    for at, (model, data) in enumerate(zip(joint.models, datasets, strict=True)):
-        baseline = conditioned(at)
+    priors = [[each.prior for each in model.layers(SparsePosterior)] for model in models]
+    lenders = [sum((each.targets for each in model.layers(Borrowing)), ()) for model in models]
+    datasets = list(map(with_effects, datasets, priors))
+    baselines = _reconditioned(datasets, priors, lenders, plan)
+    for at, (model, data, baseline) in enumerate(
+        zip(joint.models, datasets, baselines, strict=True)
+    ):
         (blend,) = model.layers(Blend)
         order = np.random.default_rng(settings.seed).permutation(data.fair)
         rows = InMemory(believed_rows([data]).take(order))
@@ -104,7 +119,7 @@ def refit(joint: Joint, datasets: list[Dataset], added: int, settings: Settings)
             [baseline], blend.ensembles, rows, plan, settings.seed
         )
         (ensembles,), _ = networks.train(trainers, [data], settings, lambda stage, share: None)
-        stacks.append(stack(baseline, ensembles, members, bool(settings.prior)))
+        stacks.append(stack(baseline, ensembles, ensembles, members, bool(settings.prior)))
         optimism = np.r_[kept[at].optimism, np.ones(data.sample.size)][: data.sample.size]
         choices = noises(data, each_settings[at])
         process, noise, scores = calibrate(baseline, stacks[-1], choices, optimism)
@@ -113,30 +128,44 @@ def refit(joint: Joint, datasets: list[Dataset], added: int, settings: Settings)
     return Joint(tuple(models), joint.targets, error_correlation(models, datasets, stacks))
 
 
-def _priors(
-    source: Source, datasets: list[Dataset], plan: networks.Plan, settings: Settings
+def _prior(data: Dataset, settings: Settings, possible: Vector) -> tuple[Draft, Vector]:
+    return check_optimism(fit_prior(data, settings, possible))
+
+
+def _conditioned(
+    drafts: list[Draft], optimisms: list[Vector], plan: networks.Plan, settings: Settings
 ) -> list[tuple[Baseline, Vector]]:
-    def alone(data: Dataset, own: Settings, possible: Vector) -> tuple[Baseline, Vector]:
-        data = replace(data, sample=data.sample.dealt(plan.folds))
-        draft, optimism = check_optimism(fit_prior(data, own, possible))
-        return condition_prior(draft.data, draft.priors, plan.members), optimism
-
-    fits = _for_each(alone, datasets, settings.of_each(source.targets), source.possible_values)
-    return with_borrowing(fits, settings, plan.members)
+    alone = in_threads(
+        lambda draft: condition_prior(draft.data, draft.priors, plan.members), drafts
+    )
+    return with_borrowing(list(zip(alone, optimisms, strict=True)), settings, plan.members)
 
 
-def _for_each(work: Callable[..., T], *arguments: Sequence[Any]) -> list[T]:
-    """Several targets' work is shared among the cores."""
-    if len(arguments[0]) == 1:
-        return list(map(work, *arguments))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(work, *arguments))
+def _lenders(baselines: Sequence[Baseline]) -> list[tuple[int, ...]]:
+    return [getattr(each.posterior, "targets", ()) for each in baselines]
+
+
+def _reconditioned(
+    datasets: Sequence[Dataset],
+    priors: Sequence[Sequence[Prior]],
+    lenders: Sequence[tuple[int, ...]],
+    plan: networks.Plan,
+) -> list[Baseline]:
+    """With the priors' parameters, and the targets that each borrows from, as they were."""
+
+    @cache
+    def conditioned(at: int) -> Baseline:
+        if others := {other: conditioned(other) for other in lenders[at]}:
+            return built_on(datasets[at], priors[at][0], others, plan.members)
+        return condition_prior(datasets[at], priors[at], plan.members)
+
+    return list(map(conditioned, range(len(datasets))))
 
 
 def _plan(rows: int, groups: int, settings: Settings) -> networks.Plan:
     """docs/scale.md has these sizes as a table."""
     if rows <= 3000:
-        steps = 50 * int(np.clip(rows // 10, 6, 26)) * (rows >= 16)
+        steps = 50 * int(np.clip(rows // 10, 6, 26)) * (rows >= 16 or settings.monotone)
         layers, decay, members, folds, batch_size = (GaussianLastLayer(),) * 2, 0.05, 8, 8, 64
     else:
         # With many rows, members differ little, and the time is better spent on wider ones.

@@ -86,6 +86,8 @@ def _checked(source: Source, given: Settings) -> Settings:
         "takes one target": len(source.targets) > 1,
         "has Gaussian noise only": settings.likelihood not in ("auto", "gaussian"),
         "needs max_steps of at least 1": settings.max_steps == 0,
+        "takes no time": settings.time is not None,
+        "has no monotone effects": settings.monotone,
         "runs on one host": jax.process_count() > 1,
     }
     for refusal in (words for words, applies in refusals.items() if applies):

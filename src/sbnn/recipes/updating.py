@@ -35,6 +35,11 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
     outputs = 1 if first.kept else first.noise.likelihood.outputs
     if added > (limit := int(limits.UPDATE_ROWS / np.sqrt(outputs))):
         raise InputError(f"Updates are past their limit of {limit:,} rows. Fit anew.")
+    if first.schema.directions is not None and not first.kept:
+        raise InputError(
+            f"A monotone model of over {limits.KEPT_ROWS:,} rows cannot take in more and keep its "
+            "directions. Fit anew."
+        )
     each = [join([model.rows, new.output(at)]) for at, model in enumerate(joint.models)]
     each = [
         rows._replace(x=each[0].x).dealt(first.kept.folds if first.kept else 1) for rows in each
@@ -52,7 +57,9 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
     if first.kept and np.any(learned, axis=0)[-new.size :].any():
         settings = replace(settings, seed=settings.seed + 2 * added, checkpoint=None)
         datasets = list(map(_dataset, joint.models, each, learned, settings.of_each(joint.targets)))
-        if any(isinstance(model.noise.likelihood, Widened) for model in joint.models):
+        widened = any(isinstance(model.noise.likelihood, Widened) for model in joint.models)
+        # Networks that have seen the latest rows cannot be validated on them.
+        if widened or joint.schema.time is not None:
             joint = _fitted_anew(joint, datasets, settings)
         else:
             joint = refit(joint, datasets, max(rows.size for rows in fresh), settings)
@@ -79,16 +86,19 @@ def _counting(old: Summary, new: Rows, added: int, refitted: Summary) -> Summary
 
 
 def _holding(model: Model, rows: Rows, believed: Mask, learned: Mask) -> Model:
-    # All rows share the guesses for a first gap, so one such row must not settle them.
-    first_gap = np.any(model.schema.never_seen(rows.x) & np.isnan(rows.x), axis=1)
-    stand_ins = _stand_ins(model, rows.take(believed & ~learned & ~first_gap))
+    # Conditioning a monotone mean could bend it back.
+    stand_ins = _stand_ins(
+        model, rows.take(believed & ~learned & (model.schema.directions is None))
+    )
     return replace(model, rows=rows, believed=believed, stand_ins=stand_ins, conformal=None)
 
 
 def _dataset(model: Model, rows: Rows, learned: Mask, settings: Settings) -> Dataset:
     assert model.kept
-    sample = rows, learned, learned, int(learned.sum()), rows.size
-    data = Dataset(model.schema, model.noise.likelihood, model.link, *sample, model.kept.query)
+    sample, keys = (rows, learned, learned, int(learned.sum()), rows.size), np.arange(rows.size)
+    data = Dataset(
+        model.schema, model.noise.likelihood, model.link, *sample, model.kept.query, keys
+    )
     return replace(
         data, likelihood=noises(data, settings)[0], weight_unit=model.summary.weight_unit
     )
@@ -116,8 +126,9 @@ def _readable(model: Model, rows: Rows) -> Mask:
     """The fit's own rows, and later ones with familiar cells that the networks do not clip."""
     if not model.kept:
         return np.zeros(rows.size, bool)
-    readable, x = ~model.schema.never_seen(rows.x).any(axis=1), model.schema.features(rows.x)
-    for ensemble in model.layers(Blend)[0].ensembles:
+    schema, x = model.schema, model.schema.features(rows.x)
+    readable = ~np.any(schema.never_seen(rows.x) | schema.moved(rows.x), axis=1)
+    for ensemble in model.layers(Blend)[0].ensembles if schema.directions is None else ():
         readable &= np.all(x == np.clip(x, ensemble.inputs.low, ensemble.inputs.high), axis=1)
     return readable | (np.arange(rows.size) < model.summary.rows)
 

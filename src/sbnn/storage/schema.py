@@ -17,35 +17,45 @@ RECORDS = {
     "class_scores": "predictive.scores:ClassScores rmse ll crps coverage width log_loss accuracy",
     "rows": "rows:Rows cells=x y known_error censoring weight group fold",
     "kept": "model.model:Kept members folds optimism query",
-    "table": "tables.schema:Schema names columns spellings form",
+    "table": "tables.schema:Schema names columns spellings form time directions contrasts",
+    "contrasts": "tables.contrasts:Contrasts at whitening",
     "spelling": "tables.spelling:Spelling kind decimal unit order missing",
-    "numbers": "tables.columns:NumberColumn name gaps typical low high link",
+    "numbers": "tables.columns:NumberColumn name gaps typical low high link codes",
+    "constant": "tables.columns:ConstantColumn name gaps typical low high link codes",
+    "topic": "tables.texts:TopicColumn name gaps typical low high link",
+    "text": "tables.texts:TextColumn name gaps typical low high link terms rarity topics buckets",
     "exposure": "tables.columns:ExposureColumn name gaps typical low high link",
-    "dates": "tables.columns:DateColumn name gaps typical low high link zone cycles",
-    "levels": "tables.columns:CategoryColumn name gaps typical levels",
+    "dates": "tables.columns:DateColumn name gaps typical low high link zone cycles counts",
+    "levels": "tables.categories:CategoryColumn name gaps typical levels",
+    "many_levels": "tables.categories:ManyLevelsColumn name gaps typical levels rows",
     "link": "predictive.link:Link origin unit knee center scale lower upper",
     "intercepts": "predictive.link:Intercepts lower intercepts ceiling",
-    "imputed": "processes.imputed:Imputed base table=schema gap_factor outputs",
+    "imputed": "processes.imputed:Imputed base table=schema gap_factor outputs moved",
     "calibrated": "processes.calibrated:Calibrated base raw calibrated",
     "veering": "storage.version_1:Veering base slopes",
     "reverting": "processes.reverting:Reverting base low high fade_rate",
     "borrowing": "processes.borrowing:Borrowing base lenders targets coefficients constant",
+    "levelled": "processes.levelled:Levelled base effects",
+    "effects": "processes.levelled:Effects coded starts means variances",
     "blend": "processes.blend:Blend base ensembles shares noise_shares low high fade_rate",
     "sparse": "processes.sparse:SparsePosterior inducing to_error weights",
     "inducing": "processes.sparse:Inducing prior points to_basis",
     "independent": "processes.independent:Independent parts",
     "gaussian_process": "priors.gaussian_process:GaussianProcess factors products amplitudes "
-    "width noise_variance",
+    "width noise_variance group_variance",
     "factor": "priors.factor:Factor kernel reads blocks units lengthscales",
     "simulated": "priors.simulator:SimulatedProcess simulator table=schema link seed "
     "noise_variance count",
     "ensemble": "processes.ensemble:Ensemble network inputs weights draws",
     "last_layer": "networks.last_layer:GaussianLastLayer depth width rank smooth",
+    "monotone": "networks.monotone:Monotone depth width rank smooth",
     "mean_field": "networks.mean_field:MeanField width samples",
-    "inputs": "networks.base:Inputs low high scales hatted hats least_noise",
+    "inputs": "networks.base:Inputs low high scales hatted hats least_noise coded embedded slopes",
     "hats": "numerics.hats:Hats knots rise fall height",
     "noise": "likelihoods.noise:NoiseModel likelihood covariates coefficients known_error floor "
     "scales",
+    "steady_noise": "likelihoods.steady:SteadyNoise likelihood covariates coefficients known_error "
+    "floor scales typical_variance typical_sources",
     "categorical": "likelihoods.categorical:Categorical outputs",
     "widened": "likelihoods.widened:Widened base",
     "covariates": "likelihoods.covariates:Covariates low high center scale levels",
@@ -63,4 +73,6 @@ def attributes(record: str) -> dict[str, str]:
 
 
 def build(record: str, fields: dict[str, Any]) -> Any:
-    return CLASSES[record](**{name: fields[field] for field, name in attributes(record).items()})
+    """A field that a file lacks takes its default, if it has one."""
+    names = attributes(record)
+    return CLASSES[record](**{names[field]: value for field, value in fields.items()})

@@ -29,7 +29,8 @@ from sbnn.processes.imputed import Imputed
 from sbnn.processes.sparse import Inducing, SparsePosterior
 from sbnn.rows import Rows
 from sbnn.shapes import Features, OutputDraws, Vector
-from sbnn.tables.columns import CategoryColumn, DateColumn, NumberColumn
+from sbnn.tables.categories import CategoryColumn
+from sbnn.tables.columns import DateColumn, NumberColumn
 from sbnn.tables.novelty import Novelty
 from sbnn.tables.schema import Schema
 from sbnn.tables.spelling import Spelling

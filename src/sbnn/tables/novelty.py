@@ -10,8 +10,8 @@ from jaxtyping import Float
 from sbnn.numerics.chunks import by_chunks
 from sbnn.numerics.linalg import squared_distances, squared_norms
 from sbnn.shapes import Cells, Features, Vector
-from sbnn.tables.columns import CategoryColumn, Column
-from sbnn.tables.schema import Schema
+from sbnn.tables.categories import CategoryColumn
+from sbnn.tables.schema import Column, Schema
 
 FLAG = 0.99
 _REFERENCE_ROWS = 2000
@@ -51,7 +51,7 @@ class Novelty:
         center = values.mean(axis=0)
         scatter = (values - center).T @ (values - center) / rows
         whitening = np.linalg.inv(np.linalg.cholesky(scatter + 1e-4 * np.eye(len(center))))
-        weights = np.sqrt(np.maximum(relevance / relevance.max(), 0.1))
+        weights = np.sqrt(np.maximum(relevance / relevance.max(), 0.1)) * (schema.roles != "code")
         draft = cls(schema, weights, reference, low, high, center, whitening, low[:0], low[:0])
         own = draft._oddities(reference, skip=1)
         leverage = np.minimum((1 + own[:, 1] ** 2) / rows, 1 - 1e-3)
@@ -78,8 +78,8 @@ class Novelty:
         for row in np.flatnonzero(scores > FLAG):
             culprits = np.flatnonzero(odd[row]).tolist()
             culprits.sort(key=lambda column: self._rank(column, cells[row, column]))
-            reasons = [self._reason(c, cells[row, c], table.iat[row, c]) for c in culprits[:3]]
-            notes[row] = " | ".join(reasons) or "no training row combines these values"
+            reasons = dict.fromkeys(self._reason(c, cells[row, c], table, row) for c in culprits)
+            notes[row] = " | ".join(list(reasons)[:3]) or "no training row combines these values"
         return notes
 
     def _score(self, cells: Cells) -> Vector:
@@ -118,12 +118,14 @@ class Novelty:
             return -np.inf
         return -max(low - cell, cell - high) / (high - low)
 
-    def _reason(self, position: int, cell: float, given: object) -> str:
+    def _reason(self, position: int, cell: float, table: pd.DataFrame, row: int) -> str:
         column: Column = self.schema.columns[position]
         if np.isnan(cell):
             return f"{column.name} is missing; no training row lacks it"
         if isinstance(column, CategoryColumn):
-            return f"{column.name} {str(given)!r} was never seen"
+            return f"{column.name} {str(table[column.name].iat[row])!r} was never seen"
+        if column.kind == "text":
+            return f"{column.name} is unlike the training rows' texts"
         low, high = column.show(self.low[position]), column.show(self.high[position])
         span = f"all have {low}" if low == high else f"span {low} to {high}"
         return f"{column.name} is {column.show(cell)}; the training rows {span}"

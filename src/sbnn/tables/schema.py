@@ -1,5 +1,6 @@
 """The columns of the training table, which rule how every later table is read."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,56 +9,33 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from sbnn import limits
-from sbnn.errors import InputError, warn
-from sbnn.shapes import Cells, Features, Vector
-from sbnn.tables import columns
-from sbnn.tables.columns import (
-    UNSEEN,
-    CategoryColumn,
-    Column,
-    DateColumn,
-    ExposureColumn,
-    NumberColumn,
-)
-from sbnn.tables.frames import as_array, as_frame, find_columns, form_of, in_form, read_texts
-from sbnn.tables.spelling import Conventions, Spelling, Spellings, infer_spellings, is_text
+from sbnn.errors import InputError, listed, warn
+from sbnn.shapes import Cells, Features, Mask, Vector
+from sbnn.tables.categories import UNSEEN, CategoryColumn
+from sbnn.tables.columns import ConstantColumn, NumberColumn
+from sbnn.tables.contrasts import Contrasts
+from sbnn.tables.frames import as_array, as_frame, find_columns, form_of, in_form, loose, read_texts
+from sbnn.tables.spelling import Conventions, Spelling, infer_spellings
+
+Column = NumberColumn | CategoryColumn
 
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """`names` are all the columns given to the fit, and `columns` those that are of use."""
+    """`names` are all the columns given to the fit, and `columns` those that are of use. A
+    text has several of those, one for each topic.
+
+    The model is for rows that are later by the column at `time`. Along each column the expected
+    target keeps any of `directions`: 1 never to fall, and -1 never to rise.
+    """
 
     names: tuple[str, ...]
     columns: tuple[Column, ...]
     spellings: dict[str, Spelling]
     form: str
-
-    @classmethod
-    def learn(
-        cls,
-        table: pd.DataFrame,
-        spellings: Spellings,
-        form: str,
-        warp: bool,
-        exposure: str | None = None,
-    ) -> "Schema":
-        """From typed columns. With `warp`, a long-tailed one is put on a log scale."""
-        learned = (
-            ExposureColumn.learn_exposure(name, column)
-            if name == exposure
-            else _learn_column(name, column, warp)
-            for name, column in table.items()
-        )
-        schema = cls(tuple(table.columns), tuple(filter(None, learned)), dict(spellings), form)
-        if not schema.columns:
-            raise InputError("The table has no column to predict from.")
-        if len(schema.owner) > limits.FEATURES:
-            raise InputError(
-                f"The table has {len(schema.owner):,} columns and levels together; the limit is "
-                f"{limits.FEATURES:,}. Leave out the columns with the most levels."
-            )
-        return schema
+    time: int | None = None
+    directions: Int[np.ndarray, " columns"] | None = None
+    contrasts: Contrasts | None = None
 
     @cached_property
     def owner(self) -> Int[np.ndarray, " features"]:
@@ -66,8 +44,45 @@ class Schema:
 
     @cached_property
     def roles(self) -> np.ndarray:
-        """For each feature: "value", "gap", "level", "exposure" or "cycle N"."""
+        """For each feature: "value", "gap", "level", "code", "count", "exposure" or "cycle N"."""
         return np.concatenate([column.roles for column in self.columns])
+
+    @cached_property
+    def coded(self) -> Int[np.ndarray, " coded"]:
+        """The features that are a level's code."""
+        return np.flatnonzero(self.roles == "code")
+
+    @cached_property
+    def counts(self) -> list[Vector]:
+        """For each of those, the rows with each code."""
+        return [own for column in self.columns for own in getattr(column, "counts", ())]
+
+    @cached_property
+    def temporal(self) -> Mask:
+        """The features that later rows will go past: the time or, without one, any date."""
+        dated = [at for at, column in enumerate(self.columns) if column.kind == "date"]
+        return np.isin(self.owner, dated if self.time is None else self.time) & (
+            self.roles == "value"
+        )
+
+    @cached_property
+    def slopes(self) -> Int[np.ndarray, " features"]:
+        """The `directions`, by feature."""
+        directions = 0 * self.owner if self.directions is None else self.directions[self.owner]
+        return directions * (self.roles == "value")
+
+    @cached_property
+    def inputs(self) -> dict[str, Column]:
+        """The columns of the user's table that are read."""
+        first: dict[str, Column] = {}
+        for column in self.columns:
+            first.setdefault(column.name, column)
+        return first
+
+    def readable(self, present: Iterable[str]) -> list[str]:
+        """The `inputs`, less any free text that a table with these names lacks."""
+        there = set(map(loose, present))
+        return [n for n, c in self.inputs.items() if c.kind != "text" or loose(n) in there]
 
     @cached_property
     def typical(self) -> Float[np.ndarray, "typical columns"]:
@@ -79,18 +94,19 @@ class Schema:
 
     @cached_property
     def expected_spellings(self) -> dict[str, Spelling]:
-        kinds = {"number": "number", "exposure": "number", "date": "date", "category": "text"}
-        plain = {column.name: Spelling(kinds[column.kind]) for column in self.columns}
+        kinds = {"exposure": "number", "category": "text"}
+        plain = {c.name: Spelling(kinds.get(c.kind, c.kind)) for c in self.columns}
         return plain | self.spellings
 
     def select(self, X: Any) -> pd.DataFrame:
         """The columns of use, typed, under the names and in the order of the fit."""
-        frame, wanted = as_frame(X), [column.name for column in self.columns]
+        frame = as_frame(X)
         if "array" in (self.form, form_of(X)):
             self._check_width(frame.shape[1])
             frame = frame.set_axis(self.names, axis=1)
+        wanted = self.readable(frame.columns)
         frame = frame[find_columns(wanted, frame.columns)].set_axis(wanted, axis=1)
-        recoded = [c.name for c in self.columns if c.kind != "category"]
+        recoded = [name for name in wanted if self.inputs[name].kind != "category"]
         frame = frame.astype({name: object for name in recoded if frame[name].dtype == "category"})
         return read_texts(frame, infer_spellings(frame, Conventions(), self.expected_spellings))
 
@@ -103,11 +119,15 @@ class Schema:
         return self.cells_of_typed(self.select(X))
 
     def cells_of_typed(self, table: pd.DataFrame) -> Cells:
-        return np.column_stack([c.cells(_plain(table[c.name])) for c in self.columns])
+        if absent := [name for name in self.inputs if name not in table]:
+            warn(f"The table lacks the text {listed(absent)}, which is taken as a gap.")
+            table = table.assign(**dict.fromkeys(absent))
+        return np.column_stack([c.cells(without_periods(table[n])) for n, c in self.inputs.items()])
 
     def features(self, cells: Cells) -> Features:
         parts = [c.features(v) for c, v in zip(self.columns, cells.T.astype(float), strict=True)]
-        return np.concatenate(parts, axis=1, dtype=float)
+        features = np.concatenate(parts, axis=1, dtype=float)
+        return self.contrasts(features) if self.contrasts else features
 
     @cached_property
     def exposed(self) -> int | None:
@@ -123,8 +143,13 @@ class Schema:
     def never_seen(self, cells: Cells) -> Bool[np.ndarray, "rows columns"]:
         """The cells that hold a new level, or a gap in a column that had none."""
         first_gap = np.isnan(cells) & [not column.gaps for column in self.columns]
-        new_level = (cells == UNSEEN) & [column.kind == "category" for column in self.columns]
+        new_level = (cells <= UNSEEN) & [column.kind == "category" for column in self.columns]
         return first_gap | new_level
+
+    def moved(self, cells: Cells) -> Bool[np.ndarray, "rows columns"]:
+        """The cells with another value in a column that never varied."""
+        fixed = [c.low if isinstance(c, ConstantColumn) else np.nan for c in self.columns]
+        return abs(cells - fixed) > 1e-6 * np.abs(fixed)
 
     def frame(self, cells: Cells) -> pd.DataFrame:
         """Cells back in the user's units. Columns that the fit left out are empty."""
@@ -157,7 +182,8 @@ class Schema:
 
     @cached_property
     def _all_numbers(self) -> bool:
-        return [column.kind for column in self.columns] == ["number"] * len(self.names)
+        plain = [c.kind == "number" and not getattr(c, "codes", ()) for c in self.columns]
+        return plain == [True] * len(self.names)
 
     def _check_width(self, width: int) -> None:
         if width != len(self.names):
@@ -167,27 +193,5 @@ class Schema:
             )
 
 
-def _plain(column: pd.Series) -> pd.Series:
+def without_periods(column: pd.Series) -> pd.Series:
     return column.dt.to_timestamp() if isinstance(column.dtype, pd.PeriodDtype) else column
-
-
-def _learn_column(name: str, column: pd.Series, warp: bool) -> Column | None:
-    column, filled = _plain(column), int(column.notna().sum())
-    if not filled:
-        warn(f"Column {name!r} is empty, and is left out.")
-        return None
-    if column.dtype.kind == "M":
-        return DateColumn.learn_dates(name, column)
-    if column.dtype.kind in "iufcm":
-        return NumberColumn.learn(name, columns.number_cells(column), warp)
-    distinct = column.nunique()
-    if filled >= 20 and distinct > 0.95 * filled:
-        warn(f"Column {name!r} differs in nearly every row, like an identifier, and is left out.")
-        return None
-    learned = CategoryColumn.learn(name, column)
-    if is_text(column) and len(learned.levels) < distinct:
-        warn(
-            f"Column {name!r} has levels that differ only in case or spelling, and they are read "
-            "as one. To keep case, use --text, or the category dtype in Python."
-        )
-    return learned

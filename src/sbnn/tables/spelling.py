@@ -47,9 +47,22 @@ class Spelling:
 
     def read(self, column: pd.Series) -> pd.Series:
         """Typed values from a column of text. A cell that does not fit is an error."""
-        if self.kind == "number" and not self.unit and not self.missing:
-            with suppress(ValueError, TypeError):
-                return self._read_plain_numbers(column)
+        if self.kind != "number":
+            return self._read_texts(column)
+        values = None
+        with suppress(ValueError, TypeError):
+            values = None if self.unit and is_text(column) else self._read_plain_numbers(column)
+        values = self._read_texts(column) if values is None else values
+        return values.mask(values.isin(self._missing_values)) if self.missing else values
+
+    @property
+    def _missing_values(self) -> list[float]:
+        """So that -200 marks -200.0 too."""
+        words = pd.Series(self.missing, dtype=object)
+        marks = (numbers.read_numbers(words, mark, self.unit) for mark in (self.decimal, "."))
+        return [float(own if own == own else plain) for own, plain in zip(*marks, strict=True)]
+
+    def _read_texts(self, column: pd.Series) -> pd.Series:
         codes, texts = _distinct_texts(column)
         words = self.kind in ("text", "label")
         present = _present(texts, _GAPS if words else _GAPS_AMONG_NUMBERS, self.missing)
@@ -86,7 +99,8 @@ def is_text(column: pd.Series) -> bool:
 def infer_spellings(
     table: pd.DataFrame, conventions: Conventions, known: Spellings
 ) -> dict[str, Spelling]:
-    """A spelling for each column of text. `known` fixes kinds, and settles what reads both ways."""
+    """A spelling for each column of text, and of numbers where some mark gaps. `known` fixes
+    kinds, and settles what reads both ways."""
     found: dict[str, _Found] = {}
     for name, column in table.items():
         if is_text(column):
@@ -97,7 +111,12 @@ def infer_spellings(
             found[name] = replace(spelling, missing=missing), readings, texts
     # One table has one locale, so a column that reads one way only speaks for the others.
     proven = {next(iter(readings)) for _, readings, _ in found.values() if len(readings) == 1}
-    return {n: _settle(n, found[n], proven, conventions, known.get(n)) for n in found}
+    spellings = {n: _settle(n, found[n], proven, conventions, known.get(n)) for n in found}
+    for name in (name for name, dtype in table.dtypes.items() if dtype.kind in "iuf"):
+        earlier = known.get(name, Spelling("number"))
+        if earlier.kind == "number" and (missing := conventions.missing or earlier.missing):
+            spellings[name] = Spelling("number", missing=missing)
+    return spellings
 
 
 def _inspect(

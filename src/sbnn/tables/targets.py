@@ -10,7 +10,7 @@ from sklearn.utils.validation import column_or_1d
 from sbnn import limits
 from sbnn.errors import InputError, listed, warn
 from sbnn.shapes import Vector
-from sbnn.tables.columns import UNSEEN, CategoryColumn
+from sbnn.tables.categories import UNSEEN, CategoryColumn
 from sbnn.tables.frames import as_frame, form_of, refuse
 from sbnn.tables.spelling import Conventions, Spelling, infer_spellings, is_text
 
@@ -148,7 +148,7 @@ def class_codes(column: pd.Series, classes: Sequence[Label]) -> Vector:
         levels = CategoryColumn("", 0, np.zeros(0), tuple(map(str, classes)))
         codes[unmatched] = levels.cells(column[unmatched])
     refuse(
-        codes == UNSEEN,
+        codes <= UNSEEN,
         column,
         f"The model's classes are {listed(classes)}, and only a new fit can add one",
     )

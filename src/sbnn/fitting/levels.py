@@ -1,0 +1,88 @@
+"""The stages that give a dataset its levels' effects: from the sample, and from all rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.effects import fit_effects
+from sbnn.fitting.prior import Draft
+from sbnn.fitting.shuffle import streamed
+from sbnn.fitting.stand_ins import stand_ins_under
+from sbnn.inference import devices
+from sbnn.numerics.chunks import by_chunks
+from sbnn.processes import sparse
+from sbnn.processes.independent import together
+from sbnn.rows import Rows, join
+from sbnn.tables.source import Source
+
+# The effects need only the outline of the rest of the function.
+_CANDIDATES, _INDUCING = 1000, 150
+# A cap on the rows times the functions that inform the effects, at about 200 bytes each.
+_MOST_CELLS = 5_000_000
+
+
+def with_effects(data: Dataset, priors: Sequence[sparse.Prior]) -> Dataset:
+    if not data.schema.coded.size:
+        return data
+    rows = replace(data, effects=None).rows
+    # What the outline leaves unexplained is left to the effects and the noise.
+    functions = {
+        prior: _outline(prior, rows).project(rows.x)._replace(unexplained=np.zeros(rows.size))
+        for prior in dict.fromkeys(priors)
+    }
+    rows, each = rows._replace(x=rows.x[:, data.schema.coded]), [functions[p] for p in priors]
+    return replace(
+        data, effects=fit_effects(data.schema, data.likelihood, rows, data.keys[data.used], each)
+    )
+
+
+def from_all_rows(source: Source, drafts: list[Draft], seed: int) -> list[Draft]:
+    """Of a table larger than its sample, with the rest of each function as the sample shows it."""
+    datasets = [draft.data for draft in drafts]
+    schema, total = datasets[0].schema, datasets[0].total
+    if not schema.coded.size or datasets[0].sample.size == total:
+        return drafts
+    share = _MOST_CELLS / total / sum(len(draft.priors) for draft in drafts)
+    rests = devices.on_first_host(lambda: list(map(_conditioned, drafts)))
+
+    def read() -> list[list[tuple[Rows, np.ndarray]]]:
+        """For each chunk and target: rows with the codes and then the means, and their keys."""
+        chunks = []
+        for rows, keys in streamed(source, datasets, seed):
+            chunks.append(parts := [])
+            for at, (data, rest) in enumerate(zip(datasets, rests, strict=True)):
+                some = ~np.isnan(rows.y[:, at]) & (keys < share * 2.0**64)
+                own = rows.output(at).take(some)
+
+                def summary(
+                    part: slice, cells: np.ndarray = own.x, rest: sparse.Process = rest
+                ) -> np.ndarray:
+                    x = schema.features(cells[part])
+                    return np.c_[x[:, schema.coded], rest.mean(x)]
+
+                own = own._replace(x=by_chunks(summary, own.size), exposure=schema.exposure(own.x))
+                parts.append((data.link.encode(own), keys[some]))
+        return chunks
+
+    def refitted(draft: Draft, *parts: tuple[Rows, np.ndarray]) -> Draft:
+        rows, keys = join([own for own, _ in parts]), np.concatenate([own for _, own in parts])
+        codes, means = np.split(rows.x, [schema.coded.size], axis=1)
+        known = [sparse.Projection(codes[:, :0], mean, 0 * mean) for mean in means.T]
+        effects = fit_effects(schema, draft.data.likelihood, rows._replace(x=codes), keys, known)
+        return draft._replace(data=replace(draft.data, effects=effects))
+
+    chunks = [chunk for own in devices.gather(read) for chunk in own]
+    return devices.on_first_host(lambda: list(map(refitted, drafts, *chunks)))
+
+
+def _outline(prior: sparse.Prior, rows: Rows, points: int = _INDUCING) -> sparse.Inducing:
+    return sparse.choose_inducing(prior, rows.x[:_CANDIDATES], points)
+
+
+def _conditioned(draft: Draft) -> sparse.Process:
+    rows = draft.data.rows
+    sites, _ = stand_ins_under(draft.priors, draft.data.likelihood, rows)
+    each = enumerate(_outline(prior, rows, 2 * _INDUCING) for prior in draft.priors)
+    return together(tuple(sparse.condition(own, sites.output(k))[0] for k, own in each))

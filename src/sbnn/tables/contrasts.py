@@ -1,0 +1,44 @@
+"""Nearly collinear columns, such as a spectrum's, whose small differences hold what matters."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.sparse.csgraph import connected_components
+
+from sbnn.shapes import Features
+
+# Columns are linked at this correlation, and so many linked ones are whitened together.
+_LINKED, _FEWEST_COLUMNS = 0.995, 8
+# Directions with under this share of the variance are not blown up further.
+FLOOR = 1e-6
+POWER = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Contrasts:
+    """The features `at` these positions are multiplied by `whitening`. It is symmetric, so each
+    stays nearest to its own column."""
+
+    at: Int[np.ndarray, " linked"]
+    whitening: Float[np.ndarray, "linked linked"]
+    ROWS: ClassVar[int] = 2000
+
+    @classmethod
+    def learn(cls, x: Features, candidates: Int[np.ndarray, " candidates"]) -> "Contrasts | None":
+        candidates = candidates[np.ptp(x[:, candidates], axis=0) > 0]
+        if len(candidates) < _FEWEST_COLUMNS or len(x) < 20:
+            return None
+        families = connected_components(abs(np.corrcoef(x[:, candidates].T)) > _LINKED)[1]
+        at = candidates[np.bincount(families)[families] >= _FEWEST_COLUMNS]
+        if not len(at):
+            return None
+        variances, directions = np.linalg.eigh(np.cov(x[:, at].T))
+        gains = (variances + FLOOR * variances.sum()) ** -POWER
+        gains *= np.sqrt(len(at) / np.sum(variances * gains**2))
+        return cls(at, directions * gains @ directions.T)
+
+    def __call__(self, x: Features) -> Features:
+        x[:, self.at] = x[:, self.at] @ self.whitening
+        return x

@@ -1,0 +1,71 @@
+"""Sharing work among a bounded number of threads."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+# Past this, Python's lock leaves nothing to gain.
+_MOST = 8
+_bound: ContextVar[int | None] = ContextVar("bound", default=None)
+
+
+def available() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return _bound.get() or min(cores or 1, _MOST)
+
+
+def is_bounded() -> bool:
+    return _bound.get() is not None
+
+
+@contextmanager
+def at_most(jobs: int | None) -> Iterator[None]:
+    """As in scikit-learn, -1 is all the cores and -2 all but one."""
+    if jobs is None or jobs == -1:
+        yield
+        return
+    token = _bound.set(jobs if jobs > 0 else max((os.cpu_count() or 1) + 1 + jobs, 1))
+    try:
+        with one_blas_thread():
+            yield
+    finally:
+        _bound.reset(token)
+
+
+def in_threads(work: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+    """As `map`. The threads start no more of their own."""
+    calls = list(zip(*arguments, strict=True))
+    if (count := min(available(), len(calls))) < 2:
+        return [work(*call) for call in calls]
+    with ThreadPoolExecutor(count, initializer=_bound.set, initargs=(1,)) as pool:
+        return list(pool.map(lambda call: work(*call), calls))
+
+
+class _Blas:
+    """Its limit is process-wide, so the first user sets it and the last restores it."""
+
+    lock, users, limit = threading.Lock(), 0, ExitStack()
+    libraries = staticmethod(cache(ThreadpoolController))
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    with _Blas.lock:
+        if not _Blas.users:
+            _Blas.limit.enter_context(_Blas.libraries().limit(limits=1, user_api="blas"))
+        _Blas.users += 1
+    try:
+        yield
+    finally:
+        with _Blas.lock:
+            _Blas.users -= 1
+            if not _Blas.users:
+                _Blas.limit.close()
