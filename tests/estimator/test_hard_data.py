@@ -159,7 +159,7 @@ def test_a_code_in_the_target_barely_moves_other_predictions(code):
 def test_a_wild_input_cell_barely_moves_other_predictions():
     x, y = wave()
     assert (
-        rmse(quick().fit(np.r_[[[99999]], x[1:]], y).predict(GRID), np.sin(2 * GRID[:, 0])) < 0.06
+        rmse(quick().fit(np.r_[[[87654]], x[1:]], y).predict(GRID), np.sin(2 * GRID[:, 0])) < 0.06
     )
 
 

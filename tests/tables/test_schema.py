@@ -176,7 +176,8 @@ def test_limits_are_refused():
     with pytest.raises(InputError, match="columns; the limit"):
         prior_alone().fit(np.zeros((3, limits.COLUMNS + 1)), np.arange(3))
     with pytest.raises(InputError, match=r"'key' has over .* levels"):
-        learned(pd.DataFrame({"key": [f"k{k // 2}" for k in range(2 * limits.LEVELS + 2)]}))
+        keys = pd.DataFrame({"key": [f"k{k // 2}" for k in range(2 * limits.STATED_LEVELS + 2)]})
+        prior_alone(prior="RBF").fit(keys, np.arange(len(keys)))
 
 
 CELLS = (

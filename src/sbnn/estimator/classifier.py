@@ -19,8 +19,8 @@ class SBNNClassifier(ClassifierMixin, Estimator):
     """The chance of each class, by stochastic Bayesian neural networks.
 
     It takes the tables that `SBNNRegressor` takes, and its settings mean the same. A `prior` is a
-    kernel over the logits, and `increasing` is about the chance of the second of two classes. Far from the training rows the chances return to the base rates, and
-    `novelty` says so.
+    kernel over the logits, and `increasing` is about the chance of the second of two classes.
+    Far from the training rows the chances return to the base rates, and `novelty` says so.
 
     Attributes
     ----------

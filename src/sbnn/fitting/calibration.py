@@ -56,12 +56,15 @@ def calibrate(
     apart, together = miss[:, 0] @ miss[:, 0] + 1e-300, sums @ sums + 1e-300
     rows = rows._replace(weight=min(apart / together, 1) * rows.weight).dealt(_FOLDS)
 
-    imputed = Imputed(process, data.schema, 1.0, data.likelihood.outputs)
+    imputed = Imputed(process, data.schema, 1.0, data.likelihood.outputs, wary=True)
     from_gaps = np.sum(imputed.factors(rows.x) ** 2, axis=-1)
     parts = np.array([np.minimum(variance, tested), from_gaps, np.maximum(variance - tested, 0)])
-    # What groups share is in the model, and a few of them cannot show that its variance is too large.
-    parts[0] *= (whole := 1 / FACTOR_MEDIANS[0] if baseline.priors[0].group_variance else 1.0)
-    scales = HEAVY_TAILS if any(each.heavy_tails for each in likelihoods) else ScaleMixture()
+    # What groups share is in the model, and a few of them cannot show its variance too large.
+    # Heavy tails would narrow the central interval of a difference between them.
+    grouped = bool(baseline.priors[0].group_variance)
+    parts[0] *= (whole := 1 / FACTOR_MEDIANS[0] if grouped else 1.0)
+    heavy = not grouped and any(each.heavy_tails for each in likelihoods)
+    scales = HEAVY_TAILS if heavy else ScaleMixture()
     held = Validation(rows, rough - miss, parts, covariates(sources), scales)
 
     # The prior's noise counts as one more row, so that a perfect fit leaves some.
@@ -97,7 +100,7 @@ def calibrate(
 
 def _student(units: int) -> float:
     """The factor on a variance by which a 90% interval allows for its own estimate from so few."""
-    return float(stdtrit(max(units - 1, 2), 0.95) / ndtri(0.95)) ** 2
+    return float(stdtrit(max(units - 2, 2), 0.95) / ndtri(0.95)) ** 2
 
 
 def _factors(theta: Parameters) -> Values:

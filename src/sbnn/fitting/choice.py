@@ -60,7 +60,7 @@ def fit_prior(data: Dataset, settings: Settings, possible: Vector) -> Draft:
         draft = prior.pilot(data, None, settings.seed, bend=False)
     if not (data := draft.data).schema.coded.size:
         return stages(data).finished(draft)
-    # So far the levels' effects were noise. From a smooth start, the kernel cannot stand in for them.
+    # So far the levels' effects were noise. A smooth kernel cannot stand in for them.
     smooth = starting_process(data.schema, data.rows)
     draft = stages(data).finished(
         _pilot(with_effects(data, [smooth] * len(draft.priors)), settings)
@@ -145,10 +145,12 @@ def _piled(data: Dataset) -> bool:
 def _are_marks(data: Dataset) -> bool:
     """Whole numbers on a scale, which pile up at its top, as counts do not."""
     exact = data.given.y[data.given.censoring == 0]
-    values, rows = np.unique(exact.astype(int), return_counts=True)
     if np.any(exact % 1):
         return False
-    return len(rows) > _PILE and rows[-1] >= max(_TOP_SHARE * len(exact), rows[-2] / 2, _FEWEST_ROWS)
+    rows = np.unique(exact, return_counts=True)[1]
+    return len(rows) > _PILE and rows[-1] >= max(
+        _TOP_SHARE * len(exact), rows[-2] / 2, _FEWEST_ROWS
+    )
 
 
 def _suits(variant: Likelihood, data: Dataset) -> bool:
@@ -172,9 +174,9 @@ def _relative_error(real: Draft) -> float:
 
 
 def _merit(draft: Draft, whole: bool) -> float:
-    """The held-out log-probability in the user's units, with noise that follows the predicted level,
-    less what the kernels' parameters flatter it by. Of `whole` numbers, a density gives way to their
-    chance."""
+    """The held-out log-probability in the user's units, with noise that follows the predicted
+    level, less what the kernels' parameters flatter it by. Of `whole` numbers, a density gives way
+    to their chance."""
     data, likelihood, f = draft.data, draft.data.likelihood, _held_out(draft)
     given, rows = (each.take(slice(_JUDGED_ROWS)) for each in (data.given, data.rows))
     start = likelihood.noise(np.full((1, likelihood.outputs), likelihood.log_scale(rows, f)), np)

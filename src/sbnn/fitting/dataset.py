@@ -19,9 +19,9 @@ from sbnn.likelihoods.categorical import Categorical
 from sbnn.predictive import Link
 from sbnn.rows import Rows
 from sbnn.settings import Settings
-from sbnn.shapes import Cells, Mask, Positions, Vector
+from sbnn.shapes import Cells, Features, Mask, Positions, Vector
 from sbnn.tables.categories import ONE_HOT_LEVELS
-from sbnn.tables.frequencies import spread_out
+from sbnn.tables.frequencies import copies_merged, spread_out
 from sbnn.tables.leaks import warn_of_leaks
 from sbnn.tables.learning import Whole, learn_schema
 from sbnn.tables.schema import Schema
@@ -76,6 +76,19 @@ class Dataset:
             rows = rows.less(offset)._replace(weight=rows.weight * weight)
         return rows if self.borrowed is None else rows.less(self.borrowed[:, None])
 
+    @cached_property
+    def as_tested(self) -> Features:
+        """The features. Going forward, clocks stop at the last row that a fold's member saw, as
+        they will for the final networks."""
+        x, folds, clocks = self.rows.x, self.rows.fold, self.schema.temporal
+        if not self.forward:
+            return x
+        x = x.copy()
+        for fold in range(self.folds):
+            own = np.ix_(folds == fold, clocks)
+            x[own] = np.minimum(x[own], x[folds > fold][:, clocks].max(axis=0))
+        return x
+
     @property
     def folds(self) -> int:
         return int(self.sample.fold.max()) + 1 if self.cuts is None else len(self.cuts)
@@ -94,7 +107,7 @@ class Dataset:
 
     def stretches(self, cells: Cells) -> Positions:
         """The earliest rows are past the last fold, and are never held out."""
-        return np.sum(cells[:, [self.schema.time]] < self.cuts, axis=1, dtype=np.int8)
+        return np.less.outer(cells[:, self.schema.time], np.asarray(self.cuts)).sum(1).astype("i1")
 
     def held_out(self, members: int) -> list[Positions]:
         """The fair rows that each member never sees."""
@@ -137,13 +150,12 @@ def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[D
     )
     declared = settings.declared(sample.rows.x)
     schema = learn_schema(sample.rows.x, source.spellings, source.form, warp, declared, whole)
-    sample = _spread_out(sample, settings.seed)
+    sample = _by_frequency(sample, settings.seed)
     table, unit = sample.rows.x, float(sample.rows.weight.mean())
     groups = np.where(sample.rows.group, sample.rows.group, sample.keys)
     rows = sample.rows._replace(
         x=schema.cells_of_typed(table), group=groups, weight=sample.rows.weight / unit
     )
-    rows = rows if sample.rows.group.any() else _copies_grouped(rows)
     query = schema.typical[:0] if X_query is None else schema.cells(X_query)
     query = np.random.default_rng([settings.seed, 0]).permutation(query)[:_QUERY_ROWS]
 
@@ -194,16 +206,8 @@ def _check(measured: Rows, labels: pd.Index, name: object, source: Source) -> No
         warn(f"The target{named} is constant: it is {y[0]:g} in every row.")
 
 
-def _copies_grouped(rows: Rows) -> Rows:
-    """If most rows are copies, to the last digit of a target that otherwise differs, each is one
-    measurement listed several times."""
-    copies = pd.util.hash_pandas_object(pd.DataFrame(np.c_[rows.x, rows.y]), index=False)
-    distinct = copies.nunique()
-    listed_again = 2 * distinct <= rows.size and len(np.unique(rows.y, axis=0)) > max(0.8 * distinct, 2)
-    return rows._replace(group=copies.to_numpy()) if listed_again else rows
-
-
-def _spread_out(sample: Sample, seed: int) -> Sample:
-    if sample.rows.size < sample.total or (rows := spread_out(sample.rows, seed)) is sample.rows:
+def _by_frequency(sample: Sample, seed: int) -> Sample:
+    whole = sample.rows.size == sample.total
+    if not whole or (rows := spread_out(copies_merged(sample.rows), seed)) is sample.rows:
         return sample
     return Sample(rows, np.sort(random_keys(0, rows.size, seed, 0)), rows.size, rows.size)

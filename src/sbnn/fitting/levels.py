@@ -49,7 +49,7 @@ def from_all_rows(source: Source, drafts: list[Draft], seed: int) -> list[Draft]
 
     def read() -> list[list[tuple[Rows, np.ndarray]]]:
         """For each chunk and target: rows with the codes and then the means, and their keys."""
-        chunks = []
+        chunks: list[list[tuple[Rows, np.ndarray]]] = []
         for rows, keys in streamed(source, datasets, seed):
             chunks.append(parts := [])
             for at, (data, rest) in enumerate(zip(datasets, rests, strict=True)):

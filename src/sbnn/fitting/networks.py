@@ -15,35 +15,26 @@ import numpy as np
 
 from sbnn.fitting.conditioning import Baseline
 from sbnn.fitting.dataset import Dataset, region_of
+from sbnn.fitting.inputs import both_inputs, partly_undated
 from sbnn.fitting.shuffle import Shuffled
 from sbnn.inference.checkpoints import Checkpoint
 from sbnn.inference.kl import gaussian_kl
-from sbnn.inference.measurement import MARGIN, Region, fixed_sets
+from sbnn.inference.measurement import fixed_sets
 from sbnn.inference.optimiser import Optimiser
 from sbnn.inference.selbo import Method
 from sbnn.inference.training import STEPS_PER_CALL, Budget, EarlyStopping, History, Trainer
-from sbnn.kernels.base import PerFeature
 from sbnn.likelihoods import output_slices
-from sbnn.networks.base import Inputs, Network
+from sbnn.networks.base import Network
 from sbnn.networks.monotone import Monotone
-from sbnn.numerics.hats import Hats
 from sbnn.processes.ensemble import Ensemble, Ensembles
 from sbnn.processes.independent import together
 from sbnn.rows import Rows, side_by_side
 from sbnn.settings import Report, Settings
 from sbnn.shapes import Features, Positions, Values
-from sbnn.tables.schema import Schema
 from sbnn.threads import available
 
 # Weighting rows by their noise's size keeps a network from giving up on the hard ones.
 BETA = 0.5
-# Plain inputs suit a smooth function and hats a jagged one, so held-out rows weigh both.
-_KNOTS, _HATTED_COLUMNS, _HAT_HEIGHT = (0, 17), 24, 2.0
-# Every feature reaches the networks, however little the prior makes of it.
-_LEAST_RELEVANCE = 0.01
-_LEAST_NOISE = 1e-3
-# A level with fewer rows has its random effect alone, as have those past the commonest.
-_ROWS_TO_EMBED, _MOST_EMBEDDED = 10, 1000
 # A count or a class says so little that, up to this many rows, networks overfit within a hundred
 # steps. There a measurement point is worth 20 rows and weak features are weakened, which cut log
 # losses by up to 9%. With more rows both fade, as they hid what the prior had missed.
@@ -69,52 +60,18 @@ class Plan(NamedTuple):
     budget: Budget
 
 
-def scaled_inputs(
-    region: Region, relevance: PerFeature, outputs: int, knots: int, restraint: float = 0.0
-) -> Inputs:
-    """Features scaled by their relevance, and the most relevant spread over `knots` hats each.
-
-    A `restraint` of up to 1 leaves the weak ones, and their hats, weaker still.
-    """
-    values = np.flatnonzero(region.continuous)
-    hatted = values[np.argsort(-relevance[values], kind="stable")][: _HATTED_COLUMNS * bool(knots)]
-    hats = Hats.at_quantiles(region.rows[:, hatted], knots)
-    scales = np.maximum(relevance, _LEAST_RELEVANCE) ** ((1 + restraint) / 2)
-    hats = hats._replace(height=_HAT_HEIGHT * hats.height * scales[hatted, None] ** restraint)
-    return Inputs(*region.box(2 * MARGIN), scales, hatted, hats, np.full(outputs, _LEAST_NOISE))
-
-
 def untrained(baselines: Sequence[Baseline], plan: Plan, seed: int) -> Ensembles:
     """All targets share the hidden layers, and each has its own outputs."""
     region = region_of([each.data for each in baselines])
     outputs = sum(len(each.priors) for each in baselines)
     relevance, ensembles = np.max([each.relevance for each in baselines], axis=0), []
     restraint, schema = min(map(_restraint, baselines)), baselines[0].data.schema
-    for at, (network, knots) in enumerate(zip(plan.networks, _KNOTS, strict=True)):
-        hatted = region._replace(continuous=region.continuous & (schema.slopes == 0))
-        inputs = _for_table(scaled_inputs(hatted, relevance, outputs, knots, restraint), schema, at)
+    both = both_inputs(schema, region, relevance, outputs, restraint)
+    for at, (network, inputs) in enumerate(zip(plan.networks, both, strict=True)):
         network = network if schema.directions is None else Monotone(**vars(network))
         weights = network.initial(np.random.default_rng(seed + at), inputs, plan.members)
         ensembles.append(Ensemble(network, inputs, weights, {}))
     return tuple(ensembles)
-
-
-BLIND = (False, False)
-CLAMP = True
-EMBED = (True, False)
-
-
-def _for_table(inputs: Inputs, schema: Schema, at: int) -> Inputs:
-    """A level's code is no number, and only serves to look up its embedding."""
-    unread = (schema.roles == "code") | (schema.temporal & (schema.slopes == 0) & BLIND[at])
-    low, high = np.where(unread, -np.inf, inputs.low), np.where(unread, np.inf, inputs.high)
-    common = (np.flatnonzero(own[:_MOST_EMBEDDED] >= _ROWS_TO_EMBED) for own in schema.counts)
-    embedded = np.array([own.max(initial=-1) + 1 for own in common], int)
-    some = (embedded > 0) & EMBED[at]
-    hats = inputs.hats._replace(height=inputs.hats.height * ~unread[inputs.hatted, None])
-    high = np.where(schema.temporal & ~unread, high - (high - low) / 4, high) if CLAMP else high
-    inputs = inputs._replace(low=low, high=high, scales=inputs.scales * ~unread, hats=hats)
-    return inputs._replace(coded=schema.coded[some], embedded=embedded[some], slopes=schema.slopes)
 
 
 def out_of_fold_trainers(
@@ -163,7 +120,7 @@ def _early_stopping(baselines: Sequence[Baseline], members: int) -> EarlyStoppin
     def of_target(
         ensemble: Ensemble, baseline: Baseline, own: list[Positions], outputs: slice
     ) -> list[float]:
-        x = baseline.data.rows.x
+        x = baseline.data.as_tested
         means = (
             ensemble.member(m).functions(x[at]).mean[0, :, outputs] for m, at in enumerate(own)
         )
@@ -190,10 +147,10 @@ def batches(
 
     def of_call(call: int) -> Rows:
         some = rows.window(call * count, count)
-        some = some.take(np.random.default_rng([seed, call, 3]).permutation(count))
-        some = some._replace(
-            x=schema.features(some.x), exposure=schema.exposure(some.x), group=None
-        )
+        rng = np.random.default_rng([seed, call, 3])
+        some = some.take(rng.permutation(count))
+        x = partly_undated(schema, schema.features(some.x), rng)
+        some = some._replace(x=x, exposure=schema.exposure(some.x), group=None)
         plain = some._replace(offset=None)
         parts = [data.link.encode(plain.output(at)) for at, data in enumerate(datasets)]
         if some.offset is not None:

@@ -9,11 +9,12 @@ from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.stand_ins import stand_ins_under
 from sbnn.kernels.base import Expression
 from sbnn.predictive import Link
-from sbnn.priors.evidence import EVIDENCE_ROWS, LEAST_NOISE, PILOT_ROWS, Search
+from sbnn.priors.evidence import EVIDENCE_ROWS, PILOT_ROWS, Search
 from sbnn.priors.simulator import SimulatedProcess, Simulator
 from sbnn.processes.sparse import Prior
 from sbnn.rows import Rows
 from sbnn.shapes import Features, Vector
+from sbnn.threads import in_threads
 
 # From here the prior's fit is a small part of the whole, and gets twice the evaluations.
 _MANY_ROWS = 10_000
@@ -43,6 +44,7 @@ def pilot(
         process = SimulatedProcess(stated, data.schema, link, seed)
         return Draft(data, (process.fitted(data.rows.take(_HEAD)),), ())
     search = Search.start(data.schema, data.rows, stated, link.unit * link.scale)
+    search = search if stated else search.smoothed(data.rows.take(slice(PILOT_ROWS)))
     curves = data.likelihood.links(data.given, link.lower, link.upper)[1:]
     # These add on the target's own scale, and a monotone mean must be fitted on it too.
     added = data.schema.exposed, data.borrowed, data.effects, data.schema.directions
@@ -53,6 +55,21 @@ def pilot(
     )
 
 
+def with_likelier_features(datasets: list[Dataset]) -> list[Dataset]:
+    """Contrasts are kept only if they make the targets likelier. Between like sensors, say, they
+    are noise."""
+    if not datasets[0].schema.contrasts:
+        return datasets
+
+    def evidence(data: Dataset) -> float:
+        rows = data.rows.take(slice(PILOT_ROWS))
+        return Search.start(data.schema, data.likelihood.first_stand_ins(rows)).evidence
+
+    schema = replace(datasets[0].schema, contrasts=None)
+    plain = [replace(data, schema=schema) for data in datasets]
+    return max(plain, datasets, key=lambda each: sum(in_threads(evidence, each)))
+
+
 def finished(draft: Draft) -> Draft:
     if not draft.searches:
         return draft
@@ -60,7 +77,8 @@ def finished(draft: Draft) -> Draft:
     y, link, rows = data.given.y[:, 0] / data.given.exposure, data.link, data.rows.take(_HEAD)
     error = _trial(_spectrum(search, rows), y[:PILOT_ROWS], link)[1] / link.slope(np.median(y))
     # Rounding is noise. Without it as a floor, repeated rows would drive the noise to zero.
-    least_noise = max(LEAST_NOISE, data.likelihood.resolution(y, link, error) ** 2 / 12)
+    rounding = data.likelihood.resolution(y, link, error) ** 2 / 12
+    least_noise = max(search.hyperprior.least_noise, rounding)
     search = search.extended(rows, least_noise, 15 if len(y) < _MANY_ROWS else 30)
     return settled(Draft(data, (search.process,), (search,)), EVIDENCE_ROWS)
 

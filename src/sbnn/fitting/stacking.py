@@ -53,7 +53,7 @@ def stack(
     members = min(members if ensembles else data.folds, data.folds)
     by_member = [own[: _MOST_ROWS // members] for own in data.held_out(members)]
     at = np.concatenate(by_member)
-    functions = [out_of_fold(ensemble, data.rows.x, by_member) for ensemble in ensembles]
+    functions = [out_of_fold(ensemble, data.as_tested, by_member) for ensemble in ensembles]
     prior = Marginals.of(baseline.held_out.mean[at], baseline.held_out.variance[at])
 
     errors = np.array([baseline.deviance(at, q.mean[0]) for q in functions])

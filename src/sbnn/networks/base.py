@@ -32,7 +32,8 @@ class Inputs(NamedTuple):
     """How a network reads features: held to a box, scaled, and some spread over hat functions.
 
     The features at `coded` are levels' codes, and those under `embedded` have an embedding. Along
-    each feature, a monotone network keeps the sign of any `slopes`.
+    each feature, a monotone network keeps the sign of any `slopes`. Past their box the features at
+    `clocks` are forgotten, at the rates `forgetting`, and one more input says so.
     """
 
     low: Float[np.ndarray, " features"]
@@ -44,10 +45,12 @@ class Inputs(NamedTuple):
     coded: Int[np.ndarray, " coded"] = _NONE
     embedded: Int[np.ndarray, " coded"] = _NONE
     slopes: Int[np.ndarray, " features"] = _NONE
+    clocks: Int[np.ndarray, " clocks"] = _NONE
+    forgetting: Float[np.ndarray, " clocks"] = _NONE
 
     @property
     def width(self) -> int:
-        return self.scales.size + self.hats.knots.size
+        return self.scales.size + self.hats.knots.size + bool(self.clocks.size)
 
     @property
     def outputs(self) -> int:
@@ -55,9 +58,15 @@ class Inputs(NamedTuple):
 
     def __call__(self, x: Features, xp: ModuleType) -> Float[Array, "rows width"]:
         plain = xp.clip(x, self.low, self.high) * self.scales
-        if not self.hatted.size:
-            return plain
-        return xp.concatenate([plain, self.hats(x[:, self.hatted], xp)], axis=1)
+        parts = [plain, self.hats(x[:, self.hatted], xp)] if self.hatted.size else [plain]
+        if self.clocks.size:
+            past = xp.maximum(x[:, self.clocks] - self.high[self.clocks], 0) * self.forgetting
+            forgotten = 1 - xp.exp(-0.5 * xp.sum(past**2, axis=1, keepdims=True))
+            owners = xp.arange(self.scales.size), xp.repeat(self.hatted, self.hats.knots.shape[1])
+            pairs = zip(parts, owners, strict=False)
+            parts = [own * (1 - forgotten * xp.isin(at, self.clocks)) for own, at in pairs]
+            parts.append(forgotten)
+        return xp.concatenate(parts, axis=1) if parts[1:] else plain
 
     def places(self, x: Features, xp: ModuleType) -> Int[Array, "rows coded"]:
         """In one table of embeddings, where the other levels share a place after each column's."""

@@ -33,7 +33,7 @@ class Monotone(GaussianLastLayer):
             )
 
         units = 1.0 * (np.arange(self.width) >= self.width // 2)
-        slopes = xp.concatenate([inputs.slopes, xp.zeros(inputs.hats.knots.size)])
+        slopes = xp.concatenate([inputs.slopes, xp.zeros(inputs.width - inputs.slopes.size)])
         held = {"first": signed("first", slopes, units)}
         held |= {name: signed(name, units, units) for name in weights if name.startswith("hidden")}
         means = np.arange(weights["last"].shape[-1]) % (2 + self.rank) == 0

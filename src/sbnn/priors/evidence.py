@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack
 from scipy.optimize import minimize
 
+from sbnn.kernels import RBF
 from sbnn.numerics.linalg import cholesky
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.priors.starting import starting_process, with_fixed_effects
@@ -28,6 +29,8 @@ _PILOT_EVALUATIONS = 50
 _HANDFUL = 150**0.5
 # Noise variances, of a target whose own is 1, at which a pilot found hardly any signal or noise.
 _ALL_NOISE, _NO_NOISE = 0.7, 1e-3
+# Under this one the targets may be exact, and an RBF may go on to the second.
+_EXACT, _LEAST_EXACT = 1e-5, 1e-9
 
 
 def gaussian_evidence(covariance: Gram, noise: float, data: Rows) -> tuple[float, Gram, Vector]:
@@ -97,7 +100,10 @@ class Hyperprior:
         high[0] = np.log(max(self.most_noise, 2 * self.least_noise))
         self.start.split(high)[1][:] = np.maximum(np.log(self.start.amplitudes), 0) + 4
         for ends in map(self.start.split, (low, high) * self.fixed):
-            ends[1][-1], ends[-1][:] = np.log(self.start.amplitudes[-1]), self.start.factors[-1].parameters
+            ends[1][-1], ends[-1][:] = (
+                np.log(self.start.amplitudes[-1]),
+                self.start.factors[-1].parameters,
+            )
         return list(zip(low, high, strict=True))
 
     def _spread(self, count: int) -> float:
@@ -158,7 +164,11 @@ class Search(NamedTuple):
     def start(cls, schema: Schema, rows: Rows, stated: Any = None, unit: float = 1) -> "Search":
         """From the default kernel, or from one `stated` for a target whose latent 1 is `unit`."""
         bound = starting_process(schema, rows, stated, unit)
-        start = with_fixed_effects(bound, schema, rows) if bound.group_variance and not stated else bound
+        start = (
+            with_fixed_effects(bound, schema, rows)
+            if bound.group_variance and not stated
+            else bound
+        )
         firmness = 1 + (_HANDFUL / rows.size) ** 2
         hyperprior = Hyperprior(start, firmness=firmness, fixed=start is not bound)
         return cls.afresh(hyperprior, rows.take(slice(PILOT_ROWS)))
@@ -170,6 +180,16 @@ class Search(NamedTuple):
     def continued(self, rows: Rows, evaluations: int) -> "Search":
         process, evidence = maximise_evidence(self.process, self.hyperprior, rows, evaluations)
         return Search(process, self.hyperprior, evidence)
+
+    def smoothed(self, rows: Rows) -> "Search":
+        """If the default kernel found no noise, an RBF in its place where that is likelier. Exact
+        values can show that a function is smoother than a Matérn's, as a formula's are."""
+        if self.process.noise_variance > _EXACT:
+            return self
+        start, (first, *others) = self.hyperprior.start, self.hyperprior.start.factors
+        start = replace(start, factors=(replace(first, kernel=RBF()), *others))
+        smooth = self.afresh(replace(self.hyperprior, start=start, least_noise=_LEAST_EXACT), rows)
+        return max(self, smooth, key=lambda search: search.evidence)
 
     def extended(self, rows: Rows, least_noise: float, evaluations: int) -> "Search":
         """From the pilot to more rows, and with a floor on the noise."""

@@ -13,7 +13,6 @@ from sbnn.tables.schema import Schema
 
 # The amplitude of fixed effects together, for a target whose own spread is 1.
 _FIXED = 1.5
-MODE = "drift"
 
 
 def starting_process(
@@ -23,7 +22,7 @@ def starting_process(
     x, y = rows.x, rows.y[:, 0]
     kernel = stated or Matern() + Linear(amplitude=0.3)
     process = GaussianProcess.bind(kernel, schema, x, y, unit if stated else None)
-    if not stated and schema.temporal.any() and MODE:
+    if not stated and schema.temporal.any():
         process = _with_drift(process, schema, rows)
     shared = rows.grouped and not _groups_are_an_input(schema, rows)
     return replace(process, group_variance=process.noise_variance * shared)
@@ -39,8 +38,13 @@ def with_fixed_effects(process: GaussianProcess, schema: Schema, rows: Rows) -> 
     line = process.factors[1].without(varying | ~shared)
     if not len(line.reads):
         return process
-    products, amplitudes = (*process.products, (len(process.factors),)), np.r_[process.amplitudes, _FIXED]
-    return replace(process, factors=(*process.factors, line), products=products, amplitudes=amplitudes)
+    products, amplitudes = (
+        (*process.products, (len(process.factors),)),
+        np.r_[process.amplitudes, _FIXED],
+    )
+    return replace(
+        process, factors=(*process.factors, line), products=products, amplitudes=amplitudes
+    )
 
 
 def _with_drift(process: GaussianProcess, schema: Schema, rows: Rows) -> GaussianProcess:
@@ -50,14 +54,8 @@ def _with_drift(process: GaussianProcess, schema: Schema, rows: Rows) -> Gaussia
     if not len(timeless.reads):
         return process
     drift = replace(whole.without(~schema.temporal), kernel=Matern(nu=0.5))
-    if "noline" in MODE:
-        line = line.without(schema.temporal)
-    terms = [(timeless, 0.7), (line, 0.3)]
-    terms += [(whole, 0.3)] * ("both" in MODE) + [(drift, 0.3)] * ("drift" in MODE)
-    factors, amplitudes = zip(*terms)
-    return GaussianProcess(
-        factors, tuple((i,) for i in range(len(terms))), np.array(amplitudes), process.width
-    )
+    terms, amplitudes = ((0,), (1,), (2,)), np.array([0.7, 0.3, 0.3])
+    return GaussianProcess((timeless, line, drift), terms, amplitudes, process.width)
 
 
 def _groups_are_an_input(schema: Schema, rows: Rows) -> bool:

@@ -86,11 +86,12 @@ class LowRank(Process):
 
 
 class Keyed(LowRank):
-    """Two rows share a factor's normal number only if their `keys` for it are the same."""
+    """Two rows share a factor's normal number only if their `keys` for it are the same. One
+    key may serve all the factors."""
 
     base: Process
 
-    def keys(self, x: Features) -> Float[np.ndarray, "rows #rank"]:
+    def keys(self, x: Features) -> Float[np.ndarray, "rows keys"]:
         raise NotImplementedError
 
     def covariances(self, a: Features, b: Features) -> Grams:
@@ -106,7 +107,7 @@ class Keyed(LowRank):
         return covariances
 
     def sample(self, rng: np.random.Generator, count: int) -> Sampled:
-        seed, rest = rng.integers(2**63), self.base.sample(rng, count)
+        seed, rest = int(rng.integers(2**63)), self.base.sample(rng, count)
 
         def departures(x: Features) -> OutputDraws:
             total = rest(self._for_base(x))

@@ -17,16 +17,21 @@ from sbnn.tables.schema import Schema
 class Imputed(Keyed):
     """`base` reads features. Typical values in a row's unknown cells each give another mean, and
     their variance is added: `gap_factor` of it, where training rows had such gaps too. A new value
-    in a column that never varied adds the variance `moved`."""
+    in a column that never varied adds the variance `moved`. If `wary`, a row with a cell that the
+    fit never met has the greatest variance and noise of any of those guesses, and shares them only
+    with rows that have the same unknown."""
 
     base: Process
     schema: Schema
     gap_factor: float = 1.0
     outputs: int = 1
     moved: float = 1.0
+    wary: bool = False
 
     def marginals(self, x: Cells) -> Marginals:
         known, (unknown, new) = self.base.marginals(self.schema.features(x)), self._unknown(x)
+        if self.wary and new.any():
+            known = self._widest(known, x, unknown & new)
         variance = known.variance + self._moved_variance(x)
         if not unknown.any():
             return known._replace(variance=variance)
@@ -44,6 +49,8 @@ class Imputed(Keyed):
 
     def keys(self, x: Cells) -> Float[np.ndarray, "rows 1"]:
         """Rows with the same new level share its effect. What a gap hides is each row's own."""
+        if not self.wary:
+            return np.zeros((len(x), 1))
         own = np.any(np.isnan(x) | self.schema.moved(x), axis=1, keepdims=True)
         telling = pd.DataFrame(np.where(own | self._unknown(x)[0], x, 0).astype(float))
         return pd.util.hash_pandas_object(telling, index=False).to_numpy()[:, None]
@@ -52,7 +59,7 @@ class Imputed(Keyed):
         return self.schema.features(x)
 
     def _moved_variance(self, x: Cells) -> Float[np.ndarray, "rows 1"]:
-        return self.moved * self.schema.moved(x).any(axis=1, keepdims=True)
+        return np.where(self.schema.moved(x).any(axis=1, keepdims=True), self.moved, 0.0)
 
     def _unknown(
         self, x: Cells
@@ -63,6 +70,16 @@ class Imputed(Keyed):
         guessed = [not isinstance(each, ManyLevelsColumn) for each in self.schema.columns]
         unknown = (new | np.isnan(x)) & guessed
         return unknown, np.any(new & unknown, axis=1, keepdims=True)
+
+    def _widest(
+        self, known: Marginals, x: Cells, unknown: Bool[np.ndarray, "rows columns"]
+    ) -> Marginals:
+        rows, (mean, variance, sources) = unknown.any(axis=1), map(np.copy, known)
+        for typical in self.schema.typical:
+            guess = self.base.marginals(self.schema.features(np.where(unknown, typical, x)[rows]))
+            variance[rows] = np.maximum(variance[rows], guess.variance)
+            sources[rows] = np.maximum(sources[rows], guess.sources)
+        return Marginals(mean, variance, sources)
 
     def _guesses(self, x: Cells, unknown: Bool[np.ndarray, "rows columns"]) -> OutputDraws:
         """Zeros for a whole row."""

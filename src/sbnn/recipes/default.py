@@ -17,7 +17,7 @@ from sbnn.fitting.correlation import error_correlation
 from sbnn.fitting.dataset import Dataset, read
 from sbnn.fitting.levels import from_all_rows, with_effects
 from sbnn.fitting.optimism import check_optimism
-from sbnn.fitting.prior import Draft
+from sbnn.fitting.prior import Draft, with_likelier_features
 from sbnn.fitting.shuffle import InMemory, believed_rows, shuffled
 from sbnn.fitting.stacking import stack
 from sbnn.fitting.summary import summarised
@@ -42,7 +42,7 @@ _UPDATE_STEPS, _UPDATE_RATE = 0.05, 0.3
 def fit(source: Source, X_query: Any, settings: Settings, report: Report) -> Joint:
     report("Reading the rows", 0)
     datasets = read(source, X_query, settings, warp=not settings.prior)
-    return fit_read(source, datasets, settings, report)
+    return fit_read(source, with_likelier_features(datasets), settings, report)
 
 
 def fit_read(source: Source, datasets: list[Dataset], settings: Settings, report: Report) -> Joint:

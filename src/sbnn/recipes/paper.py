@@ -10,6 +10,7 @@ from sbnn.errors import InputError
 from sbnn.fitting import networks
 from sbnn.fitting.conditioning import Baseline, condition_prior
 from sbnn.fitting.dataset import read, region_of
+from sbnn.fitting.inputs import scaled_inputs
 from sbnn.fitting.prior import finished, pilot
 from sbnn.fitting.shuffle import shuffled
 from sbnn.fitting.summary import summarised
@@ -72,7 +73,7 @@ def fit(source: Source, X_query: Any, settings: Settings, report: Report) -> Joi
 def _inputs(baseline: Baseline) -> Inputs:
     """The noise stays above the prior's held-out error."""
     rows = baseline.data.rows
-    inputs = networks.scaled_inputs(region_of([baseline.data]), baseline.relevance, 1, knots=0)
+    inputs = scaled_inputs(region_of([baseline.data]), baseline.relevance, 1, knots=0)
     misses = (baseline.held_out.mean - rows.y)[rows.censoring == 0]
     excess = np.sum(misses**2) / max(len(misses), 1) - np.mean(rows.known_error**2)
     least_noise, far = np.sqrt(np.maximum(excess, baseline.noise_variance)), inputs.low + np.inf

@@ -86,10 +86,11 @@ def _counting(old: Summary, new: Rows, added: int, refitted: Summary) -> Summary
 
 
 def _holding(model: Model, rows: Rows, believed: Mask, learned: Mask) -> Model:
+    # Like rows share the guesses for a first gap, so one of them must not settle those.
+    first_gap = np.any(model.schema.never_seen(rows.x) & np.isnan(rows.x), axis=1)
     # Conditioning a monotone mean could bend it back.
-    stand_ins = _stand_ins(
-        model, rows.take(believed & ~learned & (model.schema.directions is None))
-    )
+    free = model.schema.directions is None
+    stand_ins = _stand_ins(model, rows.take(believed & ~learned & ~first_gap & free))
     return replace(model, rows=rows, believed=believed, stand_ins=stand_ins, conformal=None)
 
 

@@ -17,7 +17,7 @@ RECORDS = {
     "class_scores": "predictive.scores:ClassScores rmse ll crps coverage width log_loss accuracy",
     "rows": "rows:Rows cells=x y known_error censoring weight group fold",
     "kept": "model.model:Kept members folds optimism query",
-    "table": "tables.schema:Schema names columns spellings form time directions contrasts",
+    "table": "tables.schema:Schema names columns spellings form time directions contrasts clocks",
     "contrasts": "tables.contrasts:Contrasts at whitening",
     "spelling": "tables.spelling:Spelling kind decimal unit order missing",
     "numbers": "tables.columns:NumberColumn name gaps typical low high link codes",
@@ -30,7 +30,7 @@ RECORDS = {
     "many_levels": "tables.categories:ManyLevelsColumn name gaps typical levels rows",
     "link": "predictive.link:Link origin unit knee center scale lower upper",
     "intercepts": "predictive.link:Intercepts lower intercepts ceiling",
-    "imputed": "processes.imputed:Imputed base table=schema gap_factor outputs moved",
+    "imputed": "processes.imputed:Imputed base table=schema gap_factor outputs moved wary",
     "calibrated": "processes.calibrated:Calibrated base raw calibrated",
     "veering": "storage.version_1:Veering base slopes",
     "reverting": "processes.reverting:Reverting base low high fade_rate",
@@ -50,7 +50,8 @@ RECORDS = {
     "last_layer": "networks.last_layer:GaussianLastLayer depth width rank smooth",
     "monotone": "networks.monotone:Monotone depth width rank smooth",
     "mean_field": "networks.mean_field:MeanField width samples",
-    "inputs": "networks.base:Inputs low high scales hatted hats least_noise coded embedded slopes",
+    "inputs": "networks.base:Inputs low high scales hatted hats least_noise coded embedded "
+    "slopes clocks forgetting",
     "hats": "numerics.hats:Hats knots rise fall height",
     "noise": "likelihoods.noise:NoiseModel likelihood covariates coefficients known_error floor "
     "scales",

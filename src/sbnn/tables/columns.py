@@ -122,7 +122,7 @@ class DateColumn(NumberColumn):
         dates = replace(plain, zone=zone, cycles=cycles)
         if not calendar or _CYCLES[-1] not in cycles or step > DAY:
             return dates
-        places = dates._places(cells[~np.isnan(cells)]).T
+        places = dates.places(cells[~np.isnan(cells)]).T
         return replace(dates, counts=tuple(np.bincount(own, minlength=_PLACES) for own in places))
 
     @property
@@ -136,10 +136,10 @@ class DateColumn(NumberColumn):
     def features(self, cells: Vector) -> Features:
         phases = [2 * np.pi * cells / cycle for cycle in self.cycles]
         waves = [np.nan_to_num(wave(phase)) for phase in phases for wave in (np.cos, np.sin)]
-        places = self._places(np.nan_to_num(cells, nan=self.low)).T if self.counts else ()
+        places = self.places(np.nan_to_num(cells, nan=self.low)).T if self.counts else ()
         return np.column_stack([super().features(cells), *waves, *places])
 
-    def _places(self, cells: Vector) -> Int[np.ndarray, "rows 3"]:
+    def places(self, cells: Vector) -> Int[np.ndarray, "rows 3"]:
         """As holidays are fixed: by the month and its day, or by a weekday's turn in the month,
         counted from either end."""
         days = self.values(cells).dt

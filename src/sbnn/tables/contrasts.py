@@ -1,7 +1,6 @@
 """Nearly collinear columns, such as a spectrum's, whose small differences hold what matters."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -12,8 +11,7 @@ from sbnn.shapes import Features
 # Columns are linked at this correlation, and so many linked ones are whitened together.
 _LINKED, _FEWEST_COLUMNS = 0.995, 8
 # Directions with under this share of the variance are not blown up further.
-FLOOR = 1e-6
-POWER = 0.5
+_FLOOR = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +21,6 @@ class Contrasts:
 
     at: Int[np.ndarray, " linked"]
     whitening: Float[np.ndarray, "linked linked"]
-    ROWS: ClassVar[int] = 2000
 
     @classmethod
     def learn(cls, x: Features, candidates: Int[np.ndarray, " candidates"]) -> "Contrasts | None":
@@ -35,7 +32,7 @@ class Contrasts:
         if not len(at):
             return None
         variances, directions = np.linalg.eigh(np.cov(x[:, at].T))
-        gains = (variances + FLOOR * variances.sum()) ** -POWER
+        gains = (variances + _FLOOR * variances.sum()) ** -0.5
         gains *= np.sqrt(len(at) / np.sum(variances * gains**2))
         return cls(at, directions * gains @ directions.T)
 

@@ -1,11 +1,27 @@
 """Tables in which a weight is the number of times that a row was seen."""
 
 import numpy as np
+import pandas as pd
 
 from sbnn.rows import Rows
 
 # About this many rows fill every fold.
 _MOST_ROWS = 2500
+# Targets are measurements, and not a few outcomes, if this share of them differ.
+_DISTINCT = 0.8
+
+
+def copies_merged(rows: Rows) -> Rows:
+    """A typed table that lists most measurements again, to the last digit, with each once and its
+    copies as its weight. A copy would otherwise predict itself when held out."""
+    facts = pd.DataFrame(np.c_[rows.y, rows.known_error, rows.censoring])
+    both = pd.concat([rows.x.reset_index(drop=True), facts], axis=1)
+    which, distinct = pd.factorize(pd.util.hash_pandas_object(both, index=False))
+    measured = len(facts.drop_duplicates()) > max(_DISTINCT * len(distinct), 2)
+    if 2 * len(distinct) > rows.size or not measured or rows.grouped:
+        return rows
+    firsts = np.unique(which, return_index=True)[1]
+    return rows.take(firsts)._replace(weight=np.bincount(which, rows.weight))
 
 
 def spread_out(rows: Rows, seed: int) -> Rows:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from sbnn import limits
 from sbnn.errors import InputError, warn
+from sbnn.shapes import Features, Mask
 from sbnn.tables.categories import ONE_HOT_LEVELS, learn_levels, level_counts
 from sbnn.tables.columns import (
     ConstantColumn,
@@ -26,6 +27,8 @@ from sbnn.tables.texts import is_free_text, learn_topics
 # An identifier is distinct in over this share of at least so many rows.
 _DISTINCT, _FEWEST_ROWS = 0.95, 20
 _NUMBERS = "iufcm"
+# A column with this correlation to the time or a date runs with it, as a decimal year does.
+_IN_STEP, _COMPARED_ROWS = 0.95, 2000
 
 
 class Declared(NamedTuple):
@@ -100,7 +103,12 @@ def learn_schema(
     time = None if declared.time is None else schema.position(declared.time)
     directions = np.array([declared.directions.get(each.name, 0) for each in columns])
     schema = replace(schema, time=time, directions=directions if directions.any() else None)
-    return _with_contrasts(schema, table) if warp else schema
+    if not warp:
+        return schema
+    x = schema.features(schema.cells_of_typed(table.iloc[:_COMPARED_ROWS]))
+    schema = replace(schema, clocks=_clocks(schema, x))
+    free = _plain(schema, "number") & ~schema.temporal
+    return replace(schema, contrasts=Contrasts.learn(x, np.flatnonzero(free)))
 
 
 def _check_ordered(given: Mapping[str, pd.Series], declared: Declared) -> None:
@@ -146,8 +154,16 @@ def _levels(name: str, column: pd.Series, counts: pd.Series, many: bool) -> list
     return [learned]
 
 
-def _with_contrasts(schema: Schema, table: pd.DataFrame) -> Schema:
-    plain = np.array([column.kind == "number" for column in schema.columns])[schema.owner]
-    free = plain & (schema.roles == "value") & ~schema.temporal & (schema.slopes == 0)
-    some = schema.features(schema.cells_of_typed(table.iloc[: Contrasts.ROWS]))
-    return replace(schema, contrasts=Contrasts.learn(some, np.flatnonzero(free)))
+def _plain(schema: Schema, *kinds: str) -> Mask:
+    """The values of these kinds of column, if they need keep no direction."""
+    wanted = np.isin([column.kind for column in schema.columns], kinds)[schema.owner]
+    return wanted & (schema.roles == "value") & (schema.slopes == 0)
+
+
+def _clocks(schema: Schema, x: Features) -> tuple[int, ...]:
+    """The time or, without one, each date; and whatever runs with those."""
+    timed = (schema.owner == schema.time) & (schema.roles == "value")
+    leading = _plain(schema, "date") if schema.time is None else timed
+    scores = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-12)
+    in_step = np.any(scores[:, leading].T @ scores > _IN_STEP * len(x), axis=0)
+    return tuple(schema.owner[in_step & _plain(schema, "date", "number")].tolist())

@@ -75,7 +75,7 @@ class Novelty:
         """A reason in words for each flagged row, and an empty text for the others."""
         notes = [""] * len(cells)
         odd = self.unfamiliar(cells) | (cells < self.low) | (cells > self.high)
-        for row in np.flatnonzero(scores > FLAG):
+        for row in np.flatnonzero(scores > FLAG).tolist():
             culprits = np.flatnonzero(odd[row]).tolist()
             culprits.sort(key=lambda column: self._rank(column, cells[row, column]))
             reasons = dict.fromkeys(self._reason(c, cells[row, c], table, row) for c in culprits)

@@ -25,8 +25,9 @@ class Schema:
     """`names` are all the columns given to the fit, and `columns` those that are of use. A
     text has several of those, one for each topic.
 
-    The model is for rows that are later by the column at `time`. Along each column the expected
-    target keeps any of `directions`: 1 never to fall, and -1 never to rise.
+    The model is for rows that are later by the column at `time`, and later rows will go past the
+    columns at `clocks`. Along each column the expected target keeps any of `directions`: 1 never
+    to fall, and -1 never to rise.
     """
 
     names: tuple[str, ...]
@@ -36,6 +37,7 @@ class Schema:
     time: int | None = None
     directions: Int[np.ndarray, " columns"] | None = None
     contrasts: Contrasts | None = None
+    clocks: tuple[int, ...] = ()
 
     @cached_property
     def owner(self) -> Int[np.ndarray, " features"]:
@@ -59,11 +61,8 @@ class Schema:
 
     @cached_property
     def temporal(self) -> Mask:
-        """The features that later rows will go past: the time or, without one, any date."""
-        dated = [at for at, column in enumerate(self.columns) if column.kind == "date"]
-        return np.isin(self.owner, dated if self.time is None else self.time) & (
-            self.roles == "value"
-        )
+        """The `clocks`, by feature."""
+        return np.isin(self.owner, self.clocks) & (self.roles == "value")
 
     @cached_property
     def slopes(self) -> Int[np.ndarray, " features"]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from sbnn.errors import InputError
-from sbnn.tables.columns import CategoryColumn
+from sbnn.tables.categories import learn_levels, level_counts
 from sbnn.tables.formats import Chunks
 from sbnn.tables.reading import Table
 from sbnn.tables.spelling import Spelling, is_text
@@ -74,4 +74,5 @@ def _labels(tables: list[Table], target: str) -> Sequence[Label]:
     if not (is_text(labels) and len(labels)):
         return sorted(labels.convert_dtypes().tolist())
     as_written = target in tables[0].find(tables[0].options.text)
-    return CategoryColumn.learn(target, labels.astype("category") if as_written else labels).levels
+    labels = labels.astype("category") if as_written else labels
+    return learn_levels(target, labels, level_counts(labels), many=False).levels

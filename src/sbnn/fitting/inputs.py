@@ -1,0 +1,72 @@
+"""What each of the default's ensembles reads of a table."""
+
+import numpy as np
+
+from sbnn.inference.measurement import MARGIN, Region
+from sbnn.kernels.base import PerFeature
+from sbnn.networks.base import Inputs
+from sbnn.numerics.hats import Hats
+from sbnn.shapes import Features
+from sbnn.tables.schema import Schema
+
+_KNOTS, _HATTED_COLUMNS, _HAT_HEIGHT = 17, 24, 2.0
+# Every feature reaches the networks, however little the prior makes of it.
+_LEAST_RELEVANCE = 0.01
+_LEAST_NOISE = 1e-3
+# A level with fewer rows has its random effect alone, as have those past the commonest.
+_ROWS_TO_EMBED, _MOST_EMBEDDED = 10, 1000
+# A date says where a row lies among the others, and misleads after the last. So this share of rows
+# trains without it, and over this share of its range past the last day it is forgotten.
+_UNDATED, _MEMORY = 0.15, 0.05
+_FAR_AHEAD = 1e6
+
+
+def scaled_inputs(
+    region: Region, relevance: PerFeature, outputs: int, knots: int, restraint: float = 0.0
+) -> Inputs:
+    """Features scaled by their relevance, and the most relevant spread over `knots` hats each.
+
+    A `restraint` of up to 1 leaves the weak ones, and their hats, weaker still.
+    """
+    values = np.flatnonzero(region.continuous)
+    hatted = values[np.argsort(-relevance[values], kind="stable")][: _HATTED_COLUMNS * bool(knots)]
+    hats = Hats.at_quantiles(region.rows[:, hatted], knots)
+    scales = np.maximum(relevance, _LEAST_RELEVANCE) ** ((1 + restraint) / 2)
+    hats = hats._replace(height=_HAT_HEIGHT * hats.height * scales[hatted, None] ** restraint)
+    return Inputs(*region.box(2 * MARGIN), scales, hatted, hats, np.full(outputs, _LEAST_NOISE))
+
+
+def both_inputs(
+    schema: Schema, region: Region, relevance: PerFeature, outputs: int, restraint: float
+) -> tuple[Inputs, Inputs]:
+    """Plain inputs suit a smooth function and hats a jagged one, so held-out rows weigh both. The
+    first has the levels' embeddings. With a time, the second is blind to it."""
+    free = region._replace(continuous=region.continuous & (schema.slopes == 0))
+    plain, hatted = (scaled_inputs(free, relevance, outputs, k, restraint) for k in (0, _KNOTS))
+    common = (np.flatnonzero(own[:_MOST_EMBEDDED] >= _ROWS_TO_EMBED) for own in schema.counts)
+    embedded = np.array([own.max(initial=-1) + 1 for own in common], int)
+    plain = plain._replace(coded=schema.coded[embedded > 0], embedded=embedded[embedded > 0])
+    timed = schema.temporal & (schema.time is not None)
+    first, last = region._replace(query=region.rows[:0]).box(0.0)
+    clocks = np.flatnonzero(schema.temporal & ~timed)
+
+    def for_table(inputs: Inputs, unread: np.ndarray) -> Inputs:
+        heights = inputs.hats.height * ~unread[inputs.hatted, None]
+        return inputs._replace(
+            high=np.where(schema.temporal, last, inputs.high),
+            scales=inputs.scales * ~unread,
+            hats=inputs.hats._replace(height=heights),
+            slopes=schema.slopes,
+            clocks=clocks,
+            forgetting=1 / (_MEMORY * (last - first)[clocks]),
+        )
+
+    # A level's code is no number, and only serves to look up its embedding.
+    codes = schema.roles == "code"
+    return for_table(plain, codes), for_table(hatted, codes | timed)
+
+
+def partly_undated(schema: Schema, x: Features, rng: np.random.Generator) -> Features:
+    if schema.time is not None or not schema.clocks:
+        return x
+    return np.where(schema.temporal & (rng.random((len(x), 1)) < _UNDATED), _FAR_AHEAD, x)
