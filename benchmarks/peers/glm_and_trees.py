@@ -106,7 +106,10 @@ def _cat_boost(kind: Any, fold: Fold, **settings: Any) -> tuple[Any, pd.DataFram
     """The fitted model, and the test rows as it reads them."""
     X, X_test = map(_without_dates, fold[::2])
     words, cut = _words(X), int(0.85 * len(X))
-    X, X_test = (part.astype(dict.fromkeys(words, str)) for part in (X, X_test))
+    X, X_test = (
+        part.astype(dict.fromkeys(words, str)).fillna(dict.fromkeys(words, ""))
+        for part in (X, X_test)
+    )
     settings |= {"cat_features": words, "verbose": 0, "allow_writing_files": False}
     settings["learning_rate"] = 0.05 if len(X) < 5000 else 0.08
     settings["thread_count"] = len(os.sched_getaffinity(0))

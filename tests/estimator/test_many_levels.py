@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import sbnn
-from sbnn import InputError, SBNNClassifier, limits
+from sbnn import InputError, SBNNClassifier, SbnnWarning, limits
 from sbnn.fitting import sample
 from sbnn.processes.levelled import Levelled
 from tests.helpers import covered, prior_alone, quick, rmse
@@ -62,7 +62,8 @@ def test_it_saves_and_takes_in_old_and_new_levels(model, tmp_path):
     model.save(tmp_path / "m")
     loaded, rows = sbnn.load(tmp_path / "m"), at("s0", "s590", "new")
     assert np.array_equal(loaded.predict_interval(rows), model.predict_interval(rows))
-    loaded.update(at(*["s590", "new"] * 20), 4 + np.random.default_rng(0).normal(size=40))
+    with pytest.warns(SbnnWarning, match="new fit"):
+        loaded.update(at(*["s590", "new"] * 20), 4 + np.random.default_rng(0).normal(size=40))
     assert loaded.predict(rows)[1:] == pytest.approx(4, abs=0.8)
     assert loaded.predict(rows)[0] == pytest.approx(model.predict(rows)[0], abs=0.5)
 

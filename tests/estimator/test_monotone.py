@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import sbnn
-from sbnn import InputError, SBNNClassifier, SBNNRegressor
+from sbnn import InputError, SBNNClassifier, SBNNRegressor, SbnnWarning
 from tests.helpers import covered, quick, rmse
 
 
@@ -49,7 +49,9 @@ def test_saving_and_updating_against_the_direction_keep_it(model, tmp_path):
     model.save(tmp_path / "m")
     loaded, (X, y, _) = sbnn.load(tmp_path / "m"), doses(40, 2)
     assert np.array_equal(loaded.predict(X), model.predict(X))
-    assert keeps_both(loaded.update(X.assign(dose=X["dose"] + 4), y - 2 * X["dose"]).predict)
+    with pytest.warns(SbnnWarning, match="new fit"):
+        loaded.update(X.assign(dose=X["dose"] + 4), y - 2 * X["dose"])
+    assert keeps_both(loaded.predict)
 
 
 def test_rows_that_say_otherwise_cannot_turn_it():

@@ -8,6 +8,7 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.optimize import minimize
 from scipy.special import ndtri, stdtrit
+from scipy.stats import rankdata
 
 from sbnn.fitting.conditioning import Baseline
 from sbnn.fitting.dataset import Dataset
@@ -29,6 +30,8 @@ HEAVY_TAILS = ScaleMixture((0.85, 0.15), (0.55, 3.55))
 # Log-normal priors on the real share of the epistemic variance, and of what gaps seem to add.
 FACTOR_MEDIANS, FACTOR_SPREADS = np.array([0.6, 1.0]), np.array([0.7, 1.0])
 _FOLDS, _SCORED_ROWS = 10, 4000
+# Going forward, held-out rows make so many spells of time.
+_SPELLS = 20
 Calibration = tuple[Imputed, NoiseModel, Scores | None]
 
 
@@ -51,7 +54,10 @@ def calibrate(
     rows, covariates = data.rows._replace(x=data.given.x).take(at), Covariates.learn(sources)
     rough = data.likelihood.first_stand_ins(rows).y
     miss = (rough - mean) * np.sqrt(optimism[data.used][at, None])
-    # Rows of a group that miss alike are worth fewer.
+    if data.forward:
+        times = rankdata(rows.x[:, data.schema.time], "min").astype("u8")
+        rows = rows._replace(group=1 + (times - 1) * _SPELLS // rows.size)
+    # Rows of a group or a spell that miss alike are worth fewer.
     sums = np.bincount(rows.units, miss[:, 0])
     apart, together = miss[:, 0] @ miss[:, 0] + 1e-300, sums @ sums + 1e-300
     rows = rows._replace(weight=min(apart / together, 1) * rows.weight).dealt(_FOLDS)
@@ -59,10 +65,11 @@ def calibrate(
     imputed = Imputed(process, data.schema, 1.0, data.likelihood.outputs, wary=True)
     from_gaps = np.sum(imputed.factors(rows.x) ** 2, axis=-1)
     parts = np.array([np.minimum(variance, tested), from_gaps, np.maximum(variance - tested, 0)])
-    # What groups share is in the model, and a few of them cannot show its variance too large.
-    # Heavy tails would narrow the central interval of a difference between them.
+    # The variance of groups, levels and drift is measured, so the factor on it starts at 1.
     grouped = bool(baseline.priors[0].group_variance)
-    parts[0] *= (whole := 1 / FACTOR_MEDIANS[0] if grouped else 1.0)
+    measured = grouped or baseline.data.effects or data.forward
+    parts[0] *= (whole := 1 / FACTOR_MEDIANS[0] if measured else 1.0)
+    # Heavy tails would narrow the central interval of a difference between groups.
     heavy = not grouped and any(each.heavy_tails for each in likelihoods)
     scales = HEAVY_TAILS if heavy else ScaleMixture()
     held = Validation(rows, rough - miss, parts, covariates(sources), scales)

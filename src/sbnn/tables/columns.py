@@ -144,7 +144,7 @@ class DateColumn(NumberColumn):
         counted from either end."""
         days = self.values(cells).dt
         day, left = days.day - 1, days.days_in_month - days.day
-        within = day, 7 * (day // 7) + days.weekday, 7 * (left // 7) + days.weekday
+        within = day, *(7 * (each // 7) + days.day_of_week for each in (day, left))
         return np.column_stack([_PLACES // 12 * (days.month - 1) + each for each in within])
 
     def values(self, cells: Vector) -> pd.Series:

@@ -69,6 +69,9 @@ def is_free_text(column: pd.Series) -> bool:
     words = texts.drop_duplicates().str.casefold().str.split().explode().dropna()
     lettered = words[~words.str.contains(r"\d")].str.extract(f"({_LETTERS})")[0].dropna()
     recurring = lettered.map(lettered.value_counts()) >= _ROWS_A_TERM
+    # "Order no 17" has the same words in every cell.
+    if lettered.nunique() * texts.nunique() <= 1.1 * len(lettered):
+        return False
     return len(words) >= _WORDS * texts.nunique() and recurring.sum() >= _RECURRING * len(words)
 
 
