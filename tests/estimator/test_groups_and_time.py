@@ -102,7 +102,7 @@ def test_evaluate_sets_the_time_and_keeps_groups_whole():
 def test_a_time_that_orders_nothing_is_refused(column, message):
     with pytest.raises(InputError, match=message):
         prior_alone(time="t").fit(
-            pd.DataFrame({"t": column, "x": range(20)}), np.sin(np.arange(20))
+            pd.DataFrame({"t": column, "x": np.cos(np.arange(20))}), np.sin(np.arange(20))
         )
 
 

@@ -23,7 +23,7 @@ from sbnn.predictive import ScaleMixture, Scores, pooled, row_scores
 from sbnn.processes.calibrated import Calibrated
 from sbnn.processes.imputed import Imputed
 from sbnn.rows import Rows
-from sbnn.shapes import Parameters, Values, Vector
+from sbnn.shapes import Parameters, Positions, Values, Vector
 
 # Near a Student-t with 4 degrees of freedom. Where the model is unsure, it is unsure by how much.
 HEAVY_TAILS = ScaleMixture((0.85, 0.15), (0.55, 3.55))
@@ -80,7 +80,8 @@ def calibrate(
     step = data.likelihood.resolution(
         data.given.y[:, 0] / data.given.exposure, data.link, float(miss.std())
     )
-    predicted = Gaussians(data.link.bent(mean), variance)
+    luck = _luck(baseline, at) * np.eye(mean.shape[1])[0]
+    predicted = Gaussians(data.link.bent(mean) - luck, variance)
     # Part of a residual is the function's error, so added noise starts below it.
     start, additive = np.log(size) / 2 - 0.25, data.likelihood.additive
     start = start if additive else data.likelihood.log_scale(rows, predicted)
@@ -103,6 +104,18 @@ def calibrate(
         noise = SteadyNoise(*vars(noise).values(), *typical)  # type: ignore[call-arg]
     calibrated = Calibrated.with_slopes(process, tested, unsure * np.r_[factor, max(factor, 1)])
     return replace(imputed, base=calibrated, gap_factor=gap_factor), noise, _scores(fits, data, at)
+
+
+def _luck(baseline: Baseline, at: Positions) -> float:
+    """How much further the prior's means fall short of all rows than of those `at` hand. Under a
+    long tail, the total of a part is off by a tenth or more."""
+    data, (mean, variance) = baseline.data, baseline.held_out
+
+    def shortfall(some: Positions | slice) -> float:
+        f = Gaussians(data.link.bent(mean[some]), variance[some])
+        return data.likelihood.shortfall(data.rows.take(some), f)
+
+    return 0.0 if data.forward else shortfall(slice(data.fair)) - shortfall(at)
 
 
 def _student(units: int) -> float:

@@ -129,6 +129,10 @@ class Likelihood:
         """The noise under which the prior is conditioned, given held-out predictions."""
         return self.noise(np.full((1, self.outputs), self.log_scale(rows, cavity)), np)
 
+    def shortfall(self, rows: Rows, f: Gaussians) -> float:
+        """What `forms` would add to the first function, so that means add up to the targets."""
+        return 0.0
+
     def forms(self, log_scale: float, rows: Rows, f: Gaussians) -> list[Form]:
         """For these held-out rows and their predictions, whose residuals have about this scale."""
         start, wider = (self.noise(np.full((1, self.outputs), log_scale + s), np) for s in (0, 0.5))

@@ -148,6 +148,9 @@ class LogMean(Likelihood):
         dispersed = np.c_[[0, 0, 2 * log_scale]]
         return [self._form(shape + dispersed, spread, balance) for shape in shapes]
 
+    def shortfall(self, rows: Rows, f: Gaussians) -> float:
+        return 0.0 if rows.censoring.any() else self._balance(rows, f, np.zeros((1, 6)))
+
     def first_stand_ins(self, rows: Rows) -> Rows:
         size, sized = np.maximum(rows.y[:, 0] - self.least, 0), self._sized(rows)
         size = size + 0.5 if self.family.whole else np.where(size > 0, size, 1)
