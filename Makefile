@@ -29,8 +29,8 @@ peers: .venv-peers/installed
 benchmark: peers
 	$(PEERS)/sbnn benchmark
 	$(PEERS)/sbnn benchmark --recipe paper boston concrete energy wine
-	for name in side_by_side shifted paper_prior ablation updates targets several_targets speed scale forecasts \
-		experiments tuning gap_picture tables; do \
+	for name in side_by_side shifted real_tables paper_prior ablation updates targets several_targets speed \
+		scale limits forecasts experiments tuning gap_picture tables; do \
 		$(PEERS)/python -m benchmarks.$$name || exit 1; \
 	done
 

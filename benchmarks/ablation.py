@@ -5,9 +5,10 @@
 A variant replaces one constant or stage. Those that leave training alone reuse its networks.
 """
 
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from itertools import chain
 from typing import Any
 from unittest.mock import patch
 
@@ -16,15 +17,15 @@ import pandas as pd
 
 from benchmarks import real_tables
 from benchmarks.records import recorded
+from benchmarks.suite import Fold, folds
 from sbnn import SBNNRegressor
 from sbnn.evaluation import uci
 from sbnn.evaluation.splits import SHIFTS, Split, named_split, standard_split
 from sbnn.fitting import calibration, networks, stacking
 from sbnn.inference.measurement import fixed_sets
+from sbnn.likelihoods import Gaussians
 from sbnn.predictive import ScaleMixture
-from sbnn.predictive.scores import score
-from sbnn.processes.base import Marginals
-from sbnn.processes.blend import combine
+from sbnn.processes.independent import together
 from sbnn.recipes import default
 from sbnn.shapes import Vector
 
@@ -32,28 +33,29 @@ FEW_ROWS = 60
 
 
 def sets_under_the_prior(rng: Any, region: Any, posterior: Any, means: Any, *rest: Any) -> Any:
-    return fixed_sets(rng, region, posterior.prior, lambda x: 0 * means(x), *rest)
+    priors = tuple(each.prior for each in getattr(posterior, "parts", [posterior]))
+    return fixed_sets(rng, region, together(priors), lambda x: 0 * means(x), *rest)
 
 
-def networks_alone(baseline: Any, ensembles: Any, members: int, stated: bool) -> stacking.Stacked:
-    """The second ensemble, blended evenly with the first in place of the prior."""
-    whole, half = stacking.stack(baseline, ensembles, members, stated), np.array([0.5])
-    by_member, x = baseline.data.held_out(members), baseline.data.rows.x
-    first, second = (stacking.out_of_fold(ensemble, x, by_member) for ensemble in ensembles)
-    own = Marginals.of(first.mean[0], np.sum(first.factors[0] ** 2, axis=-1))
-    parts = {"base": ensembles[0], "ensembles": ensembles[1:], "noise_shares": 2 * half}
-    blend = replace(whole.process, shares=half, fade_rate=0 * whole.process.low, **parts)
-    held_out = combine(own, [second], half, 2 * half)
-    tested = np.quantile(held_out.variance, 0.95) + baseline.noise_variance[0]
-    return stacking.Stacked(blend, whole.at, held_out, tested)
+def networks_alone(baseline: Any, ensembles: Any, final: Any, members: int, stated: bool) -> Any:
+    """The second ensemble, blended evenly with the first in place of the prior. Any levels keep
+    their random effects."""
+    by_member, half = baseline.data.held_out(members), np.array([0.5])
+    first = stacking.out_of_fold(ensembles[0], baseline.data.rows.x, by_member)
+    at, (mean, variance) = np.concatenate(by_member), map(np.copy, baseline.held_out)
+    mean[at], variance[at] = first.mean[0], np.sum(first.factors[0] ** 2, axis=-1)
+    alone = baseline._replace(posterior=final[0], held_out=Gaussians(mean, variance))
+    plain = {"ENSEMBLE_GAIN": 1.0, "CAUTION": 1.0, "FADE": np.inf}
+    with patch.multiple(stacking, **plain, _shares=lambda *_: (half, half)):
+        return stacking.stack(alone, ensembles[1:], final[1:], members, stated)
 
 
 def without_optimism(baseline: Any, stacked: Any, likelihoods: Any, optimism: Vector) -> Any:
     return calibration.calibrate(baseline, stacked, likelihoods, optimism**0)
 
 
-def prior_alone(baseline: Any, ensembles: Any, members: int, stated: bool) -> stacking.Stacked:
-    return stacking.stack(baseline, (), members, stated)
+def prior_alone(baseline: Any, ensembles: Any, final: Any, members: int, stated: bool) -> Any:
+    return stacking.stack(baseline, (), (), members, stated)
 
 
 def fixed_factor(at: int) -> list[tuple[Any, str, Any]]:
@@ -83,24 +85,26 @@ AFTERWARDS = {
     "no fade": [(stacking, "FADE", np.inf)],
 }
 VARIANTS = {"whole": [], **TRAINING, **AFTERWARDS}
+# These regimes have every variant, and the larger tables the main ones.
+REGIMES = ("standard", "small", "few rows", *SHIFTS)
+MAIN = ("whole", "prior alone", "networks alone", "no KL")
 
 
-def cases() -> Iterator[tuple[str, str, int, pd.DataFrame, Vector, Split]]:
+def cases() -> Iterator[tuple[str, str, Fold]]:
     for name in uci.SMALL:
         X, y = uci.load_uci(name)
         train, test = standard_split(len(y), 0)
         few = Split(train[:FEW_ROWS], np.r_[test, train[FEW_ROWS:]])
-        yield name, "standard", 0, pd.DataFrame(X), y, Split(train, test)
-        yield name, "few rows", 0, pd.DataFrame(X), y, few
-        for shift in SHIFTS:
-            yield name, shift, 0, pd.DataFrame(X), y, named_split(X, y, shift)
-    for name in real_tables.ABLATED:
-        X, y = real_tables.load_table(name)
-        tested = np.arange(len(y)) % 4 == 0
-        yield name, "tables", 0, X, y, Split(np.flatnonzero(~tested), np.flatnonzero(tested))
+        splits = {"standard": Split(train, test), "few rows": few}
+        for regime, split in (splits | {each: named_split(X, y, each) for each in SHIFTS}).items():
+            parts = ((pd.DataFrame(X[at]), pd.Series(y[at])) for at in split)
+            yield name, regime, Fold(*chain(*parts))
+    for kind, tables in real_tables.KINDS.items():
+        for name, table in tables.items():
+            yield name, kind, next(folds(table))[1]
 
 
-def run(variant: str, X: pd.DataFrame, y: Vector, split: Split, kept: dict) -> dict[str, float]:
+def run(variant: str, fold: Fold, kept: dict) -> dict[str, float]:
     def once(stage: Any) -> Any:
         def remembered(*arguments: Any) -> Any:
             if stage not in kept:
@@ -109,20 +113,23 @@ def run(variant: str, X: pd.DataFrame, y: Vector, split: Split, kept: dict) -> d
 
         return remembered
 
-    shared = [(default, "fit_prior"), (default, "check_optimism")]
+    shared = [(default, "_prior"), (default, "_conditioned")]
     shared += [] if variant in TRAINING else [(networks, "train")]
     with ExitStack() as stack:
         for module, name in shared:
             stack.enter_context(patch.object(module, name, once(getattr(module, name))))
         for change in VARIANTS[variant]:
             stack.enter_context(patch.object(*change))
-        model = SBNNRegressor(random_state=0).fit(X.iloc[split.train], y[split.train])
-    return asdict(score(model.predict_dist(X.iloc[split.test]), y[split.test]))
+        model = SBNNRegressor(random_state=0).fit(fold.X, fold.y)
+    predictive, y = model.predict_dist(fold.X_test), fold.y_test.to_numpy(float)
+    predicted = predictive.mean(), predictive.ppf(real_tables.LEVELS[:, None])
+    return real_tables.scores(fold, predicted) | {"ll": predictive.logpdf(y).mean()}
 
 
 if __name__ == "__main__":
-    for name, regime, index, X, y, split in cases():
+    warnings.simplefilter("ignore")
+    for name, regime, fold in cases():
         kept: dict = {}
-        for variant in VARIANTS:
-            case = {"data": name, "regime": regime, "split": index, "variant": variant}
-            recorded("ablation", case, run, variant, X, y, split, kept)
+        for variant in VARIANTS if regime in REGIMES else MAIN:
+            case = {"data": name, "regime": regime, "variant": variant}
+            recorded("ablation", case, run, variant, fold, kept)

@@ -50,7 +50,9 @@ def columns() -> Made:
 
 def targets() -> Made:
     X, y = plain(2000)
-    return X, y[:, None] + X.to_numpy() @ np.random.default_rng(1).normal(0, 5, (10, limits.TARGETS))
+    return X, y[:, None] + X.to_numpy() @ np.random.default_rng(1).normal(
+        0, 5, (10, limits.TARGETS)
+    )
 
 
 def classes() -> Made:

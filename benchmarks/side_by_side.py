@@ -1,4 +1,4 @@
-"""Accuracy beside the peers, on the UCI sets and on other real tables.
+"""Accuracy beside the peers, on the UCI sets.
 
     python -m benchmarks.side_by_side [METHOD...]
 
@@ -11,7 +11,6 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from benchmarks import real_tables
 from benchmarks.records import RESULTS
 from sbnn.evaluation import uci
 from sbnn.evaluation.benchmark import Method, run_split
@@ -20,13 +19,9 @@ from sbnn.shapes import Vector
 
 PEERS = ("cat_boost", "ng_boost", "deep_ensemble", "gaussian_process")
 SMALL_SPLITS = ("0", "1", "2", "3", "4")
-REAL_SPLITS = ("0", "1", "2")
 
 
 def cases() -> Iterator[tuple[str, pd.DataFrame, Vector, tuple[str, ...]]]:
-    for name in real_tables.TABLES:
-        edge = () if name in real_tables.WITHOUT_SHIFT else ("edge",)
-        yield name, *real_tables.load_table(name), REAL_SPLITS + edge
     for name in uci.SETS:
         X, y = uci.load_uci(name)
         yield name, pd.DataFrame(X), y, SMALL_SPLITS + SHIFTS if name in uci.SMALL else ("0",)

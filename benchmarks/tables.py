@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import real_tables
-from benchmarks.ablation import VARIANTS
+from benchmarks.ablation import MAIN, REGIMES, VARIANTS
 from benchmarks.records import records
 from benchmarks.side_by_side import SMALL_SPLITS
 from benchmarks.targets import CLASSES, CLASSIFIERS, COUNTERS, ZEROS
@@ -106,23 +106,45 @@ def shifted() -> Rows:
 
 
 def real() -> Rows:
-    yield "table", *NAMES.values()
-    for name in real_tables.TABLES:
-        yield (
-            name + " †" * (name in real_tables.KEPT_OUT),
-            *across(fits(name, SMALL_SPLITS), "method", NAMES, accuracy),
-        )
+    yield "table", "rows", "RMSE", "best peer", "over its", "pinball", "over LightGBM's", "coverage"
+    for name, runs in _real_runs():
+        ours, best = runs.loc["sbnn"], runs["rmse"].drop("sbnn").idxmin()
+        ratios = (ours[f] / runs[f][peer] for f, peer in (("rmse", best), ("pinball", "LightGBM")))
+        rmse, pinball = (f"**{each:.3f}**" if each < 1 else f"{each:.3f}" for each in ratios)
+        errors = number(ours["rmse"]), best, rmse, number(ours["pinball"]), pinball
+        yield name, f"{ours['rows']:,.0f}", *errors, f"{ours['coverage']:.1%}"
 
 
-def real_edges() -> Rows:
-    yield "table", *NAMES.values()
-    names = [name for name in real_tables.TABLES if name not in real_tables.WITHOUT_SHIFT]
-    for name in names:
-        yield (
-            name + " †" * (name in real_tables.KEPT_OUT),
-            *across(fits(name, ["edge"]), "method", NAMES, honesty),
-        )
-    yield "mean", *across(fits(names, ["edge"]), "method", NAMES, honesty)
+def real_costs() -> Rows:
+    yield "CPU seconds", *real_tables.METHODS, "sbnn's peak GB"
+    runs = dict(_real_runs())
+    lines = {f"all {kind} tables": list(names) for kind, names in real_tables.KINDS.items()}
+    for line, names in (lines | {name: [name] for name in real_tables.KINDS["levels"]}).items():
+        seconds = sum(runs[name]["seconds"] for name in names)[list(real_tables.METHODS)]
+        peak = max(runs[name]["gigabytes"]["sbnn"] for name in names)
+        yield line, *map(number, seconds), f"{peak:.2f}"
+
+
+def _real_runs() -> Iterable[tuple[str, pd.DataFrame]]:
+    runs = records("real").set_index(["data", "method"])
+    return ((name, runs.loc[name]) for name in real_tables.TABLES)
+
+
+def real_ablation() -> Rows:
+    runs = records("ablation").set_index(["variant", "regime", "data"])[["rmse", "pinball"]]
+    yield "", *real_tables.KINDS, "tables with a higher RMSE"
+    for variant in MAIN[1:]:
+        logs = np.log(runs.loc[variant] / runs.loc["whole"]).loc[list(real_tables.KINDS)]
+        changes = (np.expm1(logs.loc[kind].mean()) for kind in real_tables.KINDS)
+        cells = ("{:+.1%} / {:+.1%}".format(*each) for each in changes)
+        yield variant, *cells, f"{np.sum(logs['rmse'] > 1e-4)} of {len(logs)}"
+
+
+def limits() -> Rows:
+    yield "case", "rows", "fit, s", "peak GB", "RMSE", "the target's spread"
+    for run in records("limits").sort_values(["rows", "case"]).itertuples():
+        cost = number(run.seconds), f"{run.gigabytes:.2f}"
+        yield run.case, f"{run.rows:,}", *cost, number(run.rmse), number(run.spread)
 
 
 def paper() -> Rows:
@@ -134,14 +156,12 @@ def paper() -> Rows:
 
 
 def ablation() -> Rows:
-    runs, regimes = records("ablation"), ("standard", "tables", "few rows", *SHIFTS)
-    whole = runs[runs["variant"] == "whole"].set_index(["data", "regime", "split"])["rmse"]
-    yield "", *regimes, "standard RMSE"
+    runs = records("ablation").set_index(["variant", "regime", "data"]).sort_index()
+    yield "", *REGIMES, "standard RMSE"
     for variant in VARIANTS:
-        own = runs[runs["variant"] == variant].set_index(["data", "regime", "split"])
-        ratio = np.exp(np.log(own["rmse"] / whole).xs("standard", level="regime").mean())
-        cells = (honesty(own.xs(regime, level="regime"), 3) for regime in regimes)
-        yield variant, *cells, f"{ratio - 1:+.1%}"
+        ratios = runs.loc[variant, "standard"]["rmse"] / runs.loc["whole", "standard"]["rmse"]
+        cells = (honesty(runs.loc[variant, regime], 3) for regime in REGIMES)
+        yield variant, *cells, f"{np.expm1(np.log(ratios).mean()):+.1%}"
 
 
 def updates() -> Rows:

@@ -15,11 +15,12 @@ T = TypeVar("T")
 # Past this, Python's lock leaves nothing to gain.
 _MOST = 8
 _bound: ContextVar[int | None] = ContextVar("bound", default=None)
+_nested = ContextVar("nested", default=False)
 
 
 def available() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _bound.get() or min(cores or 1, _MOST)
+    return 1 if _nested.get() else _bound.get() or min(cores or 1, _MOST)
 
 
 def is_bounded() -> bool:
@@ -40,12 +41,22 @@ def at_most(jobs: int | None) -> Iterator[None]:
         _bound.reset(token)
 
 
+def pool_of(count: int) -> ThreadPoolExecutor:
+    """Its threads start no more of their own, and know of any bound."""
+    return ThreadPoolExecutor(max(count, 1), initializer=_enter, initargs=(_bound.get(),))
+
+
+def _enter(bound: int | None) -> None:
+    _bound.set(bound)
+    _nested.set(True)
+
+
 def in_threads(work: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
-    """As `map`. The threads start no more of their own."""
+    """As `map`."""
     calls = list(zip(*arguments, strict=True))
     if (count := min(available(), len(calls))) < 2:
         return [work(*call) for call in calls]
-    with ThreadPoolExecutor(count, initializer=_bound.set, initargs=(1,)) as pool:
+    with pool_of(count) as pool:
         return list(pool.map(lambda call: work(*call), calls))
 
 

@@ -219,3 +219,23 @@ def test_forecast_writes_future_times_and_a_picture(sbnn_cli):
         "2024-03-31 03:00:00+02:00",
     ]
     assert Path("out.png").stat().st_size > 10_000
+
+
+def test_time_directions_and_threads_have_flags(sbnn_cli):
+    write("train.csv")
+    flags = "--time", "DAY", "--increasing", "load", "--decreasing", "age", "--n-jobs", 1
+    sbnn_cli(*FIT[:-1], 50, *flags)
+    model, rows = sbnn.load("m.sbnn"), plant(1)[0].iloc[[0] * 20]
+    assert (model.model_.schema.time, model.n_jobs) == (3, 1)
+    assert np.diff(model.predict(rows.assign(age=np.linspace(-500, 900, 20)))).max() < 1e-9
+    assert np.diff(model.predict(rows.assign(load=np.linspace(0, 9000, 20)))).min() > -1e-9
+
+
+def test_missing_matches_a_number_by_its_value(sbnn_cli):
+    table = write("train.csv")
+    table["load"] = table["load"].mask(table.index < 9, -200.0)
+    table.to_csv("train.csv", index=False)
+    assert "-200.0" in Path("train.csv").read_text("utf-8")
+    sbnn_cli(*FIT, "--missing", "-200")
+    load = sbnn.load("m.sbnn").model_.schema.columns[0]
+    assert (load.gaps, load.codes) == (9, ())

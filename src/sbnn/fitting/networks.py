@@ -4,7 +4,6 @@ import hashlib
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -31,7 +30,7 @@ from sbnn.processes.independent import together
 from sbnn.rows import Rows, side_by_side
 from sbnn.settings import Report, Settings
 from sbnn.shapes import Features, Positions, Values
-from sbnn.threads import available
+from sbnn.threads import available, pool_of
 
 # Weighting rows by their noise's size keeps a network from giving up on the hard ones.
 BETA = 0.5
@@ -190,7 +189,7 @@ def train(
         deadline = now + _TRAINING_SHARE * (settings.deadline - now) / sharing
         return trainers[at].train(deadline, checkpoints[at] if checkpoints else None, advance)
 
-    with ThreadPoolExecutor() as pool:
+    with pool_of(len(trainers)) as pool:
         try:
             trained = list((map if in_turn else pool.map)(run, range(len(trainers))))
         finally:

@@ -84,6 +84,16 @@ def take_steps(method: Method, inputs: Inputs, state: State, steps: Step) -> tup
     return jax.lax.scan(take_step, state, steps)
 
 
+take_steps_in_one_thread = jax.jit(
+    take_steps.__wrapped__,  # type: ignore[attr-defined]
+    static_argnames="method",
+    compiler_options={
+        "xla_cpu_multi_thread_eigen": False,
+        "xla_cpu_parallel_codegen_split_count": 1,
+    },
+)
+
+
 def expected_log_likelihood(q: Functions, method: Method, step: Step) -> Float[Array, " members"]:
     """Summed over the targets. One that a row lacks counts for nothing."""
     total, ahead = jnp.zeros(()), step.batch.fold[None] - step.held_out[:, None]

@@ -13,18 +13,21 @@ from sbnn.errors import DivergenceError
 from sbnn.inference import devices
 from sbnn.inference.checkpoints import Checkpoint
 from sbnn.inference.measurement import Sampler
-from sbnn.inference.selbo import Method, State, Step, take_steps
+from sbnn.inference.selbo import Method, State, Step, take_steps, take_steps_in_one_thread
 from sbnn.likelihoods import output_slices
 from sbnn.networks.base import Weights
 from sbnn.processes.ensemble import Ensemble, Ensembles
 from sbnn.rows import Rows
 from sbnn.shapes import Vector
+from sbnn.threads import is_bounded
 
 STEPS_PER_CALL = 50
 _WARM_UP_STEPS = 20
 _CHECKS = 40
 # Shares of the run after which training may give up, or may stop for want of progress.
-_PILOT, _PATIENCE = 0.2, 0.4
+_PILOT, _PATIENCE = 0.2, 0.25
+# A smaller fall in the error is no progress.
+_LEAST_GAIN = 2e-3
 # Weights are judged as a running average, in which each call counts by its number to one less than
 # this power. That smooths away the steps' noise, and cut errors by up to 1%.
 _RECENCY = 4
@@ -59,12 +62,14 @@ class EarlyStopping(NamedTuple):
 
 class Progress(NamedTuple):
     """All that a checkpoint holds. Each target has its own `best` weights, along a first axis.
-    `share` is how much of the schedule has been used."""
+    `share` is how much of the schedule has been used, and at `best_share` the mean errors last
+    fell clearly, to their `marks`."""
 
     state: State
     average: Weights
     best: Weights
     least_errors: Errors
+    marks: Float[np.ndarray, " targets"]
     history: History
     best_share: float = 0.0
     share: float = 0.0
@@ -98,8 +103,12 @@ class Trainer:
         calls = -(-steps // STEPS_PER_CALL)
         upcoming, pace = self.draw(len(progress.history), progress.share), 0.0
         while progress.share < 1:
-            state, terms = take_steps(self.method, inputs, state, upcoming)
+            run = take_steps_in_one_thread if is_bounded() else take_steps
+            state, terms = run(self.method, inputs, state, upcoming)
             started, done = time.monotonic(), len(progress.history) + 1
+            if is_bounded():
+                # Otherwise the next call's rows are drawn while this one runs.
+                jax.block_until_ready(state)
             # Under a deadline the schedule runs on the clock, and so still ends at a low rate.
             in_time = (1 - progress.share) * pace / max(deadline - started, 1e-9) if pace else 0
             hurried = 1.0 if started > deadline else progress.share + in_time
@@ -154,7 +163,7 @@ class Trainer:
         state = State(weights, jax.device_get(self.method.optimiser.build().init(weights)))
         errors = np.full((len(self.method.likelihoods), len(self.held_out)), np.inf)
         best = {name: np.stack([array] * len(errors)) for name, array in weights.items()}
-        fresh = Progress(state, weights, best, errors, np.zeros((0, 4)))
+        fresh = Progress(state, weights, best, errors, errors[:, 0], np.zeros((0, 4)))
         # Only the first host keeps checkpoints, so the hosts need no shared disk.
         found = devices.on_first_host(lambda: checkpoint.restore(fresh) if checkpoint else fresh)
         return found._replace(best_share=float(found.best_share), share=float(found.share))
@@ -178,7 +187,12 @@ class Trainer:
             n: np.where(better[..., None, None], own, progress.best[n])
             for n, own in weights.items()
         }
-        best_share = share if better.any() else progress.best_share
+        gained = np.any(least.mean(axis=1) < (1 - _LEAST_GAIN) * progress.marks)
+        marks, best_share = (
+            (least.mean(axis=1), share) if gained else (progress.marks, progress.best_share)
+        )
         hopeless = share >= _PILOT and np.all(least.mean(axis=1) > self.stopping.hopeless)
         share = 1.0 if hopeless or share - best_share >= _PATIENCE else share
-        return Progress(progress.state, weights, best, least, progress.history, best_share, share)
+        return Progress(
+            progress.state, weights, best, least, marks, progress.history, best_share, share
+        )

@@ -31,10 +31,13 @@ from sbnn.processes.borrowing import Borrowing
 from sbnn.processes.sparse import Prior, SparsePosterior
 from sbnn.settings import PAPER_KL_WEIGHT, Report, Settings
 from sbnn.shapes import Vector
+from sbnn.tables.schema import Schema
 from sbnn.tables.source import Source
 from sbnn.threads import in_threads
 
 _LEARNING_RATE = 1.2e-2
+# A call holds 50 batches several times over, which then take about 1 GB.
+_BATCH_CELLS = 640_000
 # An update trains on for this share of a fit's steps, plus the new rows' share, at a lower rate.
 _UPDATE_STEPS, _UPDATE_RATE = 0.05, 0.3
 
@@ -47,7 +50,7 @@ def fit(source: Source, X_query: Any, settings: Settings, report: Report) -> Joi
 
 def fit_read(source: Source, datasets: list[Dataset], settings: Settings, report: Report) -> Joint:
     first, each_settings = datasets[0], settings.of_each(source.targets)
-    plan = _plan(first.total, len(np.unique(first.sample.group)), settings)
+    plan = _plan(first.total, len(np.unique(first.sample.group)), first.schema, settings)
 
     report("Fitting the prior", 0)
     dealt = [data.dealt(plan.folds) for data in datasets]
@@ -98,7 +101,10 @@ def refit(joint: Joint, datasets: list[Dataset], added: int, settings: Settings)
     networks go on from its own best step."""
     models, stacks, each_settings = list(joint.models), [], settings.of_each(joint.targets)
     kept = [model.kept for model in models if model.kept]
-    plan, members = _plan(models[0].summary.rows, datasets[0].total, settings), kept[0].members
+    plan, members = (
+        _plan(models[0].summary.rows, datasets[0].total, joint.schema, settings),
+        kept[0].members,
+    )
     share = min(_UPDATE_STEPS + added / max(data.fair for data in datasets), 1)
     calls = share * plan.budget.steps / STEPS_PER_CALL
     steps, rate = STEPS_PER_CALL * max(round(calls), 1), _UPDATE_RATE * plan.budget.learning_rate
@@ -162,7 +168,7 @@ def _reconditioned(
     return list(map(conditioned, range(len(datasets))))
 
 
-def _plan(rows: int, groups: int, settings: Settings) -> networks.Plan:
+def _plan(rows: int, groups: int, schema: Schema, settings: Settings) -> networks.Plan:
     """docs/scale.md has these sizes as a table."""
     if rows <= 3000:
         steps = 50 * int(np.clip(rows // 10, 6, 26)) * (rows >= 16 or settings.monotone)
@@ -175,5 +181,6 @@ def _plan(rows: int, groups: int, settings: Settings) -> networks.Plan:
         batch_size = 256 if rows < 200_000 else 512
         # Of few groups, each must be held out by some member, or too few are left to calibrate on.
         members, folds = (5, 5) if groups < 500 else (members, 16)
+    batch_size = min(batch_size, _BATCH_CELLS // len(schema.owner))
     budget = Budget(steps, batch_size, _LEARNING_RATE, PAPER_KL_WEIGHT, cosine)
     return networks.Plan(layers, decay, members, folds, budget._replace(**settings.budget))

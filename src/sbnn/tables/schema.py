@@ -124,7 +124,8 @@ class Schema:
         return np.column_stack([c.cells(without_periods(table[n])) for n, c in self.inputs.items()])
 
     def features(self, cells: Cells) -> Features:
-        parts = [c.features(v) for c, v in zip(self.columns, cells.T.astype(float), strict=True)]
+        by_column = cells.T.astype(float, order="C")
+        parts = [c.features(v) for c, v in zip(self.columns, by_column, strict=True)]
         features = np.concatenate(parts, axis=1, dtype=float)
         return self.contrasts(features) if self.contrasts else features
 
