@@ -7,6 +7,7 @@ nav:
   - Tasks:
       - Predict from a table: tables.md
       - Kinds of target: targets.md
+      - Levels, groups, time and directions: structure.md
       - Judge the intervals: intervals.md
       - State a prior: priors.md
       - Forecast: forecasts.md

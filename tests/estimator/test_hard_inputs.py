@@ -141,6 +141,14 @@ def test_free_text_is_used_saved_and_may_be_absent(tmp_path):
         assert covered(model, new[["size"]], truth) > 0.75
 
 
+def test_a_table_with_text_can_be_evaluated(tmp_path):
+    X, y = listings(100, 0)
+    sbnn.evaluate(X.assign(y=y), "y", model=prior_alone(), folds=2).write_report(
+        tmp_path / "r.html"
+    )
+    assert "size" in (tmp_path / "r.html").read_text("utf-8")
+
+
 def test_identifiers_are_left_out_and_named():
     X, y = listings(60, 0)
     with pytest.warns(SbnnWarning, match="'about' differs in nearly every row"):

@@ -65,6 +65,7 @@ def test_it_saves_and_takes_in_old_and_new_levels(model, tmp_path):
     with pytest.warns(SbnnWarning, match="new fit"):
         loaded.update(at(*["s590", "new"] * 20), 4 + np.random.default_rng(0).normal(size=40))
     assert loaded.predict(rows)[1:] == pytest.approx(4, abs=0.8)
+    assert loaded.model_.stand_ins.size == 20
     assert loaded.predict(rows)[0] == pytest.approx(model.predict(rows)[0], abs=0.5)
 
 

@@ -42,6 +42,8 @@ def test_the_mean_keeps_its_directions_everywhere(model):
 def test_it_is_accurate_and_covers(model):
     X, y, truth = doses(2000, 1)
     assert rmse(model.predict(X), truth) < 0.17
+    far = model.predict(X[:50].assign(price=12.0)) - model.predict(X[:50].assign(price=2.0))
+    assert far.mean() == pytest.approx(-5, rel=0.4)
     assert covered(model, X, y) == pytest.approx(0.9, abs=0.05)
 
 

@@ -44,7 +44,8 @@ def _section(evaluation: Any, at: int, rows: Rows, lines: pd.DataFrame) -> dict[
     importance = _importance(model, cells)
     target = model.summary.target
     classes = model.summary.classes
-    names, seen = importance.index[:_MOST_COLUMNS], cells[ours["row"]]
+    ordered = [name for name in importance.index if model.schema.inputs[name].kind != "text"]
+    names, seen = ordered[:_MOST_COLUMNS], cells[ours["row"]]
     leading = list(map(model.schema.position, names))
     regions = (list(_regions(model, column, seen[:, column], ours)) for column in leading)
     effect = partial(plots.plot_effect, evaluation.model, margin=0, target=joint.targets[at])
@@ -75,7 +76,7 @@ def _section(evaluation: Any, at: int, rows: Rows, lines: pd.DataFrame) -> dict[
         "effects": [
             (name, _picture(effect(name, ax=plots.new_axes(size=(4, 3))))) for name in names
         ],
-        "surprise_columns": list(names[:4]),
+        "surprise_columns": names[:4],
         "surprises": list(_surprises(model, ours, cells, leading[:4], rows.x.index)),
     }
 

@@ -52,8 +52,11 @@ def both_inputs(
 
     def for_table(inputs: Inputs, unread: np.ndarray) -> Inputs:
         heights = inputs.hats.height * ~unread[inputs.hatted, None]
+        # Along a direction, no prior takes over, so the networks carry the trend on.
+        reach = np.where(schema.slopes, np.inf, 0)
         return inputs._replace(
-            high=np.where(schema.temporal, last, inputs.high),
+            low=inputs.low - reach,
+            high=np.where(schema.temporal, last, inputs.high + reach),
             scales=inputs.scales * ~unread,
             hats=inputs.hats._replace(height=heights),
             slopes=schema.slopes,

@@ -130,7 +130,8 @@ def _readable(model: Model, rows: Rows) -> Mask:
     schema, x = model.schema, model.schema.features(rows.x)
     readable = ~np.any(schema.never_seen(rows.x) | schema.moved(rows.x), axis=1)
     for ensemble in model.layers(Blend)[0].ensembles if schema.directions is None else ():
-        readable &= np.all(x == np.clip(x, ensemble.inputs.low, ensemble.inputs.high), axis=1)
+        inside = x == np.clip(x, ensemble.inputs.low, ensemble.inputs.high)
+        readable &= np.all(inside | schema.temporal | (schema.roles == "code"), axis=1)
     return readable | (np.arange(rows.size) < model.summary.rows)
 
 
