@@ -28,9 +28,6 @@ _CHECKS = 40
 _PILOT, _PATIENCE = 0.2, 0.25
 # A smaller fall in the error is no progress.
 _LEAST_GAIN = 2e-3
-# Weights are judged as a running average, in which each call counts by its number to one less than
-# this power. That smooths away the steps' noise, and cut errors by up to 1%.
-_RECENCY = 4
 # For each call: the steps taken so far, then the means of the SELBO and its two terms.
 History = Float[np.ndarray, "calls 4"]
 Errors = Float[np.ndarray, "targets members"]
@@ -66,18 +63,12 @@ class Progress(NamedTuple):
     fell clearly, to their `marks`."""
 
     state: State
-    average: Weights
     best: Weights
     least_errors: Errors
     marks: Float[np.ndarray, " targets"]
     history: History
     best_share: float = 0.0
     share: float = 0.0
-
-
-def _averaged(average: Weights, latest: Weights, calls: int) -> Weights:
-    rate = _RECENCY / (calls + _RECENCY - 1)
-    return {name: own + rate * (latest[name] - own) for name, own in average.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,11 +107,7 @@ class Trainer:
             upcoming = self.draw(done, share)
             line = np.r_[min(done * STEPS_PER_CALL, steps), np.mean(jax.device_get(terms), (1, 2))]
             history = np.vstack([progress.history, line])
-            latest = jax.device_get(state)
-            average = _averaged(progress.average, latest.weights, done if self.stopping else 1)
-            progress = progress._replace(
-                state=latest, average=average, history=history, share=share
-            )
+            progress = progress._replace(state=jax.device_get(state), history=history, share=share)
             if share >= 1 or done % (1 + calls // _CHECKS) == 0:
                 progress = self._judge(progress)
             if checkpoint:
@@ -163,13 +150,13 @@ class Trainer:
         state = State(weights, jax.device_get(self.method.optimiser.build().init(weights)))
         errors = np.full((len(self.method.likelihoods), len(self.held_out)), np.inf)
         best = {name: np.stack([array] * len(errors)) for name, array in weights.items()}
-        fresh = Progress(state, weights, best, errors, errors[:, 0], np.zeros((0, 4)))
+        fresh = Progress(state, best, errors, errors[:, 0], np.zeros((0, 4)))
         # Only the first host keeps checkpoints, so the hosts need no shared disk.
         found = devices.on_first_host(lambda: checkpoint.restore(fresh) if checkpoint else fresh)
         return found._replace(best_share=float(found.best_share), share=float(found.share))
 
     def _judge(self, progress: Progress) -> Progress:
-        weights, share = progress.average, progress.share
+        weights, share = progress.state.weights, progress.share
         if not all(np.abs(array).max() < 1e4 for array in weights.values()):
             raise DivergenceError(
                 f"Training diverged within {progress.history[-1, 0]:.0f} steps: the weights grew "
@@ -193,6 +180,4 @@ class Trainer:
         )
         hopeless = share >= _PILOT and np.all(least.mean(axis=1) > self.stopping.hopeless)
         share = 1.0 if hopeless or share - best_share >= _PATIENCE else share
-        return Progress(
-            progress.state, weights, best, least, marks, progress.history, best_share, share
-        )
+        return Progress(progress.state, best, least, marks, progress.history, best_share, share)
