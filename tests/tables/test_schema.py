@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sbnn import InputError, SbnnWarning, limits
+from sbnn.kernels import RBF
 from sbnn.tables.learning import learn_schema
 from sbnn.tables.source import memory_source
 from tests.helpers import plant, prior_alone, quick, rmse
@@ -177,7 +178,7 @@ def test_limits_are_refused():
         prior_alone().fit(np.zeros((3, limits.COLUMNS + 1)), np.arange(3))
     with pytest.raises(InputError, match=r"'key' has over .* levels"):
         keys = pd.DataFrame({"key": [f"k{k // 2}" for k in range(2 * limits.STATED_LEVELS + 2)]})
-        prior_alone(prior="RBF").fit(keys, np.arange(len(keys)))
+        prior_alone(prior=RBF()).fit(keys, np.arange(len(keys)))
 
 
 CELLS = (

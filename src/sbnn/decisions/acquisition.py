@@ -58,6 +58,8 @@ class _Shrinking:
     def observe(self, row: int, noise: float) -> Vector:
         """How far each mean moves for a result one standard deviation above the expected."""
         shift = self.covariance[row] / np.sqrt(self.variance[row] + noise + self.floor)
+        # Of a function known to the last digits, rounding could make a correlation exceed 1.
+        shift = np.clip(shift, -np.sqrt(self.variance), np.sqrt(self.variance))
         self.covariance -= np.outer(shift, shift)
         self.observed.append(row)
         return shift
