@@ -2,10 +2,12 @@
 
     python -m benchmarks.limits [CASE...]
 
-Each case has a process of its own, which may allocate at most `CAP` bytes.
+Each case has a process of its own. sbnn may allocate at most `CAP` bytes, under which CatBoost
+aborts.
 """
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -63,7 +65,12 @@ def classes() -> Made:
 def cat_boost() -> Any:
     from catboost import CatBoostRegressor
 
-    return CatBoostRegressor(cat_features=["c0"], verbose=False, allow_writing_files=False)
+    return CatBoostRegressor(
+        cat_features=["c0"],
+        thread_count=len(os.sched_getaffinity(0)),
+        verbose=False,
+        allow_writing_files=False,
+    )
 
 
 regressor = partial(sbnn.SBNNRegressor, random_state=0)
@@ -79,7 +86,8 @@ CASES: dict[str, tuple[Callable[[], Made], Callable[[], Any]]] = {
 
 
 def measure(case: str) -> dict[str, float]:
-    resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
+    if CASES[case][1] is not cat_boost:
+        resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
     warnings.simplefilter("ignore")
     (X, y), model = (make() for make in CASES[case])
     started = time.perf_counter()
