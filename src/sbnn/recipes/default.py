@@ -177,8 +177,8 @@ def _plan(rows: int, groups: int, schema: Schema, settings: Settings) -> network
         # With many rows, members differ little, and the time is better spent on wider ones.
         members, width, decay = (4, 64, 0.1) if rows < 20_000 else (2, 128, 0.03)
         layers = GaussianLastLayer(3, width), GaussianLastLayer(3, width, smooth=False)
-        steps = 50 * round(36 * (max(rows, 10_000) / 10_000) ** 0.25)
-        batch_size = 256 if rows < 200_000 else 512
+        batch_size, calls = (256, 36) if rows < 200_000 else (512, 28)
+        steps = 50 * round(calls * (max(rows, 10_000) / 10_000) ** 0.25)
         # Of few groups, each must be held out by some member, or too few are left to calibrate on.
         members, folds = (5, 5) if groups < 500 else (members, 16)
     batch_size = min(batch_size, _BATCH_CELLS // len(schema.owner))
