@@ -21,7 +21,7 @@ def recorded(
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_path(path) as scratch:
             scratch.write_text(json.dumps(figures))
-    print(path.read_text(), flush=True)
+    print(path.read_text()[:1000], flush=True)
 
 
 def records(topic: str = "") -> pd.DataFrame:

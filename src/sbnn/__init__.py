@@ -8,25 +8,27 @@ from sbnn.errors import DivergenceError, InputError, ModelFileError, SbnnError, 
 if TYPE_CHECKING:
     from sbnn import kernels, plots, priors
     from sbnn.decisions.suggestions import suggest
-    from sbnn.estimator import SBNNClassifier, SBNNRegressor, load
+    from sbnn.estimator import SBNNClassifier, SBNNRegressor
     from sbnn.evaluation.comparison import evaluate
     from sbnn.evaluation.tuning import tune
-    from sbnn.forecasting.forecasts import forecast
+    from sbnn.forecasting.forecaster import Forecaster, forecast
+    from sbnn.loading import load
     from sbnn.predictive import Predictive
 
 __version__ = "0.1.0"
 __all__ = ["DivergenceError", "InputError", "ModelFileError", "SbnnError", "SbnnWarning"]
 __all__ += ["Predictive", "SBNNRegressor", "evaluate", "forecast", "load", "suggest", "tune"]
-__all__ += ["SBNNClassifier", "kernels", "plots", "priors"]
+__all__ += ["Forecaster", "SBNNClassifier", "kernels", "plots", "priors"]
 
 # Imported on first use, so that `sbnn --help` starts at once.
 _HOMES = {
+    "Forecaster": "forecasting.forecaster",
     "Predictive": "predictive",
     "SBNNClassifier": "estimator",
     "SBNNRegressor": "estimator",
     "evaluate": "evaluation.comparison",
-    "forecast": "forecasting.forecasts",
-    "load": "estimator",
+    "forecast": "forecasting.forecaster",
+    "load": "loading",
     "suggest": "decisions.suggestions",
     "tune": "evaluation.tuning",
 }

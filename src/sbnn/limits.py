@@ -9,7 +9,11 @@ TARGETS = 32
 CLASSES = 100
 JOINT_ROWS = 10_000
 UPDATE_ROWS = 3_000
-HORIZON = 100_000
+HORIZON = SERIES = 100_000
+# Series times steps ahead, and those times draws.
+FORECAST_ROWS, DRAWN_VALUES = 10_000_000, 500_000_000
+FILLED_ROWS = 50_000_000
+INPUT_LEVELS = 100
 MODEL_FILE_BYTES = 2**30
 # Up to both of these a model keeps its rows, so that an update can go on with the fit.
 KEPT_ROWS, KEPT_CELLS = 10_000, 2_000_000

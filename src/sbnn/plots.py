@@ -1,5 +1,6 @@
 """Pictures of a prior, a fit and a forecast. Each returns Matplotlib axes."""
 
+import warnings
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,13 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from sbnn.errors import InputError, check_count, listed
+from sbnn.errors import InputError, SbnnWarning, check_count, listed
 from sbnn.estimator import Estimator
 from sbnn.files import atomic_path, check_writable
-from sbnn.forecasting.history import read_history
+from sbnn.forecasting.reading import known_owners, read_history, table_of
 from sbnn.kernels.base import Expression
 from sbnn.model.model import Model
 from sbnn.predictive import Link
@@ -28,7 +30,7 @@ from sbnn.tables.source import memory_source
 __all__ = ["plot_effect", "plot_forecast", "plot_prior", "plot_training"]
 
 INK, ACCENT, MUTED = "#1f5fa8", "#c8551b", "#555555"
-_MOST_LEVELS, _MOST_CLASSES = 12, 8
+_MOST_LEVELS, _MOST_CLASSES, _MOST_PANELS = 12, 8, 6
 
 
 def plot_prior(
@@ -139,15 +141,35 @@ def plot_training(model: Estimator, ax: Axes | None = None) -> Axes:
 
 
 def plot_forecast(forecast: pd.DataFrame, data: Any, ax: Axes | None = None) -> Axes:
-    """What `sbnn.forecast` returned, after the end of the history in `data`."""
-    time, target = forecast.columns[0], forecast.columns[1].removesuffix("_mean")
-    history, ax = read_history(data, time, target)[0], new_axes(ax, (9, 4))
-    shown = history.iloc[-max(5 * len(forecast), 400) :]
-    ax.plot(shown.index, shown, color=MUTED, linewidth=1, label="history")
-    mean, lower, upper = (forecast[f"{target}_{n}"].to_numpy() for n in ("mean", "lower", "upper"))
-    band(ax, forecast[time], mean, lower, upper, forecast.attrs["coverage"])
-    ax.legend(frameon=False)
-    return label(ax, time, target)
+    """What `sbnn.forecast` returned, after the end of the history in `data`. Of several series, the
+    first few each get a panel; `ax` gets the first alone."""
+    first = next(at for at, name in enumerate(forecast) if f"{name}"[:-4] + "model_std" in forecast)
+    (*by, time), target = forecast.columns[:first], forecast.columns[first].removesuffix("_mean")
+    with warnings.catch_warnings(action="ignore", category=SbnnWarning):
+        history = read_history(table_of(data, time), time, target, by)[0]
+    times = history.columns.code.read(forecast[time])
+    owners = known_owners(history, forecast[by], times)
+    shown = pd.unique(owners)[: 1 if ax else _MOST_PANELS]
+    columns = 1 + (len(shown) > 3)
+    rows = -(-len(shown) // columns)
+    figure = Figure((9 + 4 * (columns - 1), 1.5 + 2.5 * rows), layout="constrained")
+    panels = [ax] if ax else [figure.add_subplot(rows, columns, at + 1) for at in range(len(shown))]
+    for owner, panel in zip(shown, map(new_axes, panels), strict=True):
+        own = owners == owner
+        past = history.series[owner].take(slice(-max(5 * own.sum(), 400 // len(shown)), None))
+        panel.plot(past.times, past.y, color=MUTED, linewidth=1, label="history")
+        mean, lower, upper = (
+            forecast[f"{target}_{n}"].to_numpy()[own] for n in ("mean", "lower", "upper")
+        )
+        band(panel, times[own], mean, lower, upper, forecast.attrs["coverage"])
+        if isinstance(times, pd.DatetimeIndex):
+            panel.xaxis.set_major_formatter(
+                ConciseDateFormatter(panel.xaxis.get_major_locator(), times.tz)
+            )
+        title = ", ".join(map(str, history.keys[owner]))[:60]
+        label(panel, time, target).set_title(title, loc="left", parse_math=False)
+    panels[0].legend(frameon=False)
+    return panels[0]
 
 
 def new_axes(ax: Axes | None = None, size: tuple[float, float] = (7, 4)) -> Axes:

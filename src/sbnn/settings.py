@@ -68,8 +68,8 @@ class Settings:
             if value is not None and not (usable and (value or may_be_zero)):
                 least_in_words = "of at least zero" if may_be_zero else "above zero"
                 raise InputError(f"{name} must be a number {least_in_words}, not {value!r}.")
-        if not isinstance(self.target_range, Mapping) and not self.bounds[0] < self.bounds[1]:
-            raise InputError(f"target_range must run from low to high, not {self.target_range!r}.")
+        if not isinstance(self.target_range, Mapping):
+            bounds_of(self.target_range)
 
     def of_each(self, targets: Sequence[Any]) -> list["Settings"]:
         """With each target's own likelihood and range."""
@@ -152,14 +152,19 @@ class Settings:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        try:
-            low, high = (None, None) if self.target_range is None else self.target_range
-            return -np.inf if low is None else float(low), np.inf if high is None else float(high)
-        except (TypeError, ValueError) as error:
-            wanted = "a pair such as (0, None)"
-            raise InputError(
-                f"target_range must be {wanted}, not {self.target_range!r}."
-            ) from error
+        return bounds_of(self.target_range)
+
+
+def bounds_of(target_range: Any) -> tuple[float, float]:
+    try:
+        low, high = (None, None) if target_range is None else target_range
+        bounds = -np.inf if low is None else float(low), np.inf if high is None else float(high)
+    except (TypeError, ValueError) as error:
+        wanted = "a pair such as (0, None)"
+        raise InputError(f"target_range must be {wanted}, not {target_range!r}.") from error
+    if not bounds[0] < bounds[1]:
+        raise InputError(f"target_range must run from low to high, not {target_range!r}.")
+    return bounds
 
 
 def seed_from(random_state: Any) -> int:

@@ -61,8 +61,12 @@ def inside(future, y):
 def test_calendar_steps_go_on_as_they_came(times, step, coming):
     timeline = find_timeline(times)
     assert timeline.step == step
-    assert timeline.after(3).tolist() == pd.to_datetime(coming).tolist()
-    assert np.diff(timeline.place(times[-1:].append(timeline.after(3)))).tolist() == [1, 1, 1]
+    assert timeline.after(times[-1], 3).tolist() == pd.to_datetime(coming).tolist()
+    assert np.diff(timeline.place(times[-1:].append(timeline.after(times[-1], 3)))).tolist() == [
+        1,
+        1,
+        1,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -101,8 +105,8 @@ def test_times_as_text_or_numbers():
         1_700_001_800,
         1_700_001_860,
     ]
-    assert find_timeline(pd.Index(np.arange(883))).after(2).tolist() == [883, 884]
-    assert find_timeline(pd.Index(np.arange(30) / 10)).after(2).tolist() == [3.0, 3.1]
+    assert find_timeline(pd.Index(np.arange(883))).after(882, 2).tolist() == [883, 884]
+    assert find_timeline(pd.Index(np.arange(30) / 10)).after(2.9, 2).tolist() == [3.0, 3.1]
 
 
 def test_other_columns_are_named_as_unused():

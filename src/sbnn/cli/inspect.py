@@ -5,10 +5,10 @@ from sbnn.cli.output import print_json, say
 
 def command(model: ModelIn, as_json: Json = False) -> None:
     """Show a model's columns, prior, scores and format version."""
-    from sbnn import load
+    from sbnn.loading import load_estimator
     from sbnn.storage.model_file import format_version
 
-    facts = describe(load(model))
+    facts = describe(load_estimator(model))
     facts["format_version"] = format_version(model)
     if as_json:
         return print_json(facts)

@@ -132,7 +132,7 @@ class Modelling(Group):
         """The settings given that a classifier does not take."""
         given = {
             "likelihood": _by_target(self.likelihood, str.lower),
-            "target_range": _by_target(self.target_range, _bounds),
+            "target_range": _by_target(self.target_range, parse_bounds),
             "exposure": self.exposure,
             "recipe": self.recipe.lower(),
         }
@@ -193,7 +193,7 @@ def _by_target(given: Names, parse: Callable[[str], Any]) -> Any:
     return found.get("", found or None)
 
 
-def _bounds(text: str) -> tuple[float | None, float | None]:
+def parse_bounds(text: str) -> tuple[float | None, float | None]:
     ends = [end.strip().lower() for end in text.strip("()[] ").replace(":", ",").split(",")]
     try:
         low, high = (None if end in ("", "none") else float(end) for end in ends)

@@ -14,7 +14,7 @@ def command(
     """
     import pandas as pd
 
-    from sbnn import load
+    from sbnn.loading import load_estimator
     from sbnn.model.answers import answers
     from sbnn.tables.reading import explained, open_table
     from sbnn.tables.writing import check_output, write_table
@@ -22,7 +22,7 @@ def command(
     check_coverage(coverage)
     check_output(output)
     protect(output, model, data)
-    joint = load(model).joint_
+    joint = load_estimator(model).joint_
     schema, counts = joint.schema, {"rows": 0, "flagged": 0}
 
     def added(typed: pd.DataFrame, cells: Any) -> dict[str, Any]:

@@ -25,11 +25,12 @@ def command(
     """
     import pandas as pd
 
-    from sbnn import load, suggest
+    from sbnn import suggest
     from sbnn.decisions.suggestions import chance_of_beating
+    from sbnn.loading import load_estimator
     from sbnn.tables.reading import Table, open_table
 
-    estimator, goal, options = load(model), goal.lower(), reading.file_options()
+    estimator, goal, options = load_estimator(model), goal.lower(), reading.file_options()
     schema, target = estimator.model_.schema, estimator.model_.summary.target
     names, under_way = list(schema.inputs), None
 

@@ -8,13 +8,13 @@ def command(
     model: ModelIn, data: Data, output: ModelOut, measurements: Measurements, reading: Reading
 ) -> None:
     """Take new rows into a model, in a fraction of a fit's time."""
-    from sbnn import load
+    from sbnn.loading import load_estimator
     from sbnn.rows import join
     from sbnn.tables.labelled import labelled_rows
     from sbnn.tables.reading import explained, open_table
 
     protect(output, data)
-    estimator, facts, parts = load(model), measurements.facts(), []
+    estimator, facts, parts = load_estimator(model), measurements.facts(), []
     schema, summaries = estimator.joint_.schema, [each.summary for each in estimator.joint_.models]
     targets = [each.target for each in summaries]
     given = {name: column for name, column in vars(measurements).items() if column}

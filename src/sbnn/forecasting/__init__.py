@@ -1,1 +1,1 @@
-"""Forecasts: a prior of trend and seasons, found from the series and checked by backtests."""
+"""Forecasts: a structured prior for each series, and networks that learn across them."""

@@ -1,69 +1,127 @@
-"""The time and target columns of a table, as a series in order."""
+"""Every series of a table, each in order of time."""
 
-from typing import Any
-from zoneinfo import ZoneInfo
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sbnn.errors import InputError
-from sbnn.tables.columns import number_cells
-from sbnn.tables.frames import as_frame, find_columns, read_texts, warn_of_dropped
-from sbnn.tables.spelling import Conventions, Spelling, infer_spellings
+from sbnn.forecasting.codes import Code
+from sbnn.forecasting.structure import Places
+from sbnn.forecasting.timeline import Timeline, common_timeline
+from sbnn.shapes import Cells, Mask, Positions, Vector
+from sbnn.tables.spelling import Spelling
 
-_FEWEST_TIMES = 3
-
-
-def read_history(data: Any, time: str, target: str) -> tuple[pd.Series, list[str]]:
-    """The target by time, oldest first, and the names of the other columns."""
-    if isinstance(data, pd.DataFrame) and time == data.index.name and time not in data:
-        data = data.reset_index()
-    frame = as_frame(data)
-    time, target = find_columns([time, target], frame.columns)
-    if time == target:
-        raise InputError("The time and the target must be different columns.")
-    pair = frame[[time, target]]
-    spellings = infer_spellings(pair, Conventions(strict=True), {target: Spelling("number")})
-    pair = read_texts(pair, spellings)
-    complete = pair.dropna()
-    warn_of_dropped(len(pair) - len(complete), f"{time!r} or {target!r}")
-    if (times := complete[time].nunique()) < _FEWEST_TIMES:
-        raise InputError(f"A forecast needs values at {_FEWEST_TIMES} times or more, not {times}.")
-    index = _times(complete[time]).rename(time)
-    history = pd.Series(number_cells(complete[target]), index, name=target)
-    # By value too, so that rows on one date give the same fit in any order.
-    ordered = history.sort_values().sort_index(kind="stable")
-    return ordered, [name for name in frame.columns if name not in (time, target)]
+# Exact inference takes the cube of the rows. Older ones are thinned, and serve the long seasons.
+_MOST_ROWS, _LATEST_ROWS = 1500, 1125
+# Places are rounded to this share of a step, so that irregular times have few distinct lags.
+_TICK = 1 / 64
 
 
-def in_zone(times: pd.Series, zone: str) -> pd.Series:
-    """Times with offsets are converted. Others are taken as that zone's clock showed them."""
-    if times.dtype.kind != "M":
-        raise InputError(f"A time zone needs dates, and column {times.name!r} has none.")
-    try:
-        local = ZoneInfo(zone)
-    except (KeyError, ValueError, OSError) as error:
-        raise InputError(f"Unknown time zone {zone!r}. Name one such as Europe/Paris.") from error
-    if times.dt.tz:
-        return times.dt.tz_convert(local)
-    # Of an hour that the clock shows twice, the one that came first is summer time.
-    newest_first = times.dropna().is_monotonic_decreasing
-    summer = ~times.duplicated(keep="last" if newest_first else "first").to_numpy()
-    return times.dt.tz_localize(local, ambiguous=summer, nonexistent="shift_forward")
+class Series(NamedTuple):
+    """In order of time. Rows after the first `seen` are to be forecast, and have no `y`."""
+
+    times: pd.Index
+    places: Places
+    y: Vector
+    inputs: Cells
+
+    @property
+    def seen(self) -> int:
+        return len(self.y)
+
+    @property
+    def span(self) -> float:
+        return float(self.places[self.seen - 1].real - self.places[0].real + 1)
+
+    def take(self, rows: Positions | Mask | slice) -> "Series":
+        return Series(self.times[rows], self.places[rows], self.y[rows], self.inputs[rows])
+
+    def then(self, later: "Series") -> "Series":
+        places, inputs = np.r_[self.places, later.places], np.r_[self.inputs, later.inputs]
+        return Series(self.times.append(later.times), places, self.y, inputs)
+
+    def thinned(self, most: int = _MOST_ROWS) -> "Series":
+        """The latest rows, and ever fewer older ones. Series of like length keep the same ages, so
+        that they can share their algebra."""
+        if self.seen <= most:
+            return self
+        latest = most * _LATEST_ROWS // _MOST_ROWS
+        ages = np.arange(int(most * 1.25 ** int(np.log(self.seen / most) / np.log(1.25))))
+        waits = np.random.default_rng(0).exponential(size=len(ages)) * ages * (ages >= latest)
+        return self.take(self.seen - 1 - np.sort(np.argsort(waits, kind="stable")[:most])[::-1])
 
 
-def _times(column: pd.Series) -> pd.Index:
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.to_timestamp()
-    if column.dtype.kind == "M":
-        return pd.DatetimeIndex(column).as_unit("us")
-    if column.dtype.kind not in "iuf":
-        wanted = f"must hold dates or numbers, not {column.iloc[0]!r}"
-        raise InputError(f"The time column {column.name!r} {wanted}.")
-    values = number_cells(column)
-    # Counting on from 20240131 in ones would give dates that do not exist.
-    if np.all((values >= 19000101) & (values <= 21001231) & (values == np.rint(values))):
-        dates = pd.to_datetime(values.astype(int).astype(str), format="%Y%m%d", errors="coerce")
-        if dates.notna().all():
-            return dates.as_unit("us")
-    return pd.Index(values)
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """How a table is read. An input with `levels` has a cell for each, and any other has one."""
+
+    time: str
+    target: str
+    by: tuple[str, ...]
+    inputs: tuple[str, ...]
+    levels: dict[str, tuple[str, ...]]
+    spellings: dict[str, Spelling]
+    code: Code
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Series `at` has the rows from `starts[at]` to the next start, and `keys[at]` for its name."""
+
+    columns: Columns
+    keys: tuple[tuple[Any, ...], ...]
+    starts: Positions
+    times: pd.Index
+    y: Vector
+    inputs: Cells
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return common_timeline(self.times, self.starts)
+
+    @cached_property
+    def series(self) -> list[Series]:
+        positions, distinct = pd.factorize(self.times)
+        whole = Series(self.times, self.places(distinct)[positions], self.y, self.inputs)
+        return [whole.take(rows) for rows in map(slice, self.starts, self.starts[1:])]
+
+    @property
+    def owners(self) -> Positions:
+        return np.repeat(np.arange(len(self)), np.diff(self.starts))
+
+    def places(self, times: pd.Index) -> Places:
+        elapsed = self.timeline.place(times)
+        clock = self.timeline.clock(times) if self.timeline.clock else elapsed
+        return np.round((elapsed + 1j * clock) / _TICK) * _TICK
+
+    def take(self, rows: Mask) -> "History":
+        """Less any series that is left with no rows."""
+        counts = np.bincount(self.owners[rows], minlength=len(self))
+        keys = tuple(key for key, count in zip(self.keys, counts, strict=True) if count)
+        starts = np.r_[0, np.cumsum(counts[counts > 0])]
+        own = {name: getattr(self, name)[rows] for name in ("times", "y", "inputs")}
+        return replace(self, keys=keys, starts=starts, **own)
+
+    def earlier(self, rows: Mask) -> "History":
+        """On the same timeline, so that what is learned of them fits the later rows' places."""
+        vars(earlier := self.take(rows))["timeline"] = self.timeline
+        return earlier
+
+    def name(self, at: int) -> str:
+        return named(self.columns.by, self.keys[at])
+
+    def when(self, time: Any) -> str:
+        written = self.columns.code.write(pd.Index([time]))[0]
+        dated = isinstance(written, pd.Timestamp)
+        return str(written).removesuffix(" 00:00:00") if dated else f"{written:.15g}"
+
+
+def named(by: tuple[str, ...], key: tuple[Any, ...]) -> str:
+    """For a message."""
+    labels = ", ".join(f"{name}={str(value)[:40]!r}" for name, value in zip(by, key, strict=True))
+    return f"the series {labels}".strip()

@@ -1,68 +1,88 @@
-"""Finding the seasons, and whether they grow with the level, by marginal likelihood."""
+"""Finding the seasons, by marginal likelihood."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from sbnn.forecasting.series import AXES, Season, Seasons, Series, Structure
+from sbnn.forecasting.history import Series
+from sbnn.forecasting.prior import SeriesPrior
+from sbnn.forecasting.structure import Season, Seasons
 from sbnn.numerics.spectrum import strongest_periods
-from sbnn.predictive import Link, linear_link
 
-_SEARCH_ROWS, _FINAL_ROWS = 400, 800
-_MOST_SEASONS = 3
-# Log evidence that a season must add. A peak picked from a whole spectrum must add more.
-_CALENDAR_GAIN, _SPECTRUM_GAIN, _LOGARITHM_GAIN = 3.0, 8.0, 3.0
-# By chance, a random walk often seems to return to a line. Believing that is overconfident.
-_REVERSION_GAIN = 4.0
-
-
-def find_structure(series: Series, cycles: Mapping[str, float], given: Seasons) -> Structure:
-    """Seasons are added greedily, unless the user has `given` them."""
-    some, link = series.thinned(_SEARCH_ROWS), linear_link(series.y)
-
-    def attempt(link: Link, seasons: Seasons, reverts: bool = True) -> Structure:
-        return Structure.start(series, link, seasons, reverts).fitted(some, 25)
-
-    best = attempt(link, given)
-    candidates = [] if given else _candidates(series, cycles)
-    while candidates and len(best.seasons) < _MOST_SEASONS:
-        trials = {season: attempt(link, (*best.seasons, season)) for season in candidates}
-        prices = {s: _CALENDAR_GAIN if s.name else _SPECTRUM_GAIN for s in candidates}
-        gains = {s: trial.evidence - best.evidence - prices[s] for s, trial in trials.items()}
-        winner = max(gains, key=gains.__getitem__)
-        if gains[winner] <= 0:
-            break
-        best = trials[winner]
-        # A weak calendar season may show once a strong one is explained.
-        candidates = [s for s in gains if s.period != winner.period and (s.name or gains[s] > 0)]
-    if series.y.min() > 0 and series.y.max() > 1.5 * series.y.min():
-        floor = series.y.min() / 100
-        logarithm = Link.logarithmic(floor, floor, 30 * series.y.max()).standardising(series.y)
-        growing = attempt(logarithm, best.seasons)
-        best = growing if growing.evidence > best.evidence + _LOGARITHM_GAIN else best
-    wandering = attempt(best.link, best.seasons, reverts=False)
-    best = best if best.evidence > wandering.evidence + _REVERSION_GAIN else wandering
-    return best.fitted(series.thinned(_FINAL_ROWS), 40)
+_MOST_SEASONS, _SEARCHED_SERIES = 3, 3
+# A calendar season is in the prior once part of it has come twice. The bank may make it nothing.
+_CYCLES_NEEDED = 1.2
+# Shorter ones are there from the start, as an unseen season is a reason for doubt.
+_SHORT_CYCLE = 24
+# Log evidence by which a season is shown. A peak picked from a whole spectrum needs more.
+_CALENDAR_GAIN, _SPECTRUM_GAIN = 2.0, 6.0
 
 
-def _candidates(series: Series, cycles: Mapping[str, float]) -> list[Season]:
-    span = np.ptp(series.time) + 1
-    axes = AXES if np.ptp(series.places[:, 0] - series.places[:, 1]) > 1e-6 else AXES[:1]
-    seen = {name: period for name, period in cycles.items() if 2 <= period <= span / 2}
-    seasons = [Season(period, name, axis) for name, period in seen.items() for axis in axes]
+def find_seasons(
+    some: list[Series], cycles: Mapping[str, float], log_evidence: Callable[[Seasons], float]
+) -> Seasons:
+    """The calendar's, and then greedily the peaks of the longest series' spectra."""
+    span = max(own.span for own in some)
+    seasons = tuple(
+        Season(period, name)
+        for name, period in cycles.items()
+        if 2 <= period <= max(span / _CYCLES_NEEDED, _SHORT_CYCLE)
+    )
+    if any(np.ptp(own.places.real - own.places.imag) for own in some):
+        by_clock = tuple(season._replace(clock=True) for season in seasons)
+        seasons = max(seasons, by_clock, key=log_evidence)
+    candidates: list[Season] = []
+    for own in sorted(some, key=lambda own: -own.seen)[:_SEARCHED_SERIES]:
+        candidates += _peaks(own, (*seasons, *candidates))
+    while candidates and len(seasons) < _MOST_SEASONS:
+        needed = log_evidence(seasons) + _SPECTRUM_GAIN + len(some) - 1
+        gains = {season: log_evidence((*seasons, season)) - needed for season in candidates}
+        candidates = sorted((each for each in gains if gains[each] > 0), key=gains.__getitem__)
+        seasons += (candidates.pop(),) if candidates else ()
+    return seasons
+
+
+def shown_seasons(prior: SeriesPrior, some: list[Series]) -> Seasons:
+    """Those without which the series would be clearly less likely."""
+    bank, needed = prior.bank, prior.log_evidence(some) - _CALENDAR_GAIN
+
+    def without(at: int) -> float:
+        structure, members = bank.structure.without(at, bank.members)
+        effects = replace(prior.effects, member=bank.structure.without(at, prior.effects.member)[1])
+        poorer = replace(bank, structure=structure, members=members)
+        return replace(prior, bank=poorer, effects=effects).log_evidence(some)
+
+    return tuple(own for at, own in enumerate(bank.structure.seasons) if without(at) < needed)
+
+
+def _peaks(series: Series, known: Seasons) -> list[Season]:
+    time, span, found = series.places.real, series.span, list(known)
     # Differences flatten the spectrum of a wandering level, under which a short cycle would hide.
-    peaks = strongest_periods(series.time, series.y, 2)
-    peaks += strongest_periods(series.time[1:], np.diff(series.y), 2)
+    peaks = strongest_periods(time, series.y, 2) + strongest_periods(time[1:], np.diff(series.y), 2)
+    # A sharp season may show only by its harmonics.
+    peaks += [float(lag) for lag in _best_lag(series)]
     # Any wandering series has a long wave or two.
     for period in sorted((peak for peak in peaks if peak <= span / 3), reverse=True):
-        cycles_seen = span / period
-        if not any(_explains(season, period, span) for season in seasons):
-            whole = abs(cycles_seen - span / round(period)) < 0.1 and period < span / 8
-            seasons.append(Season(float(round(period)) if whole else period, known=whole))
-    return seasons
+        if not any(_explains(season, period, span) for season in found):
+            whole = abs(span / period - span / round(period)) < 0.1 and period < span / 8
+            found.append(Season(float(round(period)) if whole else period))
+    return found[len(known) :]
+
+
+def _best_lag(series: Series) -> list[int]:
+    """The first lag at which changes are about as alike as at any."""
+    changes = np.diff(series.y)
+    changes, lags = (
+        changes - changes.mean() if len(changes) else changes,
+        range(2, len(changes) // 3),
+    )
+    alike = np.array([changes[lag:] @ changes[:-lag] for lag in lags[:400]])
+    clear = len(alike) and alike.max() > 0.3 * (changes @ changes)
+    return [lags[np.argmax(alike > 0.8 * alike.max())]] if clear else []
 
 
 def _explains(season: Season, period: float, span: float) -> bool:
     """Whether `period` is within one cycle over the `span` of the season's own or a harmonic."""
-    harmonic = round(season.period / period) if season.known else 1
-    return harmonic <= 12 and abs(span / period - max(harmonic, 1) * span / season.period) < 1
+    harmonic = max(round(season.period / period), 1) if season.name else 1
+    return harmonic <= 12 and abs(span / period - harmonic * span / season.period) < 1

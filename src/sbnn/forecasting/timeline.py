@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sbnn.errors import InputError
-from sbnn.shapes import Vector
+from sbnn.shapes import Positions, Vector
 
 _DAY = pd.Timedelta(days=1)
 _YEAR_DAYS = 365.25
@@ -16,7 +17,7 @@ _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 @dataclass(frozen=True)
 class Timeline:
-    """`place` counts steps from the first row, and `after(n)` gives the next `n` times.
+    """`place` counts steps from the first row, and `after(time, n)` gives the next `n` times.
 
     `size` is a step in seconds, or in the column's units. `cycles` are the calendar's, in steps.
     `clock` places times by the local clock, which differs across daylight saving.
@@ -25,9 +26,24 @@ class Timeline:
     step: str
     size: float
     place: Callable[[pd.Index], Vector]
-    after: Callable[[int], pd.Index]
+    after: Callable[[Any, int], pd.Index]
     cycles: dict[str, float] = field(default_factory=dict)
     clock: Callable[[pd.Index], Vector] | None = None
+
+
+def common_timeline(times: pd.Index, starts: Positions) -> Timeline:
+    """Of series whose sorted times begin at `starts`. They may be out of phase, as weeks that end
+    on different days are, and then the longest speaks for all."""
+    together = find_timeline(times.unique().sort_values())
+    if len(starts) == 2:
+        return together
+    positions, distinct = pd.factorize(times)
+    places = np.split(together.place(distinct)[positions], starts[1:-1])
+    gaps = [np.diff(np.unique(own)) for own in places]
+    longest = int(np.argmax(list(map(len, gaps))))
+    if len(gaps[longest]) < 2 or np.median([own.min() for own in gaps if len(own)]) < 1.5:
+        return together
+    return find_timeline(times[starts[longest] : starts[longest + 1]].unique())
 
 
 def find_timeline(times: pd.Index) -> Timeline:
@@ -56,8 +72,8 @@ def _numbers(times: pd.Index) -> Timeline:
     size = float(f"{_usual_gap(values):.9g}")
     whole = bool(np.all(values == np.rint(values)))
 
-    def after(count: int) -> pd.Index:
-        coming = values[-1] + size * np.arange(1, count + 1)
+    def after(last: float, count: int) -> pd.Index:
+        coming = last + size * np.arange(1, count + 1)
         return pd.Index(coming.astype(np.int64) if whole else [float(f"{v:.15g}") for v in coming])
 
     return Timeline(f"{size:.9g}", size, lambda t: (t.to_numpy(float) - values[0]) / size, after)
@@ -77,10 +93,11 @@ def _months(times: pd.DatetimeIndex, local: pd.DatetimeIndex, gap: pd.Timedelta)
     if not anchor and np.ptp(local.day) > 4:
         return None
 
-    def after(steps: int) -> pd.Index:
-        day = {"day": int(local.day.max() if local.day.min() >= 28 else local[-1].day)}
+    def after(last: pd.Timestamp, steps: int) -> pd.Index:
+        last = last.tz_localize(None)
+        day = {"day": int(local.day.max() if local.day.min() >= 28 else last.day)}
         move = anchors[anchor] if anchor else lambda months: pd.DateOffset(months=months, **day)
-        coming = [local[-1] + move(count * k) for k in range(1, steps + 1)]
+        coming = [last + move(count * k) for k in range(1, steps + 1)]
         return _in_zone(pd.DatetimeIndex(coming), times)
 
     def place(t: pd.Index) -> Vector:
@@ -93,15 +110,16 @@ def _months(times: pd.DatetimeIndex, local: pd.DatetimeIndex, gap: pd.Timedelta)
 
 def _days(times: pd.DatetimeIndex, local: pd.DatetimeIndex, count: int) -> Timeline:
     open_days = _open_days(local) if count == 1 else np.ones(7, bool)
-    first, last = (np.datetime64(local[at], "D") for at in (0, -1))
+    first = np.datetime64(local[0], "D")
 
     def place(t: pd.Index) -> Vector:
         days = t.tz_localize(None).to_numpy().astype("datetime64[D]")
         return np.busday_count(first, days, weekmask=open_days) / count
 
-    def after(steps: int) -> pd.Index:
-        days = np.busday_offset(last, count * np.arange(1, steps + 1), weekmask=open_days)
-        return _in_zone(pd.DatetimeIndex(days) + (local[-1] - local[-1].normalize()), times)
+    def after(last: pd.Timestamp, steps: int) -> pd.Index:
+        last, leads = last.tz_localize(None), count * np.arange(1, steps + 1)
+        days = np.busday_offset(np.datetime64(last, "D"), leads, "backward", open_days)
+        return _in_zone(pd.DatetimeIndex(days) + (last - last.normalize()), times)
 
     week = open_days.sum() / count
     name = {1: "day", 7: "week"}.get(count, f"{count} days")
@@ -116,10 +134,10 @@ def _durations(times: pd.DatetimeIndex, local: pd.DatetimeIndex, gap: pd.Timedel
     gap = gap.round("h" if gap > _DAY / 2 else "min") if gap > _DAY / 144 else gap
     open_days = _open_days(local) if gap < _DAY else np.ones(7, bool)
 
-    def after(steps: int) -> pd.Index:
+    def after(last: pd.Timestamp, steps: int) -> pd.Index:
         spare = 0 if open_days.all() else 7 * steps + int(min(7 * _DAY / gap, 1e6))
         step = pd.tseries.frequencies.to_offset(gap)
-        coming = pd.date_range(times[-1] + gap, periods=steps + spare, freq=step)
+        coming = pd.date_range(last + gap, periods=steps + spare, freq=step)
         return coming[open_days[coming.day_of_week]][:steps]
 
     def clock(t: pd.Index) -> Vector:

@@ -11,7 +11,7 @@ from sbnn.shapes import Cells, Intervals, Vector
 from sbnn.tables.targets import are_truths
 from sbnn.tables.writing import inert
 
-_SUFFIXES = ("mean", "std", "model_std", "noise_std", "lower", "upper", "novelty", "note")
+SUFFIXES = ("mean", "std", "model_std", "noise_std", "lower", "upper", "novelty", "note")
 
 
 def answer_columns(
@@ -19,7 +19,7 @@ def answer_columns(
 ) -> dict[str, Any]:
     spreads = predictive.std(), predictive.model_std(), predictive.noise_std()
     values = (predictive.mean(), *spreads, *interval.T, novelty, notes)
-    return {f"{target}_{suffix}": column for suffix, column in zip(_SUFFIXES, values, strict=True)}
+    return {f"{target}_{suffix}": column for suffix, column in zip(SUFFIXES, values, strict=True)}
 
 
 def answers(model: Model, table: pd.DataFrame, cells: Cells, coverage: float) -> dict[str, Any]:

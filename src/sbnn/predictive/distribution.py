@@ -207,7 +207,10 @@ class Predictive(ByRow):
     def _crps(self, y: Vector) -> Vector:
         if self.link.is_affine:
             return self.link.slope(y) * self._latent().crps(self.link.to_latent(y))
-        # Twice the integral of the pinball loss, taken on each side of its kink.
+        return self._integrated_pinball(y)
+
+    def _integrated_pinball(self, y: Vector) -> Vector:
+        """Twice the integral of the pinball loss, taken on each side of its kink."""
         nodes, weights = np.polynomial.legendre.leggauss(32)
         steps, kink = (nodes[:, None] + 1) / 2, np.clip(self.cdf(y), 1e-9, 1 - 1e-9)
         levels = np.r_[kink * steps, kink + (1 - kink) * steps]

@@ -5,15 +5,16 @@ from datetime import timedelta
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sbnn import kernels
 from sbnn.errors import InputError, ModelFileError
 from sbnn.kernels.base import Expression, Product, Sum, magnitude
 from sbnn.likelihoods import LIKELIHOODS, Likelihood
 from sbnn.priors import Simulator
-from sbnn.storage.schema import CLASSES, attributes
+from sbnn.storage.schema import attributes, record_of
+from sbnn.tables.dates import zone_name
 
-_RECORDS = {kind: record for record, kind in CLASSES.items()}
 _KERNELS = {"Sum": Sum, "Product": Product} | {n: getattr(kernels, n) for n in kernels.__all__}
 Arrays = dict[str, np.ndarray]
 
@@ -35,12 +36,16 @@ def encode(value: Any, path: str, arrays: Arrays) -> Any:
         path = next((known for known, array in arrays.items() if array is value), path)
         arrays[path] = value
         return {"array": path}
+    if isinstance(value, pd.DatetimeIndex):
+        return {"times": encode(value.as_unit("us").asi8, path, arrays), "zone": zone_name(value)}
+    if isinstance(value, pd.Index):
+        return {"index": encode(value.to_numpy(), path, arrays)}
     if isinstance(value, Simulator):
         return {"simulator": None}
     if isinstance(value, Expression):
         own = "kernel" if _KERNELS.get(name) is type(value) else "own_kernel"
         return {own: name, "fields": each(value.get_params(deep=False))}
-    if record := _RECORDS.get(type(value)):
+    if record := record_of(value):
         fields = {field: getattr(value, own) for field, own in attributes(record).items()}
         return {"record": record, "fields": each(fields)}
     if isinstance(value, Likelihood):
@@ -80,6 +85,10 @@ def decode(node: Any, arrays: Arrays, parts: Mapping[str, Any], build: Callable[
             return timedelta(seconds=seconds)
         case {"array": path}:
             return arrays[path]
+        case {"times": {"array": path}, "zone": zone}:
+            return pd.to_datetime(arrays[path].astype("datetime64[us]"), utc=True).tz_convert(zone)
+        case {"index": {"array": path}}:
+            return pd.Index(arrays[path])
         case {"simulator": None}:
             return Simulator(part("draw", "a simulator"))
         case {"likelihood": name}:

@@ -25,7 +25,7 @@ _FAULTS = SafetensorError, ValueError, TypeError, KeyError, AttributeError, Recu
 _BUILDERS = {1: version_1.build, 2: schema.build}
 
 
-def write_model(path: FilePath, model: Joint, settings: dict[str, Any]) -> None:
+def write_model(path: FilePath, model: Any, settings: dict[str, Any]) -> None:
     arrays: Arrays = {}
     content = json.dumps([encode(model, "model", arrays), encode(settings, "settings", arrays)])
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
@@ -37,8 +37,8 @@ def write_model(path: FilePath, model: Joint, settings: dict[str, Any]) -> None:
         scratch.write_bytes(data)
 
 
-def read_model(path: FilePath, parts: Mapping[str, Any]) -> tuple[Joint, dict[str, Any]]:
-    """The model, and the settings of the estimator that fitted it."""
+def read_model(path: FilePath, parts: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The model, and the settings of the estimator or forecaster that fitted it."""
     if not Path(path).is_file():
         raise ModelFileError(f"The model file {path} does not exist.")
     if Path(path).stat().st_size > limits.MODEL_FILE_BYTES:
@@ -52,14 +52,14 @@ def read_model(path: FilePath, parts: Mapping[str, Any]) -> tuple[Joint, dict[st
             raise ValueError("its checksum does not match")
         build = _BUILDERS[int(metadata["format_version"])]
         model, settings = decode(json.loads(metadata["content"]), arrays, parts, build)
-        if not isinstance(model, Joint) or not isinstance(settings, dict):
+        if schema.record_of(model) not in ("joint", "forecaster") or not isinstance(settings, dict):
             raise TypeError("it holds no model")
     except ModelFileError:
         raise
     except _FAULTS as error:
         cause = f"cut off, damaged, or not an sbnn model file ({error})"
         raise ModelFileError(f"{path} is {cause}.") from error
-    if parts:
+    if parts and isinstance(model, Joint):
         _check_parts(path, model.models[0])
     return model, settings
 

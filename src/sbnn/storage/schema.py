@@ -64,8 +64,27 @@ RECORDS = {
     "conformal": "predictive.conformal:Conformal misses levels",
     "novelty": "tables.novelty:Novelty table=schema weights reference low high center whitening "
     "usual ranked neighbours saturation",
+    "forecaster": "forecasting.forecaster:Fitted history model",
+    "history": "forecasting.history:History columns keys starts times y inputs",
+    "series_columns": "forecasting.history:Columns time target by inputs levels spellings code",
+    "time_code": "forecasting.codes:Code kind offset digits",
+    "forecast_model": "forecasting.model:ForecastModel prior seasons bounds pools",
+    "pool": "forecasting.model:Pool networks widening leads",
+    "series_prior": "forecasting.prior:SeriesPrior bank effects profiles",
+    "bank": "forecasting.bank:Bank structure members log_weights usual_change",
+    "structure": "forecasting.structure:Structure seasons year",
+    "season": "forecasting.structure:Season period name clock",
+    "profile": "forecasting.profiles:Profile season shares",
+    "known_effects": "forecasting.effects:Effects design member means variances",
+    "design": "forecasting.design:Design relative units hats holidays step month_days flags",
 }
-CLASSES = {record: resolve_name(f"sbnn.{line.split()[0]}") for record, line in RECORDS.items()}
+# Classes go by name, so that only those in a file are imported.
+_HOMES = {record: f"sbnn.{line.split()[0]}" for record, line in RECORDS.items()}
+_AT_HOME = {home: record for record, home in _HOMES.items()}
+
+
+def record_of(value: Any) -> str | None:
+    return _AT_HOME.get(f"{type(value).__module__}:{type(value).__qualname__}")
 
 
 def attributes(record: str) -> dict[str, str]:
@@ -76,4 +95,4 @@ def attributes(record: str) -> dict[str, str]:
 def build(record: str, fields: dict[str, Any]) -> Any:
     """A field that a file lacks takes its default, if it has one."""
     names = attributes(record)
-    return CLASSES[record](**{names[field]: value for field, value in fields.items()})
+    return resolve_name(_HOMES[record])(**{names[field]: value for field, value in fields.items()})

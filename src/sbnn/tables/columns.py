@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 from sbnn.errors import InputError
 from sbnn.predictive import Link
 from sbnn.shapes import Features, Vector
+from sbnn.tables.dates import zone_name
 from sbnn.tables.frames import refuse
 from sbnn.tables.scaling import scaling
 
@@ -111,14 +112,11 @@ class DateColumn(NumberColumn):
 
     @classmethod
     def learn_dates(cls, name: str, column: pd.Series, calendar: bool) -> "DateColumn":
-        cells, zone = date_cells(column, None), column.dt.tz
+        cells, zone = date_cells(column, None), zone_name(pd.DatetimeIndex(column))
         plain = cls(**vars(NumberColumn.learn(name, cells, warp=False)))
         gaps = np.diff(np.unique(cells[~np.isnan(cells)]))
         step = np.median(gaps) if len(gaps) else 0
         cycles = tuple(c for c in _CYCLES if 2 * step < c <= (plain.high - plain.low) / 2)
-        named = zone and (getattr(zone, "key", None) or getattr(zone, "zone", None))
-        offset = zone and column.max().strftime("%z")
-        zone = named or (offset and f"{offset[:3]}:{offset[3:5]}")
         dates = replace(plain, zone=zone, cycles=cycles)
         if not calendar or _CYCLES[-1] not in cycles or step > DAY:
             return dates

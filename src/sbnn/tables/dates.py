@@ -22,6 +22,7 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _YEAR_LAST = re.compile(r"^(?:[A-Za-z]+,?\s+)?(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)(?!\d)")
+_QUARTER = re.compile(rf"^({_YEAR})-?q([1-4])$", re.IGNORECASE)
 _ZONED = re.compile(rf"{_CLOCK}\s*{_ZONE}$", re.IGNORECASE)
 
 
@@ -54,6 +55,7 @@ def read_dates(texts: pd.Series, order: str) -> pd.Series:
     zoned = texts.str.contains(_ZONED)
     usable = look_like_dates(texts) & (zoned == (zoned.mean() > 0.5))
     tidy = texts.where(usable).str.replace(_YEAR_LAST, year_first, regex=True)
+    tidy = tidy.str.replace(_QUARTER, lambda q: f"{q[1]}-{3 * int(q[2]) - 2:02}-01", regex=True)
     times = pd.to_datetime(tidy, format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
     spelled_out = tidy[times.isna()].dropna()
     if len(spelled_out):
@@ -62,3 +64,11 @@ def read_dates(texts: pd.Series, order: str) -> pd.Series:
     if zoned.mean() > 0.5 and times.notna().any():
         return times.dt.tz_convert(pd.Timestamp(tidy[times.idxmax()]).tz)
     return times.dt.tz_localize(None)
+
+
+def zone_name(times: pd.DatetimeIndex) -> str | None:
+    """Or, for a zone without one, the latest offset."""
+    if times.tz is None:
+        return None
+    named, offset = getattr(times.tz, "key", getattr(times.tz, "zone", None)), f"{times.max():%z}"
+    return named or f"{offset[:3]}:{offset[3:5]}"

@@ -39,7 +39,7 @@ def file_source(paths: Sequence[Path], roles: Roles, options: FileOptions) -> It
         special = [*targets, *filter(None, facts)]
         if len(set(special)) < len(special):
             raise InputError(f"Each role needs different columns, and got {listed(special)}.")
-        left_out = {*special, *first.find(_split_lists(roles.ignore, first.names))}
+        left_out = {*special, *first.find(first.split(roles.ignore))}
         inputs = [name for name in first.names if name not in left_out]
         classes = classes_in(tables, targets, roles.task)
         kinds = _kinds(first, targets, facts, bool(classes))
@@ -89,9 +89,3 @@ def _kinds(table: Table, targets: list[str], facts: Facts, classes: bool) -> dic
     kinds = {name: "text" if classes or has_truths(table, name) else "number" for name in targets}
     kinds |= {name: "label" if name == facts.groups else "number" for name in facts if name}
     return {name: Spelling(kind) for name, kind in kinds.items()}
-
-
-def _split_lists(given: Sequence[str], names: Sequence[str]) -> list[str]:
-    """`a,b` means two columns, unless one has that very name."""
-    lists = ([text] if text in names else text.split(",") for text in given)
-    return [part.strip() for parts in lists for part in parts]

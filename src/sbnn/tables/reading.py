@@ -45,6 +45,11 @@ class Table:
         with explained(self.path):
             return find_columns(wanted, self.names)
 
+    def split(self, given: Sequence[str]) -> list[str]:
+        """`a,b` means two columns, unless one has that very name."""
+        lists = ([text] if text in self.names else text.split(",") for text in given)
+        return [part.strip() for parts in lists for part in parts]
+
     def spellings(self, columns: Sequence[str], known: Spellings) -> dict[str, Spelling]:
         """From the first rows; a column that those leave open is looked at in full."""
         options = self.options

@@ -1,0 +1,185 @@
+"""The prior's hyperparameters, integrated out by importance sampling.
+
+A bank of members serves every series. Each forecast weighs them by the evidence of its own past
+alone, so a forecast from an earlier origin is an honest test.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy.linalg import solve_triangular
+from scipy.special import logsumexp, ndtri, softmax
+from scipy.stats import norm, qmc
+
+from sbnn.forecasting.cases import Batch, Changes
+from sbnn.forecasting.structure import Lags, Member, Places, Structure
+from sbnn.numerics.chunks import slices
+from sbnn.shapes import Gram, Positions, Values, Vector
+
+Members = Float[np.ndarray, "members hyperparameters"]
+Evidence = Float[np.ndarray, "members series"]
+# No member is the true process, so the evidence counts for less than it claims.
+_TEMPER = 0.7
+# The half-lives of what a row says of the members and of the scale, as polynomials in the past's
+# length. Short series tend to have changed their ways, and a long one needs its whole record.
+_EVIDENCE_LIFE, _SCALE_LIFE = (4.0, 0.25, 0.005), (4.0, 0.15)
+# A past with fewer changes than this makes up the number with the usual scale.
+_FEWEST_CHANGES = 3
+_FIRST_MEMBERS, _ADDED_MEMBERS, _ROUNDS, _ELITE = 128, 32, 4, 8
+# Members are kept for this share of the posterior, under evidence so much fainter.
+_KEPT, _FAINT = 0.995, 0.3
+_TARGETS_AT_ONCE = 2048
+
+
+class Moments(NamedTuple):
+    """Of each row ahead, less the first row's value. `variance` is that within the members, of
+    which `noise` is a part, and `between` is that of their means."""
+
+    mean: Float[np.ndarray, "scales ahead"]
+    variance: Float[np.ndarray, "scales ahead"]
+    noise: Float[np.ndarray, "scales ahead"]
+    between: Float[np.ndarray, "scales ahead"]
+    log_evidence: Float[np.ndarray, "scales cases"]
+    best: Float[np.ndarray, "scales cases"]
+    degrees: Float[np.ndarray, " cases"]
+
+
+@dataclass(frozen=True, eq=False)
+class Bank:
+    """The first member suits the series best. `usual_change` is a step's, beside the level."""
+
+    structure: Structure
+    members: Members
+    log_weights: Vector
+    usual_change: float
+
+    @classmethod
+    def drawn(
+        cls, structure: Structure, usual_change: float, count: int = _FIRST_MEMBERS
+    ) -> "Bank":
+        members = ndtri(qmc.Sobol(structure.dimensions, rng=0).random(count))
+        return cls(structure, members, np.full(count, -np.log(count)), usual_change)
+
+    def adapted(self, evidence: Callable[["Bank"], Evidence], prune: bool) -> "Bank":
+        """With more members where the posteriors lie (Cornuet et al., 2012)."""
+        bank, found, rng = self, evidence(self), np.random.default_rng(0)
+        ones = np.ones(self.structure.dimensions)
+        proposals = [(len(self.members), 0 * ones, ones)]
+        for _ in range(_ROUNDS):
+            posterior = found + norm.logpdf(bank.members).sum(axis=1, keepdims=True)
+            merit = logsumexp(posterior - logsumexp(posterior, axis=0), axis=1)
+            elite = bank.members[np.argsort(-merit)[:_ELITE]]
+            centre = np.average(elite, axis=0, weights=1 / np.arange(1, _ELITE + 1))
+            proposals.append((_ADDED_MEMBERS, centre, elite.std(axis=0) + 0.1))
+            added = rng.normal(*proposals[-1][1:], (_ADDED_MEMBERS, len(centre)))
+            found = np.r_[found, evidence(self._of(added, np.zeros(_ADDED_MEMBERS)))]
+            members = np.r_[bank.members, added]
+            drawn = [np.log(n) + norm.logpdf(members, *own).sum(axis=1) for n, *own in proposals]
+            bank = self._of(members, norm.logpdf(members).sum(axis=1) - logsumexp(drawn, axis=0))
+        shares = softmax(_FAINT * (found + bank.log_weights[:, None]), axis=0).mean(axis=1)
+        order = np.argsort(-shares)
+        kept = order[: 1 + np.searchsorted(np.cumsum(shares[order]), _KEPT)] if prune else order
+        return self._of(bank.members[kept], bank.log_weights[kept])
+
+    def evidence(self, batch: Batch, changes: Changes) -> Float[np.ndarray, "members scales cases"]:
+        weights = _recency(batch, _EVIDENCE_LIFE)
+        each = (self._innovations(batch, member, changes) for member in self.members)
+        return np.array([self._log_evidence(batch, weights, *own) for own in each])
+
+    def forecast(self, batch: Batch, changes: Changes) -> Moments:
+        weights, recent = _recency(batch, _EVIDENCE_LIFE), _recency(batch, _SCALE_LIFE)
+        owners = np.repeat(np.arange(len(batch.cases)), [len(case.ahead) for case in batch.cases])
+        ahead = [case.series.places[case.ahead] - case.series.places[0] for case in batch.cases]
+        codes, places = pd.factorize(np.concatenate(ahead))
+        pieces = [places[piece] for piece in slices(len(places), _TARGETS_AT_ONCE)]
+        lags = Lags.between(batch.places, pieces[0])
+        total = np.full(changes.shape[:2], -np.inf)
+        top, best = total.copy(), np.zeros(total.shape, int)
+        sums = np.zeros((4, len(total), len(owners)))
+        for at, member in enumerate(self.members):
+            factor, innovations = self._innovations(batch, member, changes)
+            merit = self.log_weights[at] + self._log_evidence(batch, weights, factor, innovations)
+            scale = self._scale(batch, recent, innovations)[:, owners]
+            parts = [
+                self._ahead(
+                    batch, member, factor, innovations, own, lags if own is pieces[0] else None
+                )
+                for own in pieces
+            ]
+            means, variances = (np.concatenate(own, axis=-1) for own in zip(*parts, strict=True))
+            mean, variance = means[:, owners, codes], scale * variances[owners, codes]
+            # A running average, by Welford's steps.
+            total, best = np.logaddexp(total, merit), np.where(merit > top, at, best)
+            top = np.maximum(top, merit)
+            share = np.exp(merit - total)[:, owners]
+            noise = scale * self.structure.noise(member)
+            between = (1 - share) * (mean - sums[0]) ** 2
+            sums += share * (np.array([mean, variance, noise, between]) - sums)
+        degrees = recent.sum(axis=1) ** 2 / np.maximum(np.sum(recent**2, axis=1), 1e-9)
+        mean, variance, noise, between = sums
+        return Moments(
+            mean, variance, noise, between, total, best, np.maximum(degrees, _FEWEST_CHANGES)
+        )
+
+    def covariance(self, member: int, past: Places, ahead: Places) -> Gram:
+        """Between new rows, given the past, but for the scale. Places count from the first row."""
+        places, own = np.r_[past[1:], ahead], self.members[member]
+        factor = Batch([], np.zeros(0, int), places).factor(self.structure, own)
+        corner = factor[len(past) - 1 :, len(past) - 1 :]
+        return corner @ corner.T
+
+    def _of(self, members: Members, log_weights: Vector) -> "Bank":
+        return Bank(self.structure, members, log_weights, self.usual_change)
+
+    def _innovations(self, batch: Batch, member: Member, changes: Changes) -> tuple[Gram, Changes]:
+        """Each row's miss, given those before it, in standard deviations but for the scale."""
+        factor, flat = batch.factor(self.structure, member), changes.reshape(-1, len(batch.places))
+        whitened = solve_triangular(factor, flat.T, lower=True, check_finite=False).T
+        return factor, whitened.reshape(changes.shape) * batch.seen
+
+    def _scale(self, batch: Batch, weights: Changes, innovations: Changes) -> Values:
+        lent = np.maximum(_FEWEST_CHANGES - batch.cuts, 1e-15)
+        squares = np.einsum("cr,scr,scr->sc", weights, innovations, innovations)
+        return (squares + lent * self.usual_change**2) / (weights.sum(axis=1) + lent)
+
+    def _log_evidence(
+        self, batch: Batch, weights: Changes, factor: Gram, innovations: Changes
+    ) -> Values:
+        """With the scale integrated out, which makes the process a Student-t's."""
+        scale = self._scale(batch, weights, innovations)
+        return -_TEMPER * (
+            weights @ np.log(factor.diagonal()) + weights.sum(axis=1) * np.log(scale) / 2
+        )
+
+    def _ahead(
+        self,
+        batch: Batch,
+        member: Member,
+        factor: Gram,
+        innovations: Changes,
+        places: Places,
+        lags: Lags | None,
+    ) -> tuple[Values, Values]:
+        """Each case's means and variances at all of these places."""
+        across, prior = self.structure.covariance(
+            member, lags or Lags.between(batch.places, places)
+        )
+        loadings = solve_triangular(factor, across, lower=True, check_finite=False)
+        noise = self.structure.noise(member)
+        explained = np.cumsum(loadings**2, axis=0)[batch.cuts - 1] * (batch.cuts > 0)[:, None]
+        return innovations @ loadings, np.maximum(prior - explained, 0) + noise
+
+
+def log_jacobian(batch: Batch, log_slopes: Changes) -> Vector:
+    """What a change of scale adds to the evidence, given the logarithm of its slope at each row."""
+    return _TEMPER * np.sum(_recency(batch, _EVIDENCE_LIFE) * log_slopes, axis=-1)
+
+
+def _recency(batch: Batch, life: tuple[float, ...]) -> Changes:
+    cuts: Positions = batch.cuts[:, None]
+    ages = np.maximum(cuts - 1 - np.arange(len(batch.places)), 0)
+    return batch.seen * 0.5 ** (ages / np.polynomial.polynomial.polyval(cuts, life))

@@ -1,0 +1,95 @@
+"""Public holidays with the days around them, and the day of the month, as columns."""
+
+from collections.abc import Hashable
+from functools import lru_cache
+
+import holidays as library
+import numpy as np
+import pandas as pd
+
+from sbnn.errors import InputError
+from sbnn.shapes import Mask
+
+DAY = 86400.0
+# The days on each side of a holiday that may differ from the usual.
+_AROUND = 4
+# Each column's group, whose effects share a prior variance, and the rows at which it is 1.
+Flags = dict[tuple[str, Hashable], Mask]
+
+
+def calendar_of(place: str, years: range = range(0)) -> library.HolidayBase:
+    """`place` is a country's code, or that and a region's, as in "US-IL"."""
+    country, _, region = str(place).strip().upper().partition("-")
+    regions = library.list_supported_countries().get(country)
+    if regions is None:
+        raise InputError(
+            f"Unknown country {place!r} for holidays. Give a code, such as US or DE-BY."
+        )
+    known = {own.upper(): own for own in regions}
+    if region and region not in known:
+        raise InputError(
+            f"Unknown region in {place!r}. {country} has: {', '.join(regions) or 'none'}."
+        )
+    return library.country_holidays(country, known.get(region), years, language="en_US")
+
+
+def month_days(times: pd.DatetimeIndex) -> Flags:
+    flags: Flags = {("day of the month", day): times.day == day for day in range(1, 32)}
+    return flags | {("month end", 0): times.is_month_end, ("month end", 1): times.day == 1}
+
+
+def holiday_flags(times: pd.DatetimeIndex, step: float, place: str) -> Flags:
+    """`step` is in seconds."""
+    local = times.tz_localize(None)
+    weekend, dates = _holidays(place, local.min().year - 1, local.max().year + 1)
+    days = local.to_numpy().astype("datetime64[D]")
+    if step > 27 * DAY:
+        return _of_months(days, round(step / (30.4 * DAY)), local.day.min() > 20, dates)
+    if step > 1.5 * DAY:
+        return _of_spells(days, round(step / DAY), dates)
+    flags: Flags = {}
+    working = ~local.day_of_week.isin(weekend)
+    free = np.isin(days, np.concatenate([np.zeros(0, days.dtype), *dates.values()]))
+    for name, own in dates.items():
+        for offset in range(-_AROUND, _AROUND + 1):
+            near = np.isin(days - offset, own) & (~free if offset else True)
+            nearness = "near" if offset else "on"
+            for kind, rows in (("weekday", near & working), ("weekend", near & ~working)):
+                flags[f"{nearness} a holiday, {kind}", (name, offset)] = rows
+                shared = f"{nearness} any holiday", (kind, offset)
+                flags[shared] = flags.get(shared, False) | rows
+    for hour in range(24 if step < DAY else 0):
+        flags["hour of a holiday", hour] = free & working & (local.hour == hour)
+    return flags
+
+
+def _of_spells(days: np.ndarray, length: int, dates: dict[str, np.ndarray]) -> Flags:
+    """A week may be named for its first day or its last, so its neighbours have columns too."""
+    return {
+        ("on a holiday", (name, move)): np.any((days[:, None] - own) // length == move, axis=1)
+        for name, own in dates.items()
+        for move in (-2, -1, 0, 1)
+    }
+
+
+def _of_months(days: np.ndarray, count: int, at_end: bool, dates: dict[str, np.ndarray]) -> Flags:
+    """A holiday that keeps its month is part of the season, and gets no effect of its own."""
+    first = days.astype("datetime64[M]") - (count - 1) * at_end
+    flags: Flags = {}
+    for name, own in dates.items():
+        months = own.astype("datetime64[M]")
+        if np.ptp(months.astype(int) % 12):
+            flags["on a holiday", name] = np.any(
+                (months - first[:, None]).astype(int) // count == 0, axis=1
+            )
+    return flags
+
+
+@lru_cache(64)
+def _holidays(place: str, first: int, last: int) -> tuple[list[int], dict[str, np.ndarray]]:
+    """The days of the weekend, and each holiday's dates, with the days on which it is observed."""
+    dates: dict[str, list[object]] = {}
+    for date in (calendar := calendar_of(place, range(first, last + 1))):
+        for name in calendar.get_list(date):
+            dates.setdefault(name.partition(" (")[0], []).append(date)
+    return sorted(calendar.weekend), {n: np.array(own, "datetime64[D]") for n, own in dates.items()}

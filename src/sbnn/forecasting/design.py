@@ -1,0 +1,79 @@
+"""What is known of a step beforehand, as the columns of a regression."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from sbnn.forecasting.calendars import DAY, Flags, holiday_flags, month_days
+from sbnn.forecasting.history import History, Series
+from sbnn.numerics.hats import Hats
+from sbnn.shapes import Cells, Features, Mask, Positions, Vector
+
+# An input's effect is a line, and a curve through so many knots.
+_KNOTS = 6
+_MONTHS_TO_SHOW_A_DAY = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Inputs are taken from their mean in the series, and in `units`. A `relative` one, such as a
+    price, is first divided by that mean. `flags` name the calendar's columns."""
+
+    relative: Mask
+    units: Vector
+    hats: Hats
+    holidays: str | None
+    step: float
+    month_days: bool
+    flags: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def learn(cls, history: History, some: list[Series], holidays: str | None) -> "Design":
+        positive = np.all(np.nan_to_num(history.inputs, nan=1) > 0, axis=0)
+        departures = np.concatenate([_departures(own, positive) for own in some])
+        units = np.where(departures.any(axis=0), departures.std(axis=0), 1)
+        hats = Hats.at_quantiles(departures / units, _KNOTS)
+        curved = [len(np.unique(own[~np.isnan(own)])) > 2 for own in history.inputs.T]
+        hats = hats._replace(height=hats.height * np.reshape(curved, (-1, 1)))
+        step, dated = history.timeline.size, isinstance(history.times, pd.DatetimeIndex)
+        days = max(own.span for own in some) * step / DAY
+        by_day = dated and DAY <= step < 2 * DAY and days > 30 * _MONTHS_TO_SHOW_A_DAY
+        design = cls(positive, units, hats, holidays, step, by_day)
+        found = design._flags(history.times.unique())
+        return replace(design, flags=tuple(key for key, rows in found.items() if rows.any()))
+
+    @property
+    def groups(self) -> Positions:
+        """For each column, the group whose effects share a prior variance."""
+        curves = [f"curve {at}" for at in np.nonzero(self.hats.height)[0]]
+        lines = [f"line {at}" for at in range(len(self.units))]
+        return pd.factorize(np.array([*lines, *curves, *(own for own, _ in self.flags)], str))[0]
+
+    def inputs(self, series: Series) -> Cells:
+        return _departures(series, self.relative) / self.units
+
+    def calendar(self, times: pd.Index) -> Features:
+        found, none = self._flags(times), np.zeros(len(times), bool)
+        return np.reshape([found.get(key, none) for key in self.flags], (-1, len(times))).T
+
+    def columns(self, series: Series, calendar: Features) -> Features:
+        inputs = self.inputs(series)
+        return np.hstack([inputs, self.hats(inputs)[:, self.hats.height.ravel() > 0], calendar])
+
+    def _flags(self, times: pd.Index) -> dict[tuple[str, str], Mask]:
+        flags: Flags = month_days(times) if self.month_days else {}
+        flags |= holiday_flags(times, self.step, self.holidays) if self.holidays else {}
+        return {(group, str(name)): rows for (group, name), rows in flags.items()}
+
+
+def _departures(series: Series, relative: Mask) -> Cells:
+    """A gap counts as the series' usual value."""
+    if not series.inputs.size:
+        return series.inputs
+    past = np.ma.masked_invalid(series.inputs[: series.seen])
+    inputs = np.where(
+        np.isnan(series.inputs), np.ma.median(past, axis=0).filled(np.nan), series.inputs
+    )
+    mean = past.mean(axis=0).filled(np.nan)
+    return np.nan_to_num((inputs - mean) / np.where(relative, mean, 1))

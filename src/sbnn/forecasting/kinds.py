@@ -1,0 +1,180 @@
+"""For each kind of series: its distribution from the prior alone, and as the networks learn it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import lambertw
+from scipy.stats import chi2
+
+from sbnn.forecasting.cases import Case
+from sbnn.forecasting.prior import Outlook
+from sbnn.forecasting.scales import Bounds, piled
+from sbnn.predictive import Link, Predictive
+from sbnn.predictive.distribution import ByRow
+from sbnn.predictive.families import Amounts, Counts
+from sbnn.predictive.gaussian_mixture import GaussianMixture
+from sbnn.predictive.non_negative import NonNegative
+from sbnn.predictive.sizes import Sizes
+from sbnn.predictive.skewed import Skewed, as_mixture, unskewed
+from sbnn.shapes import Mask, Vector
+
+# Three quantiles of the scale's posterior stand for it (Pearson and Tukey, 1965).
+_LEVELS, _CHANCES = np.array([0.05, 0.5, 0.95]), np.array([0.185, 0.63, 0.185])
+# The networks learn a further miss as this one, which lies well outside any interval.
+_FURTHEST_SCORE = 5.0
+# The dispersion past which none is put down to an unknown level.
+_MOST_DISPERSION = 2.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Facts(ByRow):
+    """Of the past of each row's series. `least`, `most` and the squared relative `scatter` are
+    among its values above zero."""
+
+    piled: Mask
+    lower: Vector
+    upper: Vector
+    rows: Vector
+    recent: Vector
+    least: Vector
+    most: Vector
+    scatter: Vector
+    shift_size: Vector
+    shift_chance: Vector
+
+    @classmethod
+    def of(cls, cases: list[Case], shifts: list[Vector], bounds: Bounds, lag: int) -> "Facts":
+        """`shifts` has the sizes of each series' shifts of level. `lag` is a season, in rows."""
+        lines, chances = [], []
+        for case, own in zip(cases, shifts, strict=True):
+            y, past = case.series.y, case.series.y[: case.cut]
+            sizes = past[past > 0] if past.max() > 0 else np.ones(1)
+            ends = bounds or (0.0 if y.min() >= 0 else -np.inf, np.inf)
+            recent = past[-max(len(past) // 4, 2 * lag) :].mean()
+            scatter = min(_scatter(sizes[:-1], sizes[1:]), _scatter(past[:-lag], past[lag:]))
+            shift = np.sqrt(np.sum(own**2) / max(len(own), 1))
+            of_sizes = sizes.min(), sizes.max(), scatter if scatter < np.inf else 0
+            lines.append([piled(y), *ends, len(past), recent, *of_sizes, shift])
+            chances.append(-np.expm1(-len(own) * case.leads / case.series.span))
+        zeros, *others = np.repeat(lines, list(map(len, chances)), axis=0).T
+        return cls(zeros > 0, *[*others, np.concatenate(chances)])
+
+
+class Lesson(NamedTuple):
+    """What the networks are given beside the features: further `columns`, and the `settings`."""
+
+    columns: dict[str, Vector]
+    settings: dict[str, Any]
+
+
+class Real:
+    """The networks learn the prior's miss, as a standard score."""
+
+    def alone(self, outlook: Outlook, facts: Facts, widening: float) -> Predictive:
+        degrees = outlook.degrees[:, None]
+        variances = widening**2 * degrees / chi2.ppf(_LEVELS, degrees)
+        return self._of(
+            GaussianMixture(_CHANCES + 0 * degrees, 0 * variances, variances), outlook, facts
+        )
+
+    def lesson(self, outlook: Outlook, facts: Facts) -> Lesson:
+        return Lesson({}, {"likelihood": "mixture"})
+
+    def target(self, outlook: Outlook, facts: Facts, y: Vector) -> Vector:
+        scores = unskewed((y - outlook.centre) / outlook.spread, outlook.skew)
+        return np.clip(scores, -_FURTHEST_SCORE, _FURTHEST_SCORE)
+
+    def learned(self, outlook: Outlook, facts: Facts, taught: Predictive) -> Predictive:
+        return self._of(as_mixture(taught), outlook, facts)
+
+    def _of(self, scores: GaussianMixture, outlook: Outlook, facts: Facts) -> Predictive:
+        """A level that has shifted may shift again."""
+        chance, (mean, variance) = facts.shift_chance[:, None], scores.moments()
+        weights, means = np.c_[(1 - chance) * scores.weights, chance], np.c_[scores.means, mean]
+        variances = np.c_[scores.variances, variance + (facts.shift_size / outlook.spread) ** 2]
+        shape = {n: getattr(outlook, n) for n in ("centre", "spread", "skew", "noise_share")}
+        shape |= {"lower": facts.lower, "upper": facts.upper}
+        return Skewed(0 * mean, 0 * mean, weights, means, variances, **shape)
+
+
+class Count:
+    """The prior's mean is the exposure, so that the networks learn a factor on it."""
+
+    family: Counts | Amounts = Counts()
+
+    def alone(self, outlook: Outlook, facts: Facts, widening: float) -> Predictive:
+        """With the prior's mean, variance and chance of zero."""
+        chance, size = _chance_and_size(outlook, facts)
+        mean = chance * size
+        if self.family.whole:
+            # A Poisson count gives zeros of its own, and only the rest are added.
+            rate = size + lambertw(-size * np.exp(-size) * (1 - 1e-9)).real
+            chance = np.where(facts.piled, mean / np.maximum(rate, mean), 1)
+            size = mean / chance
+        # The prior's variance is that of a usual row. Among zeros, it follows the mean.
+        relative = np.where(facts.piled, mean / np.maximum(facts.recent, mean / 10), 1)
+        variance = (widening * outlook.spread) ** 2 * relative
+        variance += facts.shift_chance * facts.shift_size**2
+        # Where zeros make up most of that, sizes vary at least as they have about their season.
+        of_size = (variance - chance * (1 - chance) * size**2) / chance
+        dispersion = (
+            np.maximum(of_size / size**2, facts.piled * facts.scatter) - self.family.whole / size
+        )
+        unsure = np.log1p((1 - outlook.noise_share) * np.clip(dispersion, 0, _MOST_DISPERSION))
+        dispersion = (1 + dispersion) * np.exp(-unsure) - 1
+        ones = np.ones((len(mean), 1))
+        with np.errstate(divide="ignore"):
+            chances = np.log(chance), np.log1p(-chance)
+        sizes = Sizes(*chances, ones, size[:, None], dispersion[:, None], ones, self.family, 0)
+        return NonNegative.of(sizes, unsure, 0 * unsure, Link(lower=0.0))
+
+    def lesson(self, outlook: Outlook, facts: Facts) -> Lesson:
+        chance, size = _chance_and_size(outlook, facts)
+        columns = {"exposure": chance * size, "log mean": np.log(chance * size)}
+        return Lesson(columns, {"likelihood": "count", "exposure": "exposure"})
+
+    def target(self, outlook: Outlook, facts: Facts, y: Vector) -> Vector:
+        return np.rint(y)
+
+    def learned(self, outlook: Outlook, facts: Facts, taught: Predictive) -> Predictive:
+        return taught
+
+
+class Hurdle(Count):
+    """Amounts are scaled so that one exposure gives the prior's mean and its chance of zero."""
+
+    family = Amounts()
+
+    def lesson(self, outlook: Outlook, facts: Facts) -> Lesson:
+        exposure = -np.log1p(-_chance_and_size(outlook, facts)[0])
+        return Lesson({"exposure": exposure}, {"likelihood": "hurdle", "exposure": "exposure"})
+
+    def target(self, outlook: Outlook, facts: Facts, y: Vector) -> Vector:
+        return y / self._unit(outlook, facts)
+
+    def learned(self, outlook: Outlook, facts: Facts, taught: Predictive) -> Predictive:
+        return replace(taught, location=taught.location + np.log(self._unit(outlook, facts)))
+
+    def _unit(self, outlook: Outlook, facts: Facts) -> Vector:
+        chance, size = _chance_and_size(outlook, facts)
+        return chance * size / -np.log1p(-chance)
+
+
+KINDS: dict[str, Real | Count] = {"mixture": Real(), "count": Count(), "hurdle": Hurdle()}
+
+
+def _scatter(earlier: Vector, later: Vector) -> float:
+    both = (earlier > 0) & (later > 0)
+    changes, sums = (later - earlier)[both], (later + earlier)[both]
+    return 2 * np.mean(changes**2) / np.mean(sums) ** 2 if both.any() else np.inf
+
+
+def _chance_and_size(outlook: Outlook, facts: Facts) -> tuple[Vector, Vector]:
+    """Of a value other than zero, which is never certain nor impossible."""
+    rare = 0.5 / (facts.rows + 1)
+    chance = np.where(facts.piled, np.clip(outlook.chance, rare, 1 - rare), 1)
+    size = (outlook.centre + outlook.spread * np.minimum(outlook.skew, 1) / 2) / chance
+    # Of two small forecasts, the ratio is mostly chance.
+    lowest = np.where(facts.piled, facts.least, facts.least / 10)
+    return chance, np.clip(size, lowest, np.where(chance < 0.5, facts.most, np.inf))

@@ -1,0 +1,149 @@
+"""The stages of a forecaster's fit: the prior, and then networks trained on its backtests."""
+
+import warnings
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from sbnn.errors import SbnnWarning
+from sbnn.estimator import SBNNRegressor
+from sbnn.forecasting.bank import Bank
+from sbnn.forecasting.cases import Case, spread
+from sbnn.forecasting.design import Design
+from sbnn.forecasting.effects import Effects
+from sbnn.forecasting.history import History, Series
+from sbnn.forecasting.kinds import KINDS
+from sbnn.forecasting.model import ForecastModel, Mended, Pool, mend
+from sbnn.forecasting.prior import SeriesPrior
+from sbnn.forecasting.profiles import Profile
+from sbnn.forecasting.scales import Bounds, level
+from sbnn.forecasting.search import find_seasons, shown_seasons
+from sbnn.forecasting.structure import Seasons, Structure
+from sbnn.predictive import Predictive
+from sbnn.shapes import Vector
+
+# The series that the prior's own settings rest on, and of those the ones that its search does.
+_SOME_SERIES, _FEW_SERIES = 200, 16
+_SEARCH_ROWS, _SEARCH_MEMBERS = 500, 32
+# Numbers for times give no year. A series is then taken to span about so many.
+_USUAL_YEARS = 40
+# Backtests for the networks: the most series and origins, and the leads from each origin.
+_POOLED_SERIES, _ORIGINS, _LEADS = 2500, 10_000, 4
+# Networks learn across at least so many series and distinct rows. With fewer, the prior wins.
+_FEWEST_SERIES, _FEWEST_ROWS = 10, 1500
+_ORIGINS_ALONE = 24
+# The prior's own variances count as this many tests.
+_PRIOR_WEIGHT = 3.0
+
+
+class Wishes(NamedTuple):
+    """`seasons` are those that the user has given, if any."""
+
+    seasons: Seasons
+    holidays: str | None
+    bounds: Bounds
+    seed: int
+
+
+def learn(history: History, wishes: Wishes) -> ForecastModel:
+    some = [own.thinned() for own in spread(history.series, _SOME_SERIES)]
+    prior = _first_prior(history, some, wishes)
+    some = [own.series for own in mend(prior, some, wishes.bounds)]
+    few = [own.thinned(_SEARCH_ROWS) for own in spread(some, _FEW_SERIES)]
+    prior = _with_effects(prior, prior.effects.member, some)
+    prior = prior.adapted(few, prune=len(few) == len(history))
+    prior = _with_effects(prior, prior.bank.members[0], some)
+    seasons = wishes.seasons or shown_seasons(prior, few)
+    if len(some) > 1:
+        profiles = (Profile.learn(season, some) for season in seasons)
+        prior = replace(prior, profiles=tuple(own for own in profiles if own.shares.any()))
+
+    model = ForecastModel(prior, seasons, wishes.bounds, {})
+    every = mend(prior, spread(history.series, _POOLED_SERIES), wishes.bounds)
+    kinds = {kind: [own for own in every if own.kind == kind] for kind in KINDS}
+    pools = {kind: _pool(model, own, wishes.seed) for kind, own in kinds.items() if own}
+    return replace(model, pools=pools)
+
+
+def _first_prior(history: History, some: list[Series], wishes: Wishes) -> SeriesPrior:
+    """With its seasons, and effects that are yet to be learned."""
+    design, cycles = Design.learn(history, some, wishes.holidays), history.timeline.cycles
+    changes = [np.mean(abs(np.diff(own.y))) / level(own.y) for own in some if own.seen > 1]
+    usual_change = float(np.median(changes or [1])) or 1e-3
+    longest = sorted(some, key=lambda own: -own.seen)[: len(some) // 2 + 1]
+    few = [own.thinned(_SEARCH_ROWS) for own in spread(longest, _FEW_SERIES)]
+
+    def prior_with(seasons: Seasons, *members: int) -> SeriesPrior:
+        undated = max(1, few[0].span / _USUAL_YEARS, *(season.period for season in seasons))
+        structure = Structure(seasons, max(cycles.get("yearly", undated), 1))
+        effects = Effects.learn(design, structure, structure.lenient, [])
+        return SeriesPrior(Bank.drawn(structure, usual_change, *members), effects, ())
+
+    def log_evidence(seasons: Seasons) -> float:
+        return prior_with(seasons, _SEARCH_MEMBERS).log_evidence(few)
+
+    prior = prior_with(wishes.seasons or find_seasons(few, cycles, log_evidence))
+    return _with_effects(prior, prior.effects.member, some)
+
+
+def _with_effects(prior: SeriesPrior, member: np.ndarray, some: list[Series]) -> SeriesPrior:
+    return replace(
+        prior, effects=Effects.learn(prior.effects.design, prior.bank.structure, member, some)
+    )
+
+
+def _pool(model: ForecastModel, every: list[Mended], seed: int) -> Pool:
+    name, rng = every[0].kind, np.random.default_rng(seed)
+    rows = sum(own.series.seen - _first_cut(own.series) for own in every)
+    many = len(every) >= _FEWEST_SERIES and rows >= _FEWEST_ROWS
+    origins = _ORIGINS if many else _ORIGINS_ALONE * min(len(every), _FEWEST_SERIES)
+    owners, cases = _backtests(every, origins, _reach(model), rng)
+    if not cases:
+        return model.pool(name)
+    outlook, facts, adjusted = model.look(cases, [every[at].shifts for at in owners])
+    y = np.concatenate([case.series.y[case.ahead] for case in cases])
+    leads = np.concatenate([case.leads for case in cases])
+    reached, kind = np.quantile(leads, np.linspace(0, 1, 100)), KINDS[name]
+    if not many:
+        # Forecasts that overlap are worth fewer tests.
+        tests = min(rows / leads.mean(), len(cases))
+        return Pool(None, _widening(kind.alone(outlook, facts, 1.0), y, tests), reached)
+    table = model.table(name, cases, outlook, facts, adjusted)
+    networks = SBNNRegressor(**kind.lesson(outlook, facts).settings, random_state=seed)
+    # What it would warn of is in the features, which are ours and not the user's.
+    with warnings.catch_warnings(action="ignore", category=SbnnWarning):
+        networks.fit(table, pd.Series(kind.target(outlook, facts, y)), groups=owners[outlook.case])
+    return Pool(networks.joint_, 1.0, reached)
+
+
+def _widening(predictive: Predictive, y: Vector, tests: float) -> float:
+    """The factor by which 90% intervals fell short, if they did."""
+    below, at_most = predictive.cdf([np.nextafter(y, -np.inf), y])
+    scores = abs(ndtri(np.clip(0.5, below, at_most).clip(1e-9, 1 - 1e-9)))
+    needed = max(np.quantile(scores, 0.9) / ndtri(0.95), 1)
+    return float((tests * needed + _PRIOR_WEIGHT) / (tests + _PRIOR_WEIGHT))
+
+
+def _reach(model: ForecastModel) -> int:
+    """Two years, or eight weeks of days, but at least a season and eight steps."""
+    return round(max(min(2 * model.prior.bank.structure.year, 56), model.lag, 8))
+
+
+def _first_cut(series: Series) -> int:
+    return min(max(series.seen // 3, series.seen - 700, 4), series.seen)
+
+
+def _backtests(
+    every: list[Mended], count: int, reach: int, rng: np.random.Generator
+) -> tuple[np.ndarray, list[Case]]:
+    """Origins at random, and from each some rows up to `reach` ahead."""
+    cuts = [np.arange(_first_cut(own.series), own.series.seen) for own in every]
+    owners, cases = np.repeat(np.arange(len(every)), list(map(len, cuts))), []
+    chosen = np.sort(rng.permutation(len(owners))[:count])
+    for at, cut in zip(owners[chosen], np.concatenate(cuts)[chosen], strict=True):
+        later = np.arange(cut, min(cut + reach, every[at].series.seen))
+        cases.append(Case(every[at].series, cut, np.sort(rng.permutation(later)[:_LEADS])))
+    return owners[chosen], cases

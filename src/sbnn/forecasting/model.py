@@ -1,0 +1,120 @@
+"""Everything that a forecaster learns, and the distributions that follow from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sbnn.forecasting.breaks import Break, find_breaks, mended
+from sbnn.forecasting.cases import Case
+from sbnn.forecasting.features import features
+from sbnn.forecasting.history import Series
+from sbnn.forecasting.kinds import KINDS, Facts
+from sbnn.forecasting.prior import Outlook, SeriesPrior
+from sbnn.forecasting.scales import Bounds, kind_of
+from sbnn.forecasting.structure import Seasons
+from sbnn.model.joint import Joint
+from sbnn.model.model import Model
+from sbnn.predictive import Predictive
+from sbnn.shapes import Cells, Positions, Vector
+
+# A longer season is left to the prior.
+_LONGEST_LAG = 168
+
+
+class Mended(NamedTuple):
+    """A series as the prior reads it. `shifts` are the sizes of those that were taken out."""
+
+    series: Series
+    kind: str
+    breaks: list[Break]
+    shifts: Vector
+
+
+class Forecasts(NamedTuple):
+    """Of the series `at` these positions, which are of one kind."""
+
+    kind: str
+    at: Positions
+    cases: list[Case]
+    outlook: Outlook
+    predictive: Predictive
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """What forecasts of the past taught, for one kind of series: the `networks`, or where they were
+    too few, a `widening`. `leads` are quantiles of how far ahead those were."""
+
+    networks: Joint | None
+    widening: float
+    leads: Vector
+
+
+@dataclass(frozen=True, eq=False)
+class ForecastModel:
+    """`seasons` are those that the series show."""
+
+    prior: SeriesPrior
+    seasons: Seasons
+    bounds: Bounds
+    pools: dict[str, Pool]
+
+    @cached_property
+    def lag(self) -> int:
+        """The longest season that simple forecasts can repeat, in rows; or 1."""
+        periods = (season.period for season in self.seasons if season.period <= _LONGEST_LAG)
+        return round(max(periods, default=1))
+
+    def forecast(self, pasts: list[Series], ahead: list[Series]) -> list[Forecasts]:
+        every, found = mend(self.prior, pasts, self.bounds), []
+        kinds = np.array([own.kind for own in every])
+        for name in dict.fromkeys(kinds):
+            at = np.flatnonzero(kinds == name)
+            cases = [Case.last(every[each].series.then(ahead[each])) for each in at]
+            outlook, facts, adjusted = self.look(cases, [every[each].shifts for each in at])
+            kind, pool = KINDS[name], self.pool(name)
+            if pool.networks:
+                (model,) = pool.networks.models
+                table = self.table(name, cases, outlook, facts, adjusted)
+                predictive = kind.learned(outlook, facts, model.predictive(_tested(model, table)))
+            else:
+                predictive = kind.alone(outlook, facts, pool.widening)
+            found.append(Forecasts(str(name), at, cases, outlook, predictive))
+        return found
+
+    def pool(self, kind: str) -> Pool:
+        return self.pools.get(kind, Pool(None, 1.0, np.zeros(0)))
+
+    def look(self, cases: list[Case], shifts: list[Vector]) -> tuple[Outlook, Facts, list[Vector]]:
+        outlook, adjusted = self.prior.outlook(cases)
+        return outlook, Facts.of(cases, shifts, self.bounds, self.lag), adjusted
+
+    def table(
+        self, kind: str, cases: list[Case], outlook: Outlook, facts: Facts, adjusted: list[Vector]
+    ) -> pd.DataFrame:
+        table = features(cases, outlook, adjusted, self.prior.effects.design, self.lag)
+        return table.assign(**KINDS[kind].lesson(outlook, facts).columns)
+
+
+def mend(prior: SeriesPrior, pasts: list[Series], bounds: Bounds) -> list[Mended]:
+    pasts, found = [own.thinned() for own in pasts], []
+    every = find_breaks(prior.bank.structure, prior.effects, pasts)
+    for own, breaks in zip(pasts, every, strict=True):
+        lasting = [each for each in breaks if each.lasts and each.row < own.seen - 1]
+        shifts = np.array([own.y[each.row] - own.y[each.row - 1] for each in lasting])
+        series = own._replace(y=mended(own.y, breaks)) if breaks else own
+        found.append(Mended(series, kind_of(own.y, bounds), breaks, shifts))
+    return found
+
+
+def _tested(model: Model, table: pd.DataFrame) -> Cells:
+    """Each feature is held to the range that backtests reached: a correction learned there goes on,
+    and the prior's own spread allows for the rest."""
+    cells, novelty = model.schema.cells(table), model.novelty
+    held = np.clip(cells, novelty.low, novelty.high)
+    if (exposed := model.schema.exposed) is not None:
+        held[:, exposed] = cells[:, exposed]
+    return held

@@ -1,0 +1,173 @@
+"""Each series' own forecast: its effects, plus the structured prior conditioned on what is left."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import logsumexp, softmax
+
+from sbnn.forecasting.bank import Bank, Evidence, log_jacobian
+from sbnn.forecasting.cases import Batch, Case, Changes, batches
+from sbnn.forecasting.effects import Effects, Explained
+from sbnn.forecasting.history import Series
+from sbnn.forecasting.profiles import Profile
+from sbnn.forecasting.scales import Scale, level
+from sbnn.predictive import concatenate
+from sbnn.predictive.distribution import ByRow
+from sbnn.shapes import Positions, Values, Vector
+from sbnn.threads import in_threads
+
+# What is positive throughout tends to change in proportion: these are the log odds of that.
+_LOG_ODDS = 1.0
+# The evidence for a scale is mostly about the noise, and says less of how a trend goes on.
+_SCALE_TEMPER = 0.25
+# Growth is exponential up to so many times the largest value, and then goes on in a line.
+_CEILING = 1.3
+# Hyperparameters are less sure to hold the further ahead: the variance grows by this much for a
+# lead as long as the past.
+_DOUBT = 0.5
+# The two scales' forecasts are averaged at the median, and at this standard score on each side.
+_SCORE = 1.645
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outlook(ByRow):
+    """In the user's units. The value at standard score z is `centre + spread * expm1(skew * z) /
+    skew`. A share of the variance is noise, and one is `shared` by all steps. `chance` is that
+    of a value other than zero, and `member` the bank's likeliest."""
+
+    case: Positions
+    centre: Vector
+    spread: Vector
+    skew: Vector
+    noise_share: Vector
+    shared: Vector
+    degrees: Vector
+    chance: Vector
+    effect: Vector
+    log_share: Vector
+    member: Positions
+
+
+class Adjusted(NamedTuple):
+    """A batch on the `scales` that suit any of its cases, less what is `explained`."""
+
+    scales: list[Scale]
+    changes: Changes
+    explained: list[list[Explained]]
+    log_odds: Float[np.ndarray, "scales cases"]
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesPrior:
+    bank: Bank
+    effects: Effects
+    profiles: tuple[Profile, ...]
+
+    def adapted(self, some: list[Series], prune: bool) -> "SeriesPrior":
+        ready = self._ready(some)
+        return replace(self, bank=self.bank.adapted(lambda bank: _evidence(bank, ready), prune))
+
+    def log_evidence(self, some: list[Series]) -> float:
+        found = _evidence(self.bank, self._ready(some)) + self.bank.log_weights[:, None]
+        return float(logsumexp(found, axis=0).sum())
+
+    def outlook(self, cases: list[Case]) -> tuple[Outlook, list[Vector]]:
+        """For all the rows ahead, in order; and each case's past, less its effects."""
+        found = in_threads(self._outlook, waiting := list(batches(cases)))
+        outlook = concatenate(own for own, _ in found)
+        pasts = [past for _, own in found for past in own]
+        order = np.argsort(np.concatenate([batch.positions for batch in waiting]))
+        return outlook[np.argsort(outlook.case, kind="stable")], [pasts[at] for at in order]
+
+    def _ready(self, some: list[Series]) -> list[tuple[Batch, Adjusted]]:
+        return [(batch, self._adjusted(batch)) for batch in batches(list(map(Case.last, some)))]
+
+    def _adjusted(self, batch: Batch) -> Adjusted:
+        found = list(self.effects.explain(self.bank.structure, batch))
+        scales = [scale for scale in Scale if any(scale in own for own in found)]
+        explained = [[own.get(scale, own[Scale.PLAIN]) for own in found] for scale in scales]
+        for at, (series, cut, _) in enumerate(batch.cases if self.profiles else ()):
+            lent = sum(profile.lent(series, cut) for profile in self.profiles)
+            shifts = {Scale.PLAIN: lent, Scale.LOG: np.log1p(np.maximum(lent, -0.9))}
+            for scale, own in zip(scales, explained, strict=True):
+                own[at] = own[at]._replace(effect=own[at].effect + shifts.get(scale, 0))
+        changes, log_odds = [], []
+        for scale, own in zip(scales, explained, strict=True):
+            values = [scale.of(case.series.y) for case in batch.cases]
+            changes.append(
+                batch.changes([y - e.effect[: len(y)] for y, e in zip(values, own, strict=True)])
+            )
+            odds = np.full(len(values), 0.0 if scale is Scale.PLAIN else -np.inf)
+            if scale is Scale.LOG:
+                logarithms = batch.changes(values) + np.array([y[:1] for y in values])
+                able = [scale in own for own in found]
+                odds[able] = (_LOG_ODDS + log_jacobian(batch, -logarithms))[able]
+            log_odds.append(odds)
+        return Adjusted(scales, np.array(changes), explained, np.array(log_odds))
+
+    def _outlook(self, batch: Batch) -> tuple[Outlook, list[Vector]]:
+        batch, cases = replace(batch), batch.cases
+        scales, changes, explained, log_odds = self._adjusted(batch)
+        moments = self.bank.forecast(batch, changes)
+        owners = np.repeat(np.arange(len(cases)), [len(case.ahead) for case in cases])
+        shares = softmax(_SCALE_TEMPER * (moments.log_evidence + log_odds), axis=0)[:, owners]
+        reach = np.concatenate(
+            [c.leads / (c.series.places[c.cut - 1] - c.series.places[0] + 1).real for c in cases]
+        )
+        units = np.array([level(case.series.y) for case in cases])[owners]
+        tops = (
+            _CEILING
+            * np.array([abs(case.series.y[: case.cut]).max() for case in cases])[owners]
+            / units
+        )
+
+        quantiles, noise_share, chance = np.zeros((3, len(owners))), 0 * units, 1 + 0 * units
+        shared, effects = 0 * units, []
+        for at, (scale, own) in enumerate(zip(scales, explained, strict=True)):
+            pairs = list(zip(cases, own, strict=True))
+            effects.append(np.concatenate([e.effect[c.ahead] for c, e in pairs]))
+            firsts = np.array([scale.of(c.series.y)[0] - e.effect[0] for c, e in pairs])
+            mean = moments.mean[at] + firsts[owners] + effects[-1]
+            # Effects that were fitted to the past have made its misses smaller.
+            fitted = 1 / (1 - np.array([e.used for e in own]))[owners]
+            variance = fitted * (moments.variance[at] + moments.between[at]) * (1 + _DOUBT * reach)
+            variance += np.concatenate([e.variance for e in own])
+            values = mean + _SCORE * np.outer([-1, 0, 1], np.sqrt(variance))
+            quantiles += shares[at] * (_grown(values, tops) if scale is Scale.LOG else values)
+            noise_share += shares[at] * fitted * moments.noise[at] / variance
+            shared += shares[at] * (1 - fitted * moments.variance[at] / variance)
+            if scale is Scale.NONZERO:
+                chance = np.where(
+                    [np.array([scale.suits(c.series.y) for c in cases])[owners]], mean, 1
+                )[0]
+
+        low, centre, high = units * quantiles
+        below = np.maximum(centre - low, 1e-12 * units)
+        skew = np.maximum(np.log(np.maximum((high - centre) / below, 1)) / _SCORE, 1e-6)
+        spread = below * skew / -np.expm1(-skew * _SCORE)
+        member = moments.best[shares.argmax(axis=0), owners]
+        figures = (
+            noise_share,
+            shared.clip(0, 1),
+            moments.degrees[owners],
+            chance,
+            units * effects[0],
+            1 - shares[0],
+        )
+        pasts = [
+            c.series.y[: c.cut] - level(c.series.y) * e.effect[: c.cut]
+            for c, e in zip(cases, explained[0], strict=True)
+        ]
+        return Outlook(batch.positions[owners], centre, spread, skew, *figures, member), pasts
+
+
+def _evidence(bank: Bank, ready: list[tuple[Batch, Adjusted]]) -> Evidence:
+    each = (bank.evidence(batch, own.changes) + own.log_odds for batch, own in ready)
+    return np.hstack([logsumexp(own, axis=1) for own in each])
+
+
+def _grown(logarithms: Values, tops: Vector) -> Values:
+    beyond = logarithms - np.log(tops + 1e-300)
+    return tops * (np.exp(np.minimum(beyond, 0)) + np.maximum(beyond, 0))

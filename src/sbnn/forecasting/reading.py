@@ -1,0 +1,235 @@
+"""A table as series, and the inputs of their steps ahead."""
+
+from collections.abc import Sequence
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+
+from sbnn import limits
+from sbnn.errors import InputError, listed, warn
+from sbnn.forecasting.codes import Code
+from sbnn.forecasting.history import Columns, History, Series, named
+from sbnn.shapes import Cells, Positions
+from sbnn.tables.columns import number_cells
+from sbnn.tables.frames import as_frame, find_columns, read_texts, refuse, warn_of_dropped
+from sbnn.tables.spelling import Conventions, Spelling, infer_spellings
+
+_FEWEST_TIMES = 3
+Keys = tuple[tuple[Any, ...], ...]
+
+
+def table_of(data: Any, time: str) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame) and time in data.index.names and time not in data:
+        data = data.reset_index()
+    return as_frame(data)
+
+
+def read_history(
+    table: pd.DataFrame,
+    time: str,
+    target: str,
+    by: Sequence[str] = (),
+    inputs: Sequence[str] = (),
+    bounds: tuple[float, float] = (-np.inf, np.inf),
+) -> tuple[History, Positions]:
+    """With the position in the `table` of each of its rows."""
+    time, target, *others = used = find_columns([time, target, *by, *inputs], table.columns)
+    if len(set(used)) < len(used):
+        roles = "time, the target, by and the inputs" if others else "time and the target"
+        raise InputError(f"The {roles} must be different columns.")
+    by, inputs = tuple(others[: len(by)]), tuple(others[len(by) :])
+    typed = table[[time, target, *inputs]]
+    spellings = infer_spellings(typed, Conventions(strict=True), {target: Spelling("number")})
+    typed = read_texts(typed, spellings)
+    timed, complete = typed[time].notna().to_numpy(), typed[[time, target]].notna().all(axis=1)
+    warn_of_dropped(int((~complete).sum()), f"{time!r} or {target!r}")
+    if (count := typed[time][complete].nunique()) < _FEWEST_TIMES:
+        raise InputError(f"A forecast needs values at {_FEWEST_TIMES} times or more, not {count}.")
+
+    typed, code = typed[timed], Code.find(typed[time][timed])
+    levels = {name: own for name in inputs if (own := _levels(typed[name]))}
+    columns = Columns(time, target, by, inputs, levels, spellings, code)
+    times = code.read(typed[time])
+    owners, keys = _owners(table.loc[timed, list(by)], times)
+    if len(keys) > limits.SERIES:
+        raise InputError(f"The table has {len(keys):,} series; the limit is {limits.SERIES:,}.")
+    y = _usable(typed[target], owners, keys, by, bounds)
+    # By value too, so that rows on one date give the same fit in any order.
+    order = np.lexsort([y, pd.factorize(times, sort=True)[0], owners])
+    starts = np.r_[0, np.cumsum(np.bincount(owners))]
+    history = History(columns, keys, starts, times[order], y[order], _cells(columns, typed)[order])
+    return history, np.flatnonzero(timed)[order]
+
+
+def with_inputs(history: History, ahead: list[Series], future: Any) -> list[Series]:
+    """The steps `ahead` of each series, with the inputs that `future` gives them."""
+    columns = history.columns
+    if future is None:
+        if columns.inputs:
+            where = f"{history.name(0)}, from {history.when(ahead[0].times[0])}"
+            raise InputError(f"Give a future table with {listed(columns.inputs)} for {where}.")
+        return ahead
+    table, names = table_of(future, columns.time), [columns.time, *columns.by, *columns.inputs]
+    table = table[find_columns(names, table.columns)].set_axis(names, axis=1).dropna(how="all")
+    typed = table[[columns.time, *columns.inputs]]
+    typed = read_texts(typed, infer_spellings(typed, Conventions(strict=True), columns.spellings))
+    refuse(typed[columns.time].isna().to_numpy(), typed[columns.time], "A future row needs a time")
+    times = _like(columns.code.read(typed[columns.time]), history.times, columns.time)
+    owners, cells = known_owners(history, table[list(columns.by)], times), _cells(columns, typed)
+
+    given = pd.DataFrame(cells, pd.MultiIndex.from_arrays([owners, history.places(times).real]))
+    given = given[~given.reset_index(names=["series", "place"]).duplicated().to_numpy()]
+    steps = len(ahead[0].times)
+    places = np.concatenate([own.places.real for own in ahead])
+    wanted = pd.MultiIndex.from_arrays([np.repeat(np.arange(len(ahead)), steps), places])
+    twice = wanted.isin(given.index[given.index.duplicated()])
+    cells = given[~given.index.duplicated()].reindex(wanted).to_numpy()
+    if (faulty := twice | np.isnan(cells).any(axis=1)).any():
+        row = faulty.argmax()
+        sources = [name for name in columns.inputs for _ in columns.levels.get(name, [name])]
+        lacking = f"no value of {sources[np.isnan(cells[row]).argmax()]!r}"
+        at, step = divmod(int(row), steps)
+        fault = "rows that differ" if twice[row] else lacking
+        when = history.when(ahead[at].times[step])
+        raise InputError(f"The future has {fault} for {history.name(at)} at {when}.")
+    return [
+        own._replace(inputs=x) for own, x in zip(ahead, np.split(cells, len(ahead)), strict=True)
+    ]
+
+
+def in_zone(times: pd.Series, zone: str, labels: pd.DataFrame) -> pd.Series:
+    """Times with offsets are converted. Others are taken as that zone's clock showed them. `labels`
+    tell the series apart."""
+    if times.dtype.kind != "M":
+        raise InputError(f"A time zone needs dates, and column {times.name!r} has none.")
+    try:
+        local = ZoneInfo(zone)
+    except (KeyError, ValueError, OSError) as error:
+        raise InputError(f"Unknown time zone {zone!r}. Name one such as Europe/Paris.") from error
+    if times.dt.tz:
+        return times.dt.tz_convert(local)
+    # Of an hour that the clock shows twice, the one that came first is summer time.
+    newest_first = times.dropna().is_monotonic_decreasing
+    summer = (
+        ~labels.assign(**{str(times.name): times})
+        .duplicated(keep="last" if newest_first else "first")
+        .to_numpy()
+    )
+    return times.dt.tz_localize(local, ambiguous=summer, nonexistent="shift_forward")
+
+
+def _like(times: pd.Index, past: pd.Index, name: str) -> pd.Index:
+    if isinstance(times, pd.DatetimeIndex) != isinstance(past, pd.DatetimeIndex) or times.hasnans:
+        raise InputError(f"The future's {name!r} is not written as the history's is.")
+    if not isinstance(past, pd.DatetimeIndex) or times.tz == past.tz:
+        return times
+    if times.tz and past.tz:
+        return times.tz_convert(past.tz)
+    summer = np.ones(len(times), bool)
+    return times.tz_localize(past.tz, ambiguous=summer, nonexistent="shift_forward")
+
+
+def _label(value: Any) -> str:
+    """The same for a name as a number, and as text."""
+    return " ".join(
+        str(int(value) if isinstance(value, float) and value % 1 == 0 else value).split()
+    )
+
+
+def _numbered(labels: pd.DataFrame, fold_case: bool) -> tuple[Positions, Keys]:
+    """Each row's series, and each series' labels as its first row has them."""
+    owners = np.zeros(len(labels), int)
+    for name, column in labels.items():
+        positions, distinct = pd.factorize(column)
+        texts = [_label(value).casefold() if fold_case else _label(value) for value in distinct]
+        blank = np.array([not text for text in (*texts, "")])[positions]
+        refuse(blank, column.mask(blank), f"Every row needs the {name!r} of its series")
+        owners = pd.factorize(owners * len(texts) + pd.factorize(np.array(texts))[0][positions])[0]
+    firsts = labels.iloc[np.unique(owners, return_index=True)[1]].to_numpy(object)
+    plain = (str | int | float, np.generic)
+    keys = (tuple(each if isinstance(each, plain) else str(each) for each in own) for own in firsts)
+    return owners, tuple(keys)
+
+
+def _owners(labels: pd.DataFrame, times: pd.Index) -> tuple[Positions, Keys]:
+    """Names that differ in case alone are one series, unless both have a row at one time."""
+    exact, folded = _numbered(labels, False), _numbered(labels, True)
+    if len(exact[1]) == len(folded[1]):
+        return exact
+    apart, merged = (
+        pd.MultiIndex.from_arrays([own[0], times]).nunique() for own in (exact, folded)
+    )
+    return folded if apart == merged else exact
+
+
+def known_owners(history: History, labels: pd.DataFrame, times: pd.Index) -> Positions:
+    exact = {tuple(map(_label, key)): at for at, key in enumerate(history.keys)}
+    folded = {tuple(map(str.casefold, key)): at for key, at in exact.items()}
+    owners, keys = _numbered(labels, False)
+    texts = [tuple(map(_label, key)) for key in keys]
+    found = np.array(
+        [exact.get(own, folded.get(tuple(map(str.casefold, own)), -1)) for own in texts]
+    )
+    if (unknown := found[owners] < 0).any():
+        series = named(history.columns.by, keys[owners[unknown.argmax()]])
+        when = history.when(times[unknown.argmax()])
+        raise InputError(f"The future has {series} at {when}, but that series has no history.")
+    return found[owners].astype(int)
+
+
+def _usable(
+    target: pd.Series,
+    owners: Positions,
+    keys: Keys,
+    by: tuple[str, ...],
+    bounds: tuple[float, float],
+) -> np.ndarray:
+    """The target, blank throughout any series that cannot be forecast. Those are named."""
+    y = number_cells(target.mask(infinite := target.isin([np.inf, -np.inf]).to_numpy()))
+    rules = {
+        "A target is finite": infinite,
+        f"A target lies within target_range ({bounds[0]:g}, {bounds[1]:g})": (y < bounds[0])
+        | (y > bounds[1]),
+        "A series needs a value": np.bincount(owners, ~np.isnan(y))[owners] == 0,
+    }
+    left_out = np.zeros(len(keys), bool)
+    for rule, faulty in rules.items():
+        bad = np.unique(owners[faulty & ~left_out[owners]])
+        left_out[bad] = True
+        try:
+            refuse(faulty & np.isin(owners, bad), target, rule)
+        except InputError as error:
+            if left_out.all():
+                raise
+            names = [named(by, keys[at]) for at in bad]
+            more = f" and {len(names) - 5:,} more" * (len(names) > 5)
+            warn(f"{error} No forecast is made for {'; '.join(names[:5])}{more}.")
+    return np.where(left_out[owners], np.nan, y)
+
+
+def _levels(column: pd.Series) -> tuple[str, ...]:
+    if column.dtype.kind in "biufm" or column.dropna().isin([True, False]).all():
+        return ()
+    levels = sorted({_label(value).casefold() for value in column.dropna().unique()})
+    if len(levels) > limits.INPUT_LEVELS or column.dtype.kind == "M":
+        limit = f"An input holds numbers, or up to {limits.INPUT_LEVELS} labels"
+        raise InputError(
+            f"{limit}, but {column.name!r} has {len(levels):,}, such as {levels[0]!r}."
+        )
+    return tuple(levels)
+
+
+def _cells(columns: Columns, typed: pd.DataFrame) -> Cells:
+    parts = [np.zeros((len(typed), 0))]
+    for name in columns.inputs:
+        if not (levels := columns.levels.get(name)):
+            parts.append(number_cells(typed[name])[:, None])
+            continue
+        positions, distinct = pd.factorize(typed[name])
+        known = pd.Index(levels).get_indexer([_label(value).casefold() for value in distinct])
+        new = np.r_[known < 0, False][positions]
+        refuse(new, typed[name], f"The history's levels are {listed(levels)}")
+        parts.append(np.r_[np.eye(len(levels))[known], [[np.nan] * len(levels)]][positions])
+    return np.hstack(parts)
