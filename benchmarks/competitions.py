@@ -100,6 +100,22 @@ def scores(contest: Contest, forecasts: Values) -> pd.DataFrame:
     return pd.DataFrame({name: values.mean(axis=1) for name, values in figures.items()})
 
 
+def compared(name: str, runs: pd.DataFrame) -> dict[str, tuple[list[pd.DataFrame], float]]:
+    """For each method in a competition's `runs`: its scores on each step, and its CPU seconds."""
+    each = list(contests(COMPETITIONS[name]))
+    tenths = [contest.every(ALONE_EVERY) for contest in each]
+    runs, seconds = runs.set_index(["method", "step"]), runs.groupby("method")["seconds"].sum()
+    found = {own: [np.array(runs["forecasts"][own, step]) for step in STEPS] for own in METHODS}
+    average = [(a + b) / 2 for a, b in zip(found["ETS"], found["Theta"], strict=True)]
+    tenth = [own[:, ::ALONE_EVERY] for own in found["ETS"]]
+    lines = {own: (each, found[own], seconds[own]) for own in ("sbnn", "ETS", "Theta")} | {
+        "their average": (each, average, seconds["ETS"] + seconds["Theta"]),
+        "a tenth: sbnn alone": (tenths, found["sbnn alone"], seconds["sbnn alone"]),
+        "a tenth: ETS": (tenths, tenth, seconds["ETS"] / ALONE_EVERY),
+    }
+    return {line: (list(map(scores, *own)), cost) for line, (*own, cost) in lines.items()}
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for name, competition in COMPETITIONS.items():

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks import real_tables
+from benchmarks import competitions, real_tables
 from benchmarks.ablation import MAIN, REGIMES, VARIANTS
 from benchmarks.records import records
 from benchmarks.side_by_side import SMALL_SPLITS
@@ -268,6 +268,23 @@ def forecasts() -> Rows:
                 lambda own: f"{number(own['rmse'].mean())} / {honesty(own)}",
             ),
         )
+
+
+def contests() -> Rows:
+    yield "", "method", "yearly", "quarterly", "monthly", "all", "mean's MASE", "coverage", "CPU s"
+    for name, runs in records("competitions").groupby("data"):
+        for method, (scores, seconds) in competitions.compared(name, runs).items():
+            parts = [*(own.mean() for own in scores), total := pd.concat(scores).mean()]
+            cells = (f"{own['mase']:.3f} / {own['interval score']:.2f}" for own in parts)
+            of_mean, coverage = total["mean's mase"], total["coverage"]
+            yield name, method, *cells, f"{of_mean:.3f}", f"{coverage:.1%}", number(seconds)
+
+
+def many_series() -> Rows:
+    yield "series", "fit and forecast, s", "peak GB", "coverage"
+    for run in records("many_series").sort_values("series").itertuples():
+        cost = number(run.seconds), f"{run.gigabytes:.2f}"
+        yield f"{run.series:,}", *cost, f"{run.coverage:.1%}"
 
 
 def experiments() -> Rows:

@@ -7,6 +7,7 @@ from sbnn.errors import DivergenceError, InputError, ModelFileError, SbnnError, 
 
 if TYPE_CHECKING:
     from sbnn import kernels, plots, priors
+    from sbnn.campaigns.campaign import Campaign
     from sbnn.decisions.suggestions import suggest
     from sbnn.estimator import SBNNClassifier, SBNNRegressor
     from sbnn.evaluation.comparison import evaluate
@@ -18,10 +19,11 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["DivergenceError", "InputError", "ModelFileError", "SbnnError", "SbnnWarning"]
 __all__ += ["Predictive", "SBNNRegressor", "evaluate", "forecast", "load", "suggest", "tune"]
-__all__ += ["Forecaster", "SBNNClassifier", "kernels", "plots", "priors"]
+__all__ += ["Campaign", "Forecaster", "SBNNClassifier", "kernels", "plots", "priors"]
 
 # Imported on first use, so that `sbnn --help` starts at once.
 _HOMES = {
+    "Campaign": "campaigns.campaign",
     "Forecaster": "forecasting.forecaster",
     "Predictive": "predictive",
     "SBNNClassifier": "estimator",

@@ -188,6 +188,20 @@ def test_suggest_then_update(fitted, sbnn_cli):
     assert "80, and 1 more" in sbnn_cli("inspect", "m.sbnn").out
 
 
+def test_suggestions_are_a_sheet_to_fill_in(fitted, sbnn_cli):
+    write("candidates.csv", 50, seed=1)
+    command = "suggest", "m.sbnn", "candidates.csv", "-n", 3
+    sbnn_cli(*command, "-o", "next.csv")
+    sheet = pd.read_csv("next.csv")
+    assert sheet["output"].isna().all()
+    later = json.loads(sbnn_cli(*command, "--pending", "next.csv", "--json").out)
+    assert not {float(own["row"]["load"]) for own in later} & set(sheet["load"])
+    sheet.assign(output=sheet["output_mean"]).to_csv("next.csv", index=False)
+    assert "Took in 3 rows" in sbnn_cli("update", "m.sbnn", "next.csv", "-o", "m.sbnn").out
+    assert "holds results" in sbnn_cli(*command, "-o", "next.csv", fails=True).err
+    assert sbnn_cli("suggest", "m.sbnn", "next.csv", "-n", 3).out.count("repeat") == 3
+
+
 def test_evaluate_and_tune(fitted, sbnn_cli):
     printed = sbnn_cli("evaluate", *FIT[1:4], *FIT[6:], "--folds", 2, "--report", "r.html").out
     assert "highest 15% of load" in printed

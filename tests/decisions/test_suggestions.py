@@ -7,6 +7,7 @@ from scipy import integrate, stats
 
 from sbnn import InputError, suggest
 from sbnn.decisions.acquisition import log_expected_excess
+from sbnn.decisions.suggestions import notes_on
 from tests.helpers import plant, prior_alone, quick
 
 GRID = np.array(list(itertools.product(np.linspace(0, 1, 7), repeat=2)))
@@ -75,3 +76,25 @@ def test_new_levels_are_different_settings():
     model = prior_alone().fit(*plant(40))
     row = plant(1)[0]
     assert sorted(suggest(model, pd.concat([row.assign(site=site) for site in "KLK"]), 2)) == [0, 1]
+
+
+def test_a_loop_on_an_exact_grid_does_not_stall():
+    def measure(x):
+        return -np.sum((x - [0.25, 0.6]) ** 2, axis=1)
+
+    tried = GRID[::8]
+    for _ in range(8):
+        tried = np.r_[tried, GRID[suggest(prior_alone().fit(tried, measure(tried)), GRID, 2)]]
+    assert len(np.unique(tried, axis=0)) == len(tried)
+    assert measure(tried).max() == measure(GRID).max()
+
+
+def test_noisy_leaders_are_worth_repeating_and_are_marked():
+    rng, x = np.random.default_rng(0), np.repeat([0, 1, 2, 8, 9, 10.0], 3)
+    table = pd.DataFrame({"x": x})
+    model = prior_alone().fit(table, 3 * (x > 5) + rng.standard_normal(len(x)))
+    candidates = pd.DataFrame({"x": [0.5, 1.5, 8, 9, 10, 50]})
+    assert candidates["x"][suggest(model, candidates[:5], 1)].item() >= 8
+    notes = notes_on(model.model_, candidates)
+    assert ["repeat" in note for note in notes] == [False, False, True, True, True, False]
+    assert "x" in notes[-1]

@@ -6,7 +6,7 @@ import pytest
 
 import sbnn
 from sbnn import InputError, kernels
-from sbnn.evaluation import splits
+from sbnn.evaluation import report, splits
 from tests.helpers import plant, prior_alone, quick, wave
 
 HOSTILE = "<img src=x onerror=alert(1)> $\\frac$"
@@ -106,3 +106,11 @@ def test_tuning_starts_at_the_papers_weight_and_keeps_the_best(recipe):
         == found.kl_weight
         == found.trials["kl_weight"][found.trials["ll"].idxmax()]
     )
+
+
+@pytest.mark.parametrize(("rows", "marked"), [(24, False), (240, True)])
+def test_a_low_region_allows_for_the_number_of_regions(rows, marked):
+    """Half of one region is missed, among twelve."""
+    regions = [[{"rows": rows // 6, "coverage": 1.0} for _ in range(4)] for _ in range(3)]
+    regions[1][2]["coverage"] = 0.5
+    assert [part["short"] for own in report._marked(regions) for part in own].count(True) == marked

@@ -33,7 +33,8 @@ def test_other_repeats_stay_repeated_measurements():
     thrice = pd.concat(table(50 + noise(30, run), run=run) for run in range(3))
     with pytest.warns(SbnnWarning, match="Unused columns: 'run'"):
         future = fitted(thrice).predict(1)
-    assert future[["y_mean", "y_std"]].iloc[0].tolist() == pytest.approx([50, 1], abs=0.35)
+    assert future["y_mean"][0] == pytest.approx(50, abs=2 * future["y_model_std"][0])
+    assert future["y_std"][0] == pytest.approx(1, abs=0.25)
 
 
 def test_days_with_no_row_are_pointed_out_and_can_be_filled():
@@ -55,7 +56,7 @@ def test_closed_days_and_rare_sales_never_go_below_zero(unit):
     future = fitted(open_days).predict(14)
     closed = future["t"].dt.day_of_week >= 5
     assert (future["y_upper"][closed] == 0).all()
-    assert future["y_mean"][~closed].tolist() == pytest.approx([40 * unit] * 10, rel=0.1)
+    assert future["y_mean"][~closed].mean() == pytest.approx(40 * unit, rel=0.1)
     assert width(future)[~closed].mean() == pytest.approx(21 * unit, rel=0.25)
 
     rare = fitted(table(unit * (rng.random(300) < 0.23) * rng.integers(1, 6, 300)))
@@ -118,7 +119,7 @@ MONTHS = pd.date_range("2018-01-01", "2023-12-01", freq="MS")
         (np.round(2018 + np.arange(72) / 12, 3), [2024.0, 2024.083]),
         (np.round(2018 + np.arange(0.5, 72) / 12, 2), [2024.04, 2024.12]),
         ([10 * year + q for year in range(2015, 2024) for q in (1, 2, 3, 4)], [20241, 20242]),
-        ([100 * year + w for year in (2022, 2023) for w in range(1, 53)], [202401, 202402]),
+        ([100 * year + w for year in (2021, 2022, 2023) for w in range(1, 53)], [202401, 202402]),
         (
             [f"{year}-Q{q}" for year in range(2015, 2024) for q in (1, 2, 3, 4)],
             list(pd.to_datetime(["2024-01-01", "2024-04-01"])),

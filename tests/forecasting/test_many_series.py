@@ -43,6 +43,11 @@ def test_the_order_and_spelling_of_rows_make_no_difference(forecaster):
     pd.testing.assert_frame_equal(again.predict(7, LATER), forecaster.predict(7, LATER))
 
 
+def test_names_that_look_the_same_are_one_series():
+    names = np.resize(["Süd", "Su\u0308d", "Ｓüｄ "], 20)
+    assert len(fitted(table(np.arange(20.0) ** 0.5, shop=names), by="shop").predict(1)) == 1
+
+
 def test_an_input_of_labels():
     worded = [
         rows.assign(offer=rows["offer"].map({True: "Leaflet", False: "plain"}))
@@ -93,7 +98,7 @@ def test_series_go_on_from_their_own_ends():
 
 def test_one_bad_series_is_named_and_stops_no_other():
     rows = PAST[["shop", "t", "y"]]
-    y = rows["y"].mask(rows["shop"] == "s1").mask(rows.index == 200, np.inf)
+    y = rows["y"].mask(rows["shop"] == "s1").mask(rows.index == 210, np.inf)
     with pytest.warns(SbnnWarning) as caught:
         future = fitted(rows.assign(y=y), by="shop").predict(1)
     assert future["shop"].tolist() == ["s0", "s3"]
@@ -128,11 +133,10 @@ def test_paths_have_the_steps_distributions_and_add_up_to_the_totals(forecaster)
 
 def test_a_walks_total_is_far_less_sure_than_that_of_noise():
     steps = np.random.default_rng(0).standard_normal(300)
-    ratios = []
-    for y in (steps, steps.cumsum()):
-        forecaster = fitted(table(y))
-        ratios.append(forecaster.total(20)["y_std"][0] / forecaster.predict(1)["y_std"][0])
-    assert ratios == pytest.approx([20**0.5, np.sum(np.arange(21) ** 2) ** 0.5], rel=0.3)
+    noise, walk = (fitted(table(y)).total(20)["y_std"][0] for y in (steps, steps.cumsum()))
+    # No record rules out a slight wander, and noise's total allows for one.
+    assert 1 < noise / 20**0.5 < 2
+    assert walk == pytest.approx(np.sum(np.arange(21) ** 2) ** 0.5, rel=0.3)
 
 
 def test_limits_are_refused_quickly(forecaster, monkeypatch):

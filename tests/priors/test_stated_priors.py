@@ -151,3 +151,15 @@ def test_plots_show_the_priors_draws_and_the_models_band():
     model = prior_alone().fit(*wave())
     along, mean = plots.plot_effect(model).lines[0].get_data()
     assert np.asarray(mean) == pytest.approx(model.predict(np.asarray(along)[:, None]))
+
+
+def test_an_effect_stays_where_its_column_can_be():
+    def draw(rng):
+        top, half = rng.lognormal(1, 0.3), rng.lognormal(-1, 0.5)
+        return lambda X: top * X[:, 0] / (half + X[:, 0])
+
+    dose = np.geomspace(0.02, 20, 12)
+    model = SBNNRegressor(prior=Simulator(draw), max_steps=0, random_state=0)
+    ax = plots.plot_effect(model.fit(dose[:, None], 3 * dose / (0.4 + dose)))
+    assert 0 < ax.lines[0].get_xdata().min() < dose.min()
+    assert -1 < ax.get_ylim()[0] < ax.get_ylim()[1] < 5

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from sbnn.tables.source import Facts, Source
 
 _TABLES = "CSV, TSV, Parquet or xlsx files with the same columns."
-_OUT = "A .csv, .tsv or .parquet file. Default: CSV to standard output."
+_OUT = "A .csv, .tsv, .xlsx or .parquet file. Default: CSV to standard output."
 Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV, Parquet or xlsx file.")]
 Files = Annotated[list[Path], Argument(metavar="DATA...", help=_TABLES)]
 ModelIn = Annotated[Path, Argument(metavar="MODEL", help="A file that sbnn fit wrote.")]
@@ -33,6 +33,7 @@ Targets = Annotated[
 ]
 Coverage = Annotated[float, Option(help="The share of observations that an interval should hold.")]
 Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that holds results.")]
 Seed = Annotated[int, Option(min=0, help="The same seed and rows give the same result.")]
 Text = str | None
 Names = list[str] | None

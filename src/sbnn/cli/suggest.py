@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sbnn.cli.options import Coverage, Json, ModelIn, Reading, Seed, option
+from sbnn.cli.options import Coverage, Json, ModelIn, Overwrite, Reading, Seed, option, protect
 from sbnn.cli.output import print_json, print_table
 
 
@@ -12,6 +12,10 @@ def command(
     candidates: Annotated[Path, Argument(metavar="CANDIDATES", help="A table of settings to try.")],
     *,
     n: Annotated[int, Option("-n", help="How many rows to suggest.")] = 1,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Also write them, to fill in.")
+    ] = None,
+    overwrite: Overwrite = False,
     goal: str = option("The highest target, the lowest, or to learn.", "max|min|learn", "max"),
     pending: Path | None = option("Rows under way, which are not repeated.", "FILE"),
     coverage: Coverage = 0.9,
@@ -26,13 +30,18 @@ def command(
     import pandas as pd
 
     from sbnn import suggest
-    from sbnn.decisions.suggestions import chance_of_beating
+    from sbnn.decisions.suggestions import chance_of_beating, notes_on
     from sbnn.loading import load_estimator
+    from sbnn.tables.frames import loose
     from sbnn.tables.reading import Table, open_table
+    from sbnn.tables.sheets import check_no_results, write_sheet
 
+    protect(output, model, candidates, *filter(None, [pending]))
     estimator, goal, options = load_estimator(model), goal.lower(), reading.file_options()
     schema, target = estimator.model_.schema, estimator.model_.summary.target
     names, under_way = list(schema.inputs), None
+    if output and not overwrite:
+        check_no_results(output, [target])
 
     def typed(table: Table) -> pd.DataFrame:
         if next(table.verbatim(), None) is None:
@@ -53,7 +62,14 @@ def command(
     lower, upper = numbers.interval(predictive, coverage).T
     figures = pd.DataFrame({"mean": predictive.mean(), "lower": lower, "upper": upper})
     figures["chance_of_best"] = chance_of_beating(estimator, chosen, goal)
-    rows = shown.loc[chosen.index].fillna("").to_dict("records")
+    figures["note"] = notes_on(numbers, schema.select(chosen))
+    shown = shown.loc[chosen.index].reset_index(drop=True)
+    if output:
+        # The target is blank until it is measured, whatever the candidates had there.
+        own = shown.drop(columns=[name for name in shown if loose(name) == loose(target)])
+        added = figures.add_prefix(f"{target}_")
+        write_sheet(own.assign(**{target: None}).assign(**added), output, table.raw.types)
+    rows = shown.fillna("").to_dict("records")
     lines = zip(positions.tolist(), rows, figures.to_dict("records"), strict=True)
     if as_json:
         return print_json([{"position": at, "row": row, **own} for at, row, own in lines])
@@ -62,4 +78,4 @@ def command(
     figures["chance_of_best"] = figures["chance_of_best"].map("{:.1%}".format)
     cells = zip(chosen.index, rows, figures.to_numpy().tolist(), strict=True)
     body = ([label, *row.values(), *own] for label, row, own in cells)
-    return print_table([*header, f"chance of new {best}"], body)
+    return print_table([*header, f"chance of new {best}", "note"], body)

@@ -1,7 +1,7 @@
 """Picking a batch greedily from a joint posterior whose first rows are already under way."""
 
 import numpy as np
-from scipy.special import erfcx, ndtr
+from scipy.special import erfcx, logsumexp
 
 from sbnn.numerics.linalg import squared_norms
 from sbnn.predictive import Predictive
@@ -9,35 +9,58 @@ from sbnn.predictive.gaussian_mixture import GaussianMixture
 from sbnn.shapes import Gram, Positions, Values, Vector
 
 _FANTASIES = 256
+# As a share of the function's spread. Without it, two exact results that tie are repeated for ever.
+_SLIGHTEST = 0.01
 
 
 def most_improving(
-    excess: Vector, covariance: Gram, under_way: int, count: int, rng: np.random.Generator
+    mean: Vector,
+    covariance: Gram,
+    rivals: int,
+    count: int,
+    repeats: Vector,
+    rng: np.random.Generator,
 ) -> Positions:
-    """By each row's mean `excess` over the best. The function's values at the rows picked so far
-    are sampled, and what one more row would add to their maximum has a closed form."""
-    means = np.tile(excess, (_FANTASIES, 1))
-    records, posterior = np.zeros(_FANTASIES), _Shrinking(covariance)
-    for step in range(under_way + count):
+    """By noisy log expected improvement on the first rows, which are the `rivals`. The function's
+    values there and at the rows picked so far are sampled, and what one more row would add to their
+    maximum has a closed form. A row measured before has its worth in `repeats`, and others NaN."""
+    means = np.tile(mean, (_FANTASIES, 1))
+    records, posterior = np.full(_FANTASIES, -np.inf), _Shrinking(covariance)
+    for step in range(rivals + count):
         row = step
-        if step >= under_way:
+        if step >= rivals:
             gains = log_expected_excess(means - records[:, None], posterior.variance)
-            row = posterior.best_open(np.logaddexp.reduce(gains, axis=0))
+            gains = logsumexp(gains, axis=0, b=1 / _FANTASIES)
+            row = posterior.best_open(np.where(np.isnan(repeats), gains, repeats))
         half = rng.standard_normal(_FANTASIES // 2)
         means += np.outer(rng.permutation(np.r_[half, -half]), posterior.observe(row, 0.0))
         records = np.maximum(records, means[:, row])
-    return np.array(posterior.observed[under_way:])
+    return np.array(posterior.observed[rivals:])
+
+
+def log_worth_of_repeats(mean: Vector, variance: Vector, noise: Vector, spread: float) -> Vector:
+    """What measuring each row again would add to the best mean, as its knowledge gradient. Rows
+    as good as known, for the function's `spread`, come after any new row but keep their order."""
+    second, first = np.sort(np.r_[mean, [mean.min(initial=0) - 10 * spread] * 2])[-2:]
+    gaps = np.where(mean == first, first - second, first - mean)
+    news = variance**2 / (variance + noise) + 1e-100
+    known = news < (_SLIGHTEST * spread) ** 2
+    return np.where(known, -1e200 * (1 + gaps / spread), log_expected_excess(-gaps, news))
 
 
 def most_informative(rows: Predictive, covariance: Gram, under_way: int, count: int) -> Positions:
     """Each row is the one whose noisy result takes the most variance from all the candidates."""
-    noise = GaussianMixture(rows.weights, rows.offsets, rows.variances).moments()[1]
-    posterior = _Shrinking(covariance)
+    noise, posterior = noise_of(rows), _Shrinking(covariance)
     for step in range(under_way + count):
         gains = squared_norms(posterior.covariance[:, under_way:]) / (posterior.variance + noise)
         row = step if step < under_way else posterior.best_open(gains)
         posterior.observe(row, noise[row])
     return np.array(posterior.observed[under_way:])
+
+
+def noise_of(rows: Predictive) -> Vector:
+    """As a variance on the latent scale."""
+    return GaussianMixture(rows.weights, rows.offsets, rows.variances).moments()[1]
 
 
 class _Shrinking:
@@ -68,8 +91,8 @@ class _Shrinking:
 def log_expected_excess(mean: Values, variance: Values) -> Values:
     """`log E[max(f, 0)]`, which stays in order far below zero, where the value underflows."""
     z = mean / np.sqrt(variance)
-    near, far = np.maximum(z, -5), np.minimum(z, -5)
-    direct = np.log(near * ndtr(near) + np.exp(-0.5 * near**2) / np.sqrt(2 * np.pi))
-    mills = np.maximum(1 + far * np.sqrt(np.pi / 2) * erfcx(-far / np.sqrt(2)), 1e-16)
-    tail = np.log(mills) - 0.5 * (far**2 + np.log(2 * np.pi))
-    return 0.5 * np.log(variance) + np.where(z > -5, direct, tail)
+    mills = np.maximum(1 - abs(z) * np.sqrt(np.pi / 2) * erfcx(abs(z) / np.sqrt(2)), 1e-16)
+    below = np.log(mills) - 0.5 * (z**2 + np.log(2 * np.pi))
+    # Above zero it is the mean, plus what its mirror image gives.
+    above = np.log(np.maximum(z, 1e-300) + np.exp(below))
+    return 0.5 * np.log(variance) + np.where(z > 0, above, below)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from sbnn.decisions import acquisition
 from sbnn.errors import InputError, check_count
@@ -17,8 +18,10 @@ from sbnn.tables.schema import Schema
 GOALS = ("max", "min", "learn")
 _SHORTLIST = 1000
 _MOST_IN_A_BATCH = 2000
-# Two values are one setting if they differ by less than this share of their column's range.
-_ROUNDING = 1e-3
+# Shares of a column's range, within which a pending row is a candidate, and a measured one is.
+_ROUNDING, _LAST_DIGITS = 1e-3, 1e-5
+# Of the measured rows, so many of the best are there to be beaten.
+_RIVALS = 32
 
 
 def suggest(
@@ -31,7 +34,7 @@ def suggest(
 ) -> Positions:
     """Positions of the `n` distinct rows of `candidates` to try next, the best first.
 
-    `goal` is "max" or "min", for batch expected improvement, or "learn", for the rows that say
+    `goal` is "max" or "min", for noisy expected improvement, or "learn", for the rows that say
     most about the candidates. `pending` rows are under way: they are allowed for, and not repeated.
     """
     if goal not in GOALS:
@@ -47,7 +50,7 @@ def suggest(
     under_way, busy = cells[offered:], len(cells) - offered
     if count + busy > _MOST_IN_A_BATCH:
         raise InputError(f"n and the pending rows are past the limit of {_MOST_IN_A_BATCH:,}.")
-    left = _open_candidates(cells.astype(float), offered, fitted.schema)
+    left = _open_candidates(cells, offered, fitted.schema)
     if len(left) < count:
         raise InputError(
             f"Asked for {count} suggestions, but only {len(left)} of the {offered} candidates are "
@@ -55,15 +58,37 @@ def suggest(
         )
 
     sign = {"max": 1, "min": -1, "learn": 0}[goal]
-    best = _best_so_far(fitted, sign)
-    shortlist = left[_shortlist(fitted, cells[left], max(_SHORTLIST, 2 * count), sign, best, rng)]
-    marginals, covariance = fitted.joint(np.vstack([under_way, cells[shortlist]]))
+    tried = np.unique(fitted.tried, axis=0)
+    known = fitted.predictive(tried)
+    means, variances = sign * known.location, known.model_variance
+    size = max(_SHORTLIST, 2 * count)
+    shortlist = left[_shortlist(fitted, cells[left], size, sign, means.max(), rng)]
     if goal == "learn":
-        picks = acquisition.most_informative(marginals, covariance, busy, count)
-    else:
-        excess = sign * marginals.location - best
-        picks = acquisition.most_improving(excess, covariance, busy, count, rng)
-    return shortlist[picks - busy]
+        marginals, covariance = fitted.joint(np.vstack([under_way, cells[shortlist]]))
+        return shortlist[acquisition.most_informative(marginals, covariance, busy, count) - busy]
+
+    hopes = acquisition.log_expected_excess(means - means.max(), variances + 1e-300)
+    rivals = np.vstack([tried[np.argsort(-hopes)[:_RIVALS]], under_way])
+    spread = np.sqrt(means.var() + variances.mean())
+    worth = acquisition.log_worth_of_repeats(means, variances, acquisition.noise_of(known), spread)
+    earlier = _same_as(tried, cells[shortlist], fitted.schema)
+    repeats = np.r_[np.full(len(rivals), np.nan), np.r_[worth, np.nan][earlier]]
+    marginals, covariance = fitted.joint(np.vstack([rivals, cells[shortlist]]))
+    picks = acquisition.most_improving(
+        sign * marginals.location, covariance, len(rivals), count, repeats, rng
+    )
+    return shortlist[picks - len(rivals)]
+
+
+def notes_on(model: Model, table: pd.DataFrame) -> list[str]:
+    """For the rows of a typed table: whether each was measured before, or how it is novel."""
+    cells = model.schema.cells_of_typed(table)
+    novel = model.novelty.notes(table, cells, model.novelty.score(cells))
+    repeated = _same_as(model.tried, cells, model.schema) < len(model.tried)
+    return [
+        "repeat of a measured row" if again else own
+        for again, own in zip(repeated, novel, strict=True)
+    ]
 
 
 def chance_of_beating(model: Estimator, rows: Any, goal: str) -> Vector:
@@ -75,10 +100,19 @@ def chance_of_beating(model: Estimator, rows: Any, goal: str) -> Vector:
     return 1 - predictive.cdf(summary.most_seen)
 
 
-def _best_so_far(model: Model, sign: int) -> float:
-    """The best latent mean at a row already tried. The best observation may owe much to luck."""
-    means = sign * model.predictive(model.tried).location
-    return float(means.max())
+def _same_as(tried: Cells, cells: Cells, schema: Schema) -> Positions:
+    """For each row of `cells`, the position of one like it in `tried`, or else their number."""
+    scaled = _scaled(np.vstack([tried, cells]), schema)
+    tree = KDTree(scaled[: len(tried)])
+    return tree.query(scaled[len(tried) :], p=np.inf, distance_upper_bound=_LAST_DIGITS)[1]
+
+
+def _scaled(settings: Cells, schema: Schema) -> Cells:
+    numeric = np.array([column.kind != "category" for column in schema.columns])
+    settings = settings.astype(float)
+    low, high = (np.nan_to_num(extreme.reduce(settings)) for extreme in (np.fmin, np.fmax))
+    scaled = np.where(numeric, (settings - low) / np.where(high > low, high - low, 1), settings)
+    return np.nan_to_num(scaled, nan=-0.5)
 
 
 def _shortlist(
@@ -100,10 +134,7 @@ def _shortlist(
 
 def _open_candidates(settings: Cells, offered: int, schema: Schema) -> Positions:
     """The first of each distinct candidate, without any that is a pending row but for rounding."""
-    numeric = np.array([column.kind != "category" for column in schema.columns])
-    low, high = (np.nan_to_num(extreme.reduce(settings)) for extreme in (np.fmin, np.fmax))
-    scaled = np.where(numeric, (settings - low) / np.where(high > low, high - low, 1), settings)
-    scaled = np.nan_to_num(scaled, nan=-0.5)
+    scaled = _scaled(settings, schema)
     open_rows: Mask = ~pd.DataFrame(scaled[:offered].round(7)).duplicated().to_numpy()
     for row in scaled[offered:]:
         gaps = abs(scaled[:offered] - row).max(axis=1)

@@ -11,6 +11,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from scipy.stats import binom
 
 from sbnn import plots
 from sbnn.evaluation import pictures
@@ -21,6 +22,8 @@ from sbnn.predictive import COVERAGE
 from sbnn.rows import Rows
 from sbnn.shapes import Cells
 
+# The chance that any region of a page is marked although the intervals hold.
+_FALSE_ALARMS = 0.05
 _MOST_COLUMNS, _MOST_RANKED, _SURPRISES = 6, 40, 10
 
 
@@ -47,7 +50,7 @@ def _section(evaluation: Any, at: int, rows: Rows, lines: pd.DataFrame) -> dict[
     ordered = [name for name in importance.index if model.schema.inputs[name].kind != "text"]
     names, seen = ordered[:_MOST_COLUMNS], cells[ours["row"]]
     leading = list(map(model.schema.position, names))
-    regions = (list(_regions(model, column, seen[:, column], ours)) for column in leading)
+    regions = _marked([list(_regions(model, at, seen[:, at], ours)) for at in leading])
     effect = partial(plots.plot_effect, evaluation.model, margin=0, target=joint.targets[at])
     tables = {"scores": evaluation.scores, "edge": evaluation.extrapolation}
     for name, table in tables.items() if joint.targets[1:] else ():
@@ -110,10 +113,16 @@ def _regions(
     for key, own in series.groupby(keys.fillna(np.inf)):
         ends = dict.fromkeys(map(column.show, [] if np.isinf(key) else [own.min(), own.max()]))
         coverage = ours["coverage"][own.index].mean()
-        short = coverage < COVERAGE - 2.5 * np.sqrt(COVERAGE * (1 - COVERAGE) / len(own))
         rest = "other or missing" if column.kind == "category" else "missing"
         name = " to ".join(ends) or rest
-        yield {"name": name, "rows": len(own), "coverage": coverage, "short": short}
+        yield {"name": name, "rows": len(own), "coverage": coverage}
+
+
+def _marked(regions: list[list[dict[str, Any]]]) -> list[list[dict[str, Any]]]:
+    for part in (parts := [part for own in regions for part in own]):
+        chance = binom.cdf(round(part["coverage"] * part["rows"]), part["rows"], COVERAGE)
+        part["short"] = bool(chance < _FALSE_ALARMS / len(parts))
+    return regions
 
 
 def _surprises(

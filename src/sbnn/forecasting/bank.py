@@ -5,7 +5,7 @@ alone, so a forecast from an earlier origin is an honest test.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,16 +22,15 @@ from sbnn.shapes import Gram, Positions, Values, Vector
 
 Members = Float[np.ndarray, "members hyperparameters"]
 Evidence = Float[np.ndarray, "members series"]
-# No member is the true process, so the evidence counts for less than it claims.
-_TEMPER = 0.7
 # The half-lives of what a row says of the members and of the scale, as polynomials in the past's
 # length. Short series tend to have changed their ways, and a long one needs its whole record.
-_EVIDENCE_LIFE, _SCALE_LIFE = (4.0, 0.25, 0.005), (4.0, 0.15)
+_EVIDENCE_LIFE, _SCALE_LIFE = (4.0, 0.5, 0.01), (4.0, 0.15)
 # A past with fewer changes than this makes up the number with the usual scale.
 _FEWEST_CHANGES = 3
-_FIRST_MEMBERS, _ADDED_MEMBERS, _ROUNDS, _ELITE = 128, 32, 4, 8
-# Members are kept for this share of the posterior, under evidence so much fainter.
-_KEPT, _FAINT = 0.995, 0.3
+# With half as many added, the error of ten years of carbon dioxide doubled.
+_FIRST_MEMBERS, _ADDED_MEMBERS, _ROUNDS, _ELITE = 128, 64, 5, 8
+# So many members are kept, by their posteriors under evidence so much fainter.
+_KEPT, _FAINT = 96, 0.3
 _TARGETS_AT_ONCE = 2048
 
 
@@ -56,6 +55,8 @@ class Bank:
     members: Members
     log_weights: Vector
     usual_change: float
+    evidence_life: tuple[float, ...] = _EVIDENCE_LIFE
+    scale_life: tuple[float, ...] = _SCALE_LIFE
 
     @classmethod
     def drawn(
@@ -64,7 +65,7 @@ class Bank:
         members = ndtri(qmc.Sobol(structure.dimensions, rng=0).random(count))
         return cls(structure, members, np.full(count, -np.log(count)), usual_change)
 
-    def adapted(self, evidence: Callable[["Bank"], Evidence], prune: bool) -> "Bank":
+    def adapted(self, evidence: Callable[["Bank"], Evidence]) -> "Bank":
         """With more members where the posteriors lie (Cornuet et al., 2012)."""
         bank, found, rng = self, evidence(self), np.random.default_rng(0)
         ones = np.ones(self.structure.dimensions)
@@ -81,17 +82,16 @@ class Bank:
             drawn = [np.log(n) + norm.logpdf(members, *own).sum(axis=1) for n, *own in proposals]
             bank = self._of(members, norm.logpdf(members).sum(axis=1) - logsumexp(drawn, axis=0))
         shares = softmax(_FAINT * (found + bank.log_weights[:, None]), axis=0).mean(axis=1)
-        order = np.argsort(-shares)
-        kept = order[: 1 + np.searchsorted(np.cumsum(shares[order]), _KEPT)] if prune else order
-        return self._of(bank.members[kept], bank.log_weights[kept])
+        kept, chances = _thinned(shares)
+        return self._of(bank.members[kept], bank.log_weights[kept] - np.log(chances))
 
     def evidence(self, batch: Batch, changes: Changes) -> Float[np.ndarray, "members scales cases"]:
-        weights = _recency(batch, _EVIDENCE_LIFE)
+        weights = _recency(batch, self.evidence_life)
         each = (self._innovations(batch, member, changes) for member in self.members)
         return np.array([self._log_evidence(batch, weights, *own) for own in each])
 
     def forecast(self, batch: Batch, changes: Changes) -> Moments:
-        weights, recent = _recency(batch, _EVIDENCE_LIFE), _recency(batch, _SCALE_LIFE)
+        weights, recent = _recency(batch, self.evidence_life), _recency(batch, self.scale_life)
         owners = np.repeat(np.arange(len(batch.cases)), [len(case.ahead) for case in batch.cases])
         ahead = [case.series.places[case.ahead] - case.series.places[0] for case in batch.cases]
         codes, places = pd.factorize(np.concatenate(ahead))
@@ -132,8 +132,12 @@ class Bank:
         corner = factor[len(past) - 1 :, len(past) - 1 :]
         return corner @ corner.T
 
+    def log_jacobian(self, batch: Batch, log_slopes: Changes) -> Vector:
+        """What a change of scale adds to the evidence, given its log slope at each row."""
+        return np.sum(_recency(batch, self.evidence_life) * log_slopes, axis=-1)
+
     def _of(self, members: Members, log_weights: Vector) -> "Bank":
-        return Bank(self.structure, members, log_weights, self.usual_change)
+        return replace(self, members=members, log_weights=log_weights)
 
     def _innovations(self, batch: Batch, member: Member, changes: Changes) -> tuple[Gram, Changes]:
         """Each row's miss, given those before it, in standard deviations but for the scale."""
@@ -151,9 +155,7 @@ class Bank:
     ) -> Values:
         """With the scale integrated out, which makes the process a Student-t's."""
         scale = self._scale(batch, weights, innovations)
-        return -_TEMPER * (
-            weights @ np.log(factor.diagonal()) + weights.sum(axis=1) * np.log(scale) / 2
-        )
+        return -weights @ np.log(factor.diagonal()) - weights.sum(axis=1) * np.log(scale) / 2
 
     def _ahead(
         self,
@@ -174,9 +176,14 @@ class Bank:
         return innovations @ loadings, np.maximum(prior - explained, 0) + noise
 
 
-def log_jacobian(batch: Batch, log_slopes: Changes) -> Vector:
-    """What a change of scale adds to the evidence, given the logarithm of its slope at each row."""
-    return _TEMPER * np.sum(_recency(batch, _EVIDENCE_LIFE) * log_slopes, axis=-1)
+def _thinned(shares: Vector) -> tuple[Positions, Vector]:
+    """The members to keep, and the chance that each had. The likeliest stay, and of the rest a few
+    stand for those that are dropped (Fearnhead and Clifford, 2003)."""
+    shares = shares[order := np.argsort(-shares)] + 1e-300
+    rests = np.cumsum(shares[::-1])[::-1][:_KEPT]
+    chances = np.minimum(shares / np.min(rests / np.arange(_KEPT, 0, -1)), 1)
+    kept = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0) > 0
+    return order[kept], chances[kept]
 
 
 def _recency(batch: Batch, life: tuple[float, ...]) -> Changes:

@@ -85,8 +85,12 @@ class Real:
         scores = unskewed((y - outlook.centre) / outlook.spread, outlook.skew)
         return np.clip(scores, -_FURTHEST_SCORE, _FURTHEST_SCORE)
 
-    def learned(self, outlook: Outlook, facts: Facts, taught: Predictive) -> Predictive:
-        return self._of(as_mixture(taught), outlook, facts)
+    def learned(
+        self, outlook: Outlook, facts: Facts, taught: Predictive, trust: float
+    ) -> Predictive:
+        scores = as_mixture(taught)
+        means = scores.means - (1 - trust) * scores.moments()[0][:, None]
+        return self._of(scores._replace(means=means), outlook, facts)
 
     def _of(self, scores: GaussianMixture, outlook: Outlook, facts: Facts) -> Predictive:
         """A level that has shifted may shift again."""
@@ -137,7 +141,9 @@ class Count:
     def target(self, outlook: Outlook, facts: Facts, y: Vector) -> Vector:
         return np.rint(y)
 
-    def learned(self, outlook: Outlook, facts: Facts, taught: Predictive) -> Predictive:
+    def learned(
+        self, outlook: Outlook, facts: Facts, taught: Predictive, trust: float
+    ) -> Predictive:
         return taught
 
 
@@ -153,7 +159,9 @@ class Hurdle(Count):
     def target(self, outlook: Outlook, facts: Facts, y: Vector) -> Vector:
         return y / self._unit(outlook, facts)
 
-    def learned(self, outlook: Outlook, facts: Facts, taught: Predictive) -> Predictive:
+    def learned(
+        self, outlook: Outlook, facts: Facts, taught: Predictive, trust: float
+    ) -> Predictive:
         return replace(taught, location=taught.location + np.log(self._unit(outlook, facts)))
 
     def _unit(self, outlook: Outlook, facts: Facts) -> Vector:

@@ -31,10 +31,13 @@ _SEARCH_ROWS, _SEARCH_MEMBERS = 500, 32
 # Numbers for times give no year. A series is then taken to span about so many.
 _USUAL_YEARS = 40
 # Backtests for the networks: the most series and origins, and the leads from each origin.
-_POOLED_SERIES, _ORIGINS, _LEADS = 2500, 10_000, 4
+_POOLED_SERIES, _ORIGINS, _LEADS = 2500, 5000, 4
 # Networks learn across at least so many series and distinct rows. With fewer, the prior wins.
 _FEWEST_SERIES, _FEWEST_ROWS = 10, 1500
 _ORIGINS_ALONE = 24
+# Series move together, so part of what the networks learn is of that time alone. On held-back ends
+# of series, this share of their shift gave 1.5% less error than the whole.
+_TRUST = 0.6
 # The prior's own variances count as this many tests.
 _PRIOR_WEIGHT = 3.0
 
@@ -54,7 +57,7 @@ def learn(history: History, wishes: Wishes) -> ForecastModel:
     some = [own.series for own in mend(prior, some, wishes.bounds)]
     few = [own.thinned(_SEARCH_ROWS) for own in spread(some, _FEW_SERIES)]
     prior = _with_effects(prior, prior.effects.member, some)
-    prior = prior.adapted(few, prune=len(few) == len(history))
+    prior = prior.adapted(few)
     prior = _with_effects(prior, prior.bank.members[0], some)
     seasons = wishes.seasons or shown_seasons(prior, few)
     if len(some) > 1:
@@ -64,7 +67,11 @@ def learn(history: History, wishes: Wishes) -> ForecastModel:
     model = ForecastModel(prior, seasons, wishes.bounds, {})
     every = mend(prior, spread(history.series, _POOLED_SERIES), wishes.bounds)
     kinds = {kind: [own for own in every if own.kind == kind] for kind in KINDS}
-    pools = {kind: _pool(model, own, wishes.seed) for kind, own in kinds.items() if own}
+    pools = {
+        kind: _pool(model, own, len(own) / len(every), wishes.seed)
+        for kind, own in kinds.items()
+        if own
+    }
     return replace(model, pools=pools)
 
 
@@ -95,11 +102,14 @@ def _with_effects(prior: SeriesPrior, member: np.ndarray, some: list[Series]) ->
     )
 
 
-def _pool(model: ForecastModel, every: list[Mended], seed: int) -> Pool:
+def _pool(model: ForecastModel, every: list[Mended], share: float, seed: int) -> Pool:
+    """For series of one kind, which are this `share` of all."""
     name, rng = every[0].kind, np.random.default_rng(seed)
     rows = sum(own.series.seen - _first_cut(own.series) for own in every)
     many = len(every) >= _FEWEST_SERIES and rows >= _FEWEST_ROWS
-    origins = _ORIGINS if many else _ORIGINS_ALONE * min(len(every), _FEWEST_SERIES)
+    origins = (
+        round(_ORIGINS * share**0.5) if many else _ORIGINS_ALONE * min(len(every), _FEWEST_SERIES)
+    )
     owners, cases = _backtests(every, origins, _reach(model), rng)
     if not cases:
         return model.pool(name)
@@ -116,7 +126,7 @@ def _pool(model: ForecastModel, every: list[Mended], seed: int) -> Pool:
     # What it would warn of is in the features, which are ours and not the user's.
     with warnings.catch_warnings(action="ignore", category=SbnnWarning):
         networks.fit(table, pd.Series(kind.target(outlook, facts, y)), groups=owners[outlook.case])
-    return Pool(networks.joint_, 1.0, reached)
+    return Pool(networks.joint_, 1.0, reached, _TRUST)
 
 
 def _widening(predictive: Predictive, y: Vector, tests: float) -> float:

@@ -46,11 +46,13 @@ class Forecasts(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Pool:
     """What forecasts of the past taught, for one kind of series: the `networks`, or where they were
-    too few, a `widening`. `leads` are quantiles of how far ahead those were."""
+    too few, a `widening`. `leads` are quantiles of how far ahead those were. Of the networks' shift
+    in a real number, the share `trust` is taken."""
 
     networks: Joint | None
     widening: float
     leads: Vector
+    trust: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +81,8 @@ class ForecastModel:
             if pool.networks:
                 (model,) = pool.networks.models
                 table = self.table(name, cases, outlook, facts, adjusted)
-                predictive = kind.learned(outlook, facts, model.predictive(_tested(model, table)))
+                taught = model.predictive(_tested(model, table))
+                predictive = kind.learned(outlook, facts, taught, pool.trust)
             else:
                 predictive = kind.alone(outlook, facts, pool.widening)
             found.append(Forecasts(str(name), at, cases, outlook, predictive))

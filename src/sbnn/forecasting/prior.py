@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import logsumexp, softmax
 
-from sbnn.forecasting.bank import Bank, Evidence, log_jacobian
+from sbnn.forecasting.bank import Bank, Evidence
 from sbnn.forecasting.cases import Batch, Case, Changes, batches
 from sbnn.forecasting.effects import Effects, Explained
 from sbnn.forecasting.history import Series
@@ -21,11 +21,11 @@ from sbnn.threads import in_threads
 # What is positive throughout tends to change in proportion: these are the log odds of that.
 _LOG_ODDS = 1.0
 # The evidence for a scale is mostly about the noise, and says less of how a trend goes on.
-_SCALE_TEMPER = 0.25
+_SCALE_TEMPER = 0.2
 # Growth is exponential up to so many times the largest value, and then goes on in a line.
 _CEILING = 1.3
-# Hyperparameters are less sure to hold the further ahead: the variance grows by this much for a
-# lead as long as the past.
+# Hyperparameters are less sure to hold the further ahead: the function's variance grows by this
+# much for a lead as long as the past.
 _DOUBT = 0.5
 # The two scales' forecasts are averaged at the median, and at this standard score on each side.
 _SCORE = 1.645
@@ -64,10 +64,14 @@ class SeriesPrior:
     bank: Bank
     effects: Effects
     profiles: tuple[Profile, ...]
+    log_odds: float = _LOG_ODDS
+    scale_temper: float = _SCALE_TEMPER
+    ceiling: float = _CEILING
+    doubt: float = _DOUBT
 
-    def adapted(self, some: list[Series], prune: bool) -> "SeriesPrior":
+    def adapted(self, some: list[Series]) -> "SeriesPrior":
         ready = self._ready(some)
-        return replace(self, bank=self.bank.adapted(lambda bank: _evidence(bank, ready), prune))
+        return replace(self, bank=self.bank.adapted(lambda bank: _evidence(bank, ready)))
 
     def log_evidence(self, some: list[Series]) -> float:
         found = _evidence(self.bank, self._ready(some)) + self.bank.log_weights[:, None]
@@ -103,7 +107,7 @@ class SeriesPrior:
             if scale is Scale.LOG:
                 logarithms = batch.changes(values) + np.array([y[:1] for y in values])
                 able = [scale in own for own in found]
-                odds[able] = (_LOG_ODDS + log_jacobian(batch, -logarithms))[able]
+                odds[able] = (self.log_odds + self.bank.log_jacobian(batch, -logarithms))[able]
             log_odds.append(odds)
         return Adjusted(scales, np.array(changes), explained, np.array(log_odds))
 
@@ -112,16 +116,12 @@ class SeriesPrior:
         scales, changes, explained, log_odds = self._adjusted(batch)
         moments = self.bank.forecast(batch, changes)
         owners = np.repeat(np.arange(len(cases)), [len(case.ahead) for case in cases])
-        shares = softmax(_SCALE_TEMPER * (moments.log_evidence + log_odds), axis=0)[:, owners]
-        reach = np.concatenate(
-            [c.leads / (c.series.places[c.cut - 1] - c.series.places[0] + 1).real for c in cases]
-        )
+        shares = softmax(self.scale_temper * (moments.log_evidence + log_odds), axis=0)[:, owners]
+        spans = [(c.series.places[c.cut - 1] - c.series.places[0]).real + 1 for c in cases]
+        reach = np.concatenate([case.leads for case in cases]) / np.array(spans)[owners]
         units = np.array([level(case.series.y) for case in cases])[owners]
-        tops = (
-            _CEILING
-            * np.array([abs(case.series.y[: case.cut]).max() for case in cases])[owners]
-            / units
-        )
+        largest = np.array([abs(case.series.y[: case.cut]).max() for case in cases])
+        tops = self.ceiling * largest[owners] / units
 
         quantiles, noise_share, chance = np.zeros((3, len(owners))), 0 * units, 1 + 0 * units
         shared, effects = 0 * units, []
@@ -132,30 +132,24 @@ class SeriesPrior:
             mean = moments.mean[at] + firsts[owners] + effects[-1]
             # Effects that were fitted to the past have made its misses smaller.
             fitted = 1 / (1 - np.array([e.used for e in own]))[owners]
-            variance = fitted * (moments.variance[at] + moments.between[at]) * (1 + _DOUBT * reach)
+            variance = fitted * (moments.variance[at] + moments.between[at])
+            variance += self.doubt * reach * (variance - fitted * moments.noise[at])
             variance += np.concatenate([e.variance for e in own])
             values = mean + _SCORE * np.outer([-1, 0, 1], np.sqrt(variance))
             quantiles += shares[at] * (_grown(values, tops) if scale is Scale.LOG else values)
             noise_share += shares[at] * fitted * moments.noise[at] / variance
             shared += shares[at] * (1 - fitted * moments.variance[at] / variance)
             if scale is Scale.NONZERO:
-                chance = np.where(
-                    [np.array([scale.suits(c.series.y) for c in cases])[owners]], mean, 1
-                )[0]
+                with_zeros = np.array([scale.suits(case.series.y) for case in cases])
+                chance = np.where(with_zeros[owners], mean, 1)
 
         low, centre, high = units * quantiles
         below = np.maximum(centre - low, 1e-12 * units)
         skew = np.maximum(np.log(np.maximum((high - centre) / below, 1)) / _SCORE, 1e-6)
         spread = below * skew / -np.expm1(-skew * _SCORE)
         member = moments.best[shares.argmax(axis=0), owners]
-        figures = (
-            noise_share,
-            shared.clip(0, 1),
-            moments.degrees[owners],
-            chance,
-            units * effects[0],
-            1 - shares[0],
-        )
+        variances = noise_share, shared.clip(0, 1), moments.degrees[owners]
+        figures = *variances, chance, units * effects[0], 1 - shares[0]
         pasts = [
             c.series.y[: c.cut] - level(c.series.y) * e.effect[: c.cut]
             for c, e in zip(cases, explained[0], strict=True)

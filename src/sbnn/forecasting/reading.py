@@ -13,7 +13,7 @@ from sbnn.forecasting.codes import Code
 from sbnn.forecasting.history import Columns, History, Series, named
 from sbnn.shapes import Cells, Positions
 from sbnn.tables.columns import number_cells
-from sbnn.tables.frames import as_frame, find_columns, read_texts, refuse, warn_of_dropped
+from sbnn.tables.frames import as_frame, find_columns, label_of, read_texts, refuse, warn_of_dropped
 from sbnn.tables.spelling import Conventions, Spelling, infer_spellings
 
 _FEWEST_TIMES = 3
@@ -40,7 +40,7 @@ def read_history(
         roles = "time, the target, by and the inputs" if others else "time and the target"
         raise InputError(f"The {roles} must be different columns.")
     by, inputs = tuple(others[: len(by)]), tuple(others[len(by) :])
-    typed = table[[time, target, *inputs]]
+    typed = table[[time, target, *inputs]].infer_objects()
     spellings = infer_spellings(typed, Conventions(strict=True), {target: Spelling("number")})
     typed = read_texts(typed, spellings)
     timed, complete = typed[time].notna().to_numpy(), typed[[time, target]].notna().all(axis=1)
@@ -73,7 +73,7 @@ def with_inputs(history: History, ahead: list[Series], future: Any) -> list[Seri
         return ahead
     table, names = table_of(future, columns.time), [columns.time, *columns.by, *columns.inputs]
     table = table[find_columns(names, table.columns)].set_axis(names, axis=1).dropna(how="all")
-    typed = table[[columns.time, *columns.inputs]]
+    typed = table[[columns.time, *columns.inputs]].infer_objects()
     typed = read_texts(typed, infer_spellings(typed, Conventions(strict=True), columns.spellings))
     refuse(typed[columns.time].isna().to_numpy(), typed[columns.time], "A future row needs a time")
     times = _like(columns.code.read(typed[columns.time]), history.times, columns.time)
@@ -131,19 +131,12 @@ def _like(times: pd.Index, past: pd.Index, name: str) -> pd.Index:
     return times.tz_localize(past.tz, ambiguous=summer, nonexistent="shift_forward")
 
 
-def _label(value: Any) -> str:
-    """The same for a name as a number, and as text."""
-    return " ".join(
-        str(int(value) if isinstance(value, float) and value % 1 == 0 else value).split()
-    )
-
-
 def _numbered(labels: pd.DataFrame, fold_case: bool) -> tuple[Positions, Keys]:
     """Each row's series, and each series' labels as its first row has them."""
     owners = np.zeros(len(labels), int)
     for name, column in labels.items():
         positions, distinct = pd.factorize(column)
-        texts = [_label(value).casefold() if fold_case else _label(value) for value in distinct]
+        texts = [label_of(value).casefold() if fold_case else label_of(value) for value in distinct]
         blank = np.array([not text for text in (*texts, "")])[positions]
         refuse(blank, column.mask(blank), f"Every row needs the {name!r} of its series")
         owners = pd.factorize(owners * len(texts) + pd.factorize(np.array(texts))[0][positions])[0]
@@ -165,10 +158,10 @@ def _owners(labels: pd.DataFrame, times: pd.Index) -> tuple[Positions, Keys]:
 
 
 def known_owners(history: History, labels: pd.DataFrame, times: pd.Index) -> Positions:
-    exact = {tuple(map(_label, key)): at for at, key in enumerate(history.keys)}
+    exact = {tuple(map(label_of, key)): at for at, key in enumerate(history.keys)}
     folded = {tuple(map(str.casefold, key)): at for key, at in exact.items()}
     owners, keys = _numbered(labels, False)
-    texts = [tuple(map(_label, key)) for key in keys]
+    texts = [tuple(map(label_of, key)) for key in keys]
     found = np.array(
         [exact.get(own, folded.get(tuple(map(str.casefold, own)), -1)) for own in texts]
     )
@@ -212,7 +205,7 @@ def _usable(
 def _levels(column: pd.Series) -> tuple[str, ...]:
     if column.dtype.kind in "biufm" or column.dropna().isin([True, False]).all():
         return ()
-    levels = sorted({_label(value).casefold() for value in column.dropna().unique()})
+    levels = sorted({label_of(value).casefold() for value in column.dropna().unique()})
     if len(levels) > limits.INPUT_LEVELS or column.dtype.kind == "M":
         limit = f"An input holds numbers, or up to {limits.INPUT_LEVELS} labels"
         raise InputError(
@@ -228,7 +221,7 @@ def _cells(columns: Columns, typed: pd.DataFrame) -> Cells:
             parts.append(number_cells(typed[name])[:, None])
             continue
         positions, distinct = pd.factorize(typed[name])
-        known = pd.Index(levels).get_indexer([_label(value).casefold() for value in distinct])
+        known = pd.Index(levels).get_indexer([label_of(value).casefold() for value in distinct])
         new = np.r_[known < 0, False][positions]
         refuse(new, typed[name], f"The history's levels are {listed(levels)}")
         parts.append(np.r_[np.eye(len(levels))[known], [[np.nan] * len(levels)]][positions])

@@ -5,7 +5,7 @@ a lag. Nothing is assumed of the level itself.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,21 +19,22 @@ Places = Complex[np.ndarray, "*rows"]
 # A choice of the hyperparameters, each as a standard normal score under its hyperprior.
 Member = Float[np.ndarray, " hyperparameters"]
 
-# The mean and standard deviation of each logarithm. Sizes are beside one step's own disturbance,
-# whose variance is 1, and are those of a yearly series.
+# The mean and standard deviation of each logarithm. One step's own disturbance has variance 1, and
+# stays (a walk) or fades (a memory) at these odds against noise. Sizes are a yearly series'.
 _TREND = {
-    "walk odds": (-0.5, 2.5),
-    "drift": (-1.0, 1.3),
-    "drift years": (5.0, 1.3),
-    "slope": (-1.0, 1.3),
-    "slope years": (0.5, 1.0),
-    "memory": (-0.5, 1.3),
-    "memory steps": (0.5, 1.0),
+    "walk odds": (-1.0, 2.2),
+    "memory odds": (0.0, 3.0),
+    "drift": (-1.2, 1.4),
+    "drift years": (6.0, 1.4),
+    "slope": (-1.5, 1.3),
+    "slope life": (-0.2, 1.3),
+    "memory life": (0.4, 0.8),
 }
-_SEASON = {"size": (0.0, 1.3), "harmonics": (-1.5, 1.2), "change": (-2.0, 1.2)}
-# Over a shorter step, a trend gains less beside the noise: by this power of the step.
-_TREND_POWER = 0.85
-_MP, _MS = 0, 0
+_SEASON = {"size": (0.0, 1.5), "harmonics": (-1.3, 1.3), "change": (-1.8, 1.3)}
+# With more steps in a year, a trend gains less in each, and a slope or a memory lasts for more of
+# them: by these powers of their number.
+_POWERS = -0.85, 0.5
+Hyperprior = tuple[tuple[float, float], ...]
 
 
 class Season(NamedTuple):
@@ -73,6 +74,9 @@ class Structure:
 
     seasons: Seasons
     year: float
+    trend: Hyperprior = tuple(_TREND.values())
+    season: Hyperprior = tuple(_SEASON.values())
+    powers: tuple[float, float] = _POWERS
 
     @property
     def dimensions(self) -> int:
@@ -85,26 +89,25 @@ class Structure:
 
     def noise(self, member: Member) -> float:
         """The variance of a row about the function."""
-        return 1 / (1 + _values(_TREND, member)[0])
+        return 1 / (1 + sum(_values(self.trend, member)[:2]))
 
     def variogram(self, member: Member, lags: Places) -> Values:
         """Of the function, without the noise."""
-        _, drift, drift_years, slope, years, memory, steps = _values(_TREND, member)
-        lag, pace = abs(lags.real), self.year**-_TREND_POWER
-        total = (1 - self.noise(member)) * lag / 2
-        for size, life in ((drift, drift_years * self.year), (slope, years * self.year**0.5)):
+        walk, memory, drift, years, slope, slope_life, memory_life = _values(self.trend, member)
+        lag, (pace, lasting) = abs(lags.real), self.year ** np.array(self.powers)
+        fading = -memory_life * lasting * np.expm1(-lag / (memory_life * lasting))
+        total = self.noise(member) * (walk * lag + memory * fading) / 2
+        for size, life in ((drift, years * self.year), (slope, slope_life * lasting)):
             total += (pace * size * life) ** 2 * (lag / life + np.expm1(-lag / life))
-        steps *= self.year**_MP
-        total -= memory**2 * (steps if _MS else 1) * np.expm1(-lag / steps)
         for season, own in zip(self.seasons, self._by_season(member), strict=True):
-            size, harmonics, change = _values(_SEASON, own)
+            size, harmonics, change = _values(self.season, own)
             # Each harmonic has this share of the last one's variance.
             ratio = np.exp(-1 / (harmonics * season.period))
             cosine = np.cos(2 * np.pi * (lags.imag if season.clock else lag) / season.period)
             alike = (1 - ratio) * (cosine - ratio) / (1 - 2 * ratio * cosine + ratio**2)
             # Its pattern wanders by `change` in a cycle.
-            lasting = np.exp(-lag / season.period * change**2 / (size**2 + change**2) / 2)
-            total += (size**2 + change**2) * (1 - alike * lasting)
+            kept = np.exp(-lag / season.period * change**2 / (size**2 + change**2) / 2)
+            total += (size**2 + change**2) * (1 - alike * kept)
         return total
 
     def covariance(self, member: Member, lags: Lags) -> tuple[Gram, Values]:
@@ -120,14 +123,13 @@ class Structure:
     def without(self, season: int, member: Member) -> tuple["Structure", Member]:
         start = len(_TREND) + len(_SEASON) * season
         others = self.seasons[:season] + self.seasons[season + 1 :]
-        return Structure(others, self.year), np.delete(
-            member, np.s_[start : start + len(_SEASON)], -1
-        )
+        rest = np.delete(member, np.s_[start : start + len(_SEASON)], -1)
+        return replace(self, seasons=others), rest
 
     def _by_season(self, member: Member) -> Values:
         return member[len(_TREND) :].reshape(len(self.seasons), len(_SEASON))
 
 
-def _values(hyperprior: dict[str, tuple[float, float]], scores: Values) -> list[float]:
-    pairs = zip(hyperprior.values(), scores.tolist(), strict=False)
+def _values(hyperprior: Hyperprior, scores: Values) -> list[float]:
+    pairs = zip(hyperprior, scores.tolist(), strict=False)
     return [math.exp(mean + spread * score) for (mean, spread), score in pairs]

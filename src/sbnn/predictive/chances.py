@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy.special import ndtr, ndtri, owens_t
+from scipy.special import log_ndtr, ndtr, ndtri, owens_t
 
 from sbnn.errors import check_coverage
 from sbnn.predictive.distribution import ByRow
@@ -33,6 +33,11 @@ class Chances(ByRow):
         """For each chance."""
         scores = ndtri((1 + check_coverage(coverage) * np.array([-1, 1])) / 2)
         return uncertain_chance(self.mean(), self._against_the_rest(), scores[:, None, None])
+
+    def log_likely(self) -> PerClass:
+        """The log probability that each class's own chance is over one half."""
+        ratio = self._against_the_rest() / LOGISTIC_VARIANCE + 1e-12
+        return log_ndtr(ndtri(self.mean().clip(1e-15, 1 - 1e-15)) * np.sqrt(1 + 1 / ratio))
 
     def logpdf(self, codes: Vector) -> Vector:
         return self.log_chances[np.arange(len(self)), codes.astype(int)]

@@ -98,7 +98,7 @@ class Keyed(LowRank):
         x, left = self._for_base(a), self._by_key(a)
         covariances = self.base.covariances(x, x if a is b else self._for_base(b))
         for (keys, own), (others, its) in zip(
-            left, left if a is b else self._by_key(b), strict=True
+            left, left if a is b else self._by_key(b), strict=False
         ):
             if own.any() and its.any():
                 covariances += (keys[:, None] == others) * (
@@ -124,8 +124,10 @@ class Keyed(LowRank):
         return x
 
     def _by_key(self, x: Features) -> list[tuple[Vector, OutputDraws]]:
+        if not (factors := self.factors(x)).any():
+            return []
         keys = self.keys(x).T
-        return list(zip(keys, np.split(self.factors(x), len(keys), axis=-1), strict=True))
+        return list(zip(keys, np.split(factors, len(keys), axis=-1), strict=True))
 
 
 @dataclass(frozen=True, eq=False)

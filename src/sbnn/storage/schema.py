@@ -69,10 +69,12 @@ RECORDS = {
     "series_columns": "forecasting.history:Columns time target by inputs levels spellings code",
     "time_code": "forecasting.codes:Code kind offset digits",
     "forecast_model": "forecasting.model:ForecastModel prior seasons bounds pools",
-    "pool": "forecasting.model:Pool networks widening leads",
-    "series_prior": "forecasting.prior:SeriesPrior bank effects profiles",
-    "bank": "forecasting.bank:Bank structure members log_weights usual_change",
-    "structure": "forecasting.structure:Structure seasons year",
+    "pool": "forecasting.model:Pool networks widening leads trust",
+    "series_prior": "forecasting.prior:SeriesPrior bank effects profiles log_odds "
+    "scale_temper ceiling doubt",
+    "bank": "forecasting.bank:Bank structure members log_weights usual_change evidence_life "
+    "scale_life",
+    "structure": "forecasting.structure:Structure seasons year trend season powers",
     "season": "forecasting.structure:Season period name clock",
     "profile": "forecasting.profiles:Profile season shares",
     "known_effects": "forecasting.effects:Effects design member means variances",

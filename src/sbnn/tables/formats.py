@@ -159,7 +159,15 @@ def _text_table(header: list[str], chunks: Callable[[bool], Chunks]) -> RawTable
     return RawTable(names, lambda as_text: filter(len, map(tidy, chunks(as_text))), {})
 
 
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16:
-        return str(int(cell))
-    return str(cell)
+class Cell(str):
+    """A spreadsheet's cell as text, which keeps its own `value`."""
+
+    __slots__ = ("value",)
+    value: object
+
+
+def _cell_text(value: object) -> str:
+    whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e16
+    cell = Cell(f"{value:.0f}" if whole else value)
+    cell.value = value
+    return cell

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from sbnn import limits
 from sbnn.errors import InputError, InputTypeError, listed, warn
 from sbnn.shapes import Mask, Vector
-from sbnn.tables.spelling import Spelling, Spellings
+from sbnn.tables.spelling import Spelling, Spellings, tidy
 
 
 def form_of(X: Any) -> str:
@@ -98,6 +98,12 @@ def check_names(names: Sequence[str]) -> None:
 def loose(name: str) -> str:
     """A name without the case and spacing that differ from one export to the next."""
     return " ".join(name.replace("_", " ").casefold().split())
+
+
+def label_of(value: Any) -> str:
+    """The same for a name as a number, and as text."""
+    whole = isinstance(value, float) and value % 1 == 0
+    return tidy(str(int(value) if whole else value))
 
 
 def find_columns(wanted: Iterable[str], present: Iterable[str]) -> list[str]:

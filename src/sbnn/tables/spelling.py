@@ -96,6 +96,11 @@ def is_text(column: pd.Series) -> bool:
     return column.dtype == object or isinstance(column.dtype, pd.StringDtype)
 
 
+def tidy(text: str) -> str:
+    """One form for texts that look the same."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_NARROW).split())
+
+
 def infer_spellings(
     table: pd.DataFrame, conventions: Conventions, known: Spellings
 ) -> dict[str, Spelling]:
@@ -202,9 +207,7 @@ def _distinct_texts(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
             f"Column {column.name!r} holds a list or the like ({error}). Each cell of the "
             "argument must be a string, a date or a number."
         ) from error
-    composed = (unicodedata.normalize("NFC", str(cell)) for cell in distinct)
-    texts = [" ".join(text.translate(_NARROW).split()) for text in composed]
-    return codes, pd.Series(texts, dtype=object)
+    return codes, pd.Series([tidy(str(cell)) for cell in distinct], dtype=object)
 
 
 def _present(texts: pd.Series, gaps: frozenset[str], missing: tuple[str, ...]) -> pd.Series:

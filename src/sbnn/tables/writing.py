@@ -13,7 +13,9 @@ import pandas as pd
 from sbnn.errors import InputError
 from sbnn.files import atomic_path, check_writable
 from sbnn.tables import formats
+from sbnn.tables.workbooks import write_workbook
 
+XLSX = ".xlsx"
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
@@ -23,8 +25,8 @@ def inert(text: str) -> str:
 
 
 def check_output(path: Path | None) -> None:
-    if path and check_writable(path).suffix.lower() in formats.SPREADSHEETS:
-        raise InputError(f"Cannot write {path}: name a .csv, .tsv or .parquet file.")
+    if path and check_writable(path).suffix.lower() in set(formats.SPREADSHEETS) - {XLSX}:
+        raise InputError(f"Cannot write {path}: name a .csv, .tsv, .xlsx or .parquet file.")
 
 
 def write_table(frames: Iterable[pd.DataFrame], path: Path | None, types: dict[str, str]) -> None:
@@ -34,6 +36,8 @@ def write_table(frames: Iterable[pd.DataFrame], path: Path | None, types: dict[s
     with atomic_path(path) as scratch:
         if path.suffix.lower() in formats.PARQUET:
             return _write_parquet(frames, scratch, types)
+        if path.suffix.lower() == XLSX:
+            return write_workbook(frames, scratch)
         with scratch.open("w", encoding="utf-8", newline="") as file:
             return _write_text(frames, file, "\t" if path.suffix.lower() == ".tsv" else ",")
 

@@ -1,0 +1,1 @@
+"""Planning rounds of experiments, from no runs to the best recipe."""

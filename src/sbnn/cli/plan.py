@@ -1,0 +1,85 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from sbnn.cli.options import Coverage, Json, Overwrite, Reading, Seed, TableOut, option, protect
+from sbnn.cli.output import print_json, say, table_lines, tell
+from sbnn.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from sbnn.campaigns.runs import Runs
+
+_BEST_SHOWN = 10
+
+
+def command(
+    description: Annotated[
+        Path, Argument(metavar="CAMPAIGN", help="A TOML file of inputs, goals, rules and limits.")
+    ],
+    so_far: Annotated[Path | None, Argument(metavar="[RUNS]", help="The runs so far.")] = None,
+    *,
+    n: Annotated[int, Option("-n", min=0, help="How many runs to plan; 0 only reports.")] = 4,
+    output: TableOut = None,
+    overwrite: Overwrite = False,
+    plot: Path | None = option("Draw the best runs, and the progress by round.", "FILE"),
+    coverage: Coverage = 0.9,
+    seed: Seed = 0,
+    reading: Reading,
+    as_json: Json = False,
+) -> None:
+    """Plan the next runs of an experimental campaign.
+
+    Writes a sheet of all the runs, with blanks for the new results. Fill it in, and pass it back.
+    """
+    import pandas as pd
+
+    from sbnn import plots
+    from sbnn.campaigns.files import read_campaign, read_sheet, with_new_runs
+    from sbnn.tables.frames import loose
+    from sbnn.tables.sheets import check_no_results, write_sheet
+    from sbnn.tables.writing import check_output
+
+    campaign = read_campaign(description)
+    check_output(output)
+    protect(output, description, *([so_far] if so_far and not overwrite else []))
+    protect(plot, description, *filter(None, [so_far]))
+    if output and n and not overwrite:
+        check_no_results(output, [own.name for own in campaign.outcomes])
+    options = reading.file_options()
+    runs, types = read_sheet(so_far, campaign, options) if so_far else (campaign.read(None), {})
+    if plot:
+        plots.check_picture(plot)
+        if not runs.measured.any():
+            raise InputError("There is nothing to plot until a run has its results.")
+    new = campaign.suggest(runs, n, seed, coverage=coverage) if n else pd.DataFrame()
+    if n and (output or not as_json):
+        ours = set(map(loose, [*new.columns, *campaign.columns]))
+        theirs = {name: kind for name, kind in types.items() if loose(name) not in ours}
+        write_sheet(with_new_runs(campaign, runs, new), output, theirs)
+    if plot:
+        plots.save_picture(plots.plot_campaign(campaign, runs), plot)
+    best = campaign.best(runs)
+    if as_json:
+        return print_json({"next": new.to_dict("records"), "best": best.to_dict("records")})
+    wanted = set(map(loose, campaign.columns))
+    lines = _progress(runs, best[[name for name in best if loose(name) in wanted]])
+    if n and output:
+        shown = new.dropna(axis=1, how="all").iloc[:, :-1].astype(object)
+        lines += ["", *table_lines(list(shown), shown.to_numpy().tolist()), ""]
+        lines.append(f"Fill in the results in {output}, and pass it back as RUNS.")
+    for line in lines:
+        (tell if n and not output else say)(line)
+    return None
+
+
+def _progress(runs: "Runs", best: "pd.DataFrame") -> list[str]:
+    counts = runs.measured.sum(), runs.pending.sum(), runs.failed.sum()
+    opening = "Runs so far: {:,} measured, {:,} pending and {:,} failed.".format(*counts)
+    if not len(best):
+        return [opening + " None has all its results and meets the limits." * bool(counts[0])]
+    which = "The best" if len(best) == 1 else f"Of the {len(best):,} that no other beats"
+    rows = best[:: -(-len(best) // _BEST_SHOWN)].itertuples()
+    return [f"{opening} {which}:", *table_lines(["row", *best.columns], rows)]
