@@ -15,11 +15,15 @@ if TYPE_CHECKING:
     from sbnn.forecasting.forecaster import Forecaster, forecast
     from sbnn.loading import load
     from sbnn.predictive import Predictive
+    from sbnn.understanding.changes import contrast
+    from sbnn.understanding.checking import check
+    from sbnn.understanding.shapley import explain
 
 __version__ = "0.1.0"
 __all__ = ["DivergenceError", "InputError", "ModelFileError", "SbnnError", "SbnnWarning"]
 __all__ += ["Predictive", "SBNNRegressor", "evaluate", "forecast", "load", "suggest", "tune"]
 __all__ += ["Campaign", "Forecaster", "SBNNClassifier", "kernels", "plots", "priors"]
+__all__ += ["check", "contrast", "explain"]
 
 # Imported on first use, so that `sbnn --help` starts at once.
 _HOMES = {
@@ -28,7 +32,10 @@ _HOMES = {
     "Predictive": "predictive",
     "SBNNClassifier": "estimator",
     "SBNNRegressor": "estimator",
+    "check": "understanding.checking",
+    "contrast": "understanding.changes",
     "evaluate": "evaluation.comparison",
+    "explain": "understanding.shapley",
     "forecast": "forecasting.forecaster",
     "load": "loading",
     "suggest": "decisions.suggestions",

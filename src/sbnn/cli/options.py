@@ -194,11 +194,11 @@ def _by_target(given: Names, parse: Callable[[str], Any]) -> Any:
     return found.get("", found or None)
 
 
-def parse_bounds(text: str) -> tuple[float | None, float | None]:
+def parse_bounds(text: str, flag: str = "--target-range") -> tuple[float | None, float | None]:
     ends = [end.strip().lower() for end in text.strip("()[] ").replace(":", ",").split(",")]
     try:
         low, high = (None if end in ("", "none") else float(end) for end in ends)
     except ValueError as error:
         wanted = "LOW,HIGH, such as 0,1 or 0,none"
-        raise InputError(f"--target-range takes {wanted}, not {text!r}.") from error
+        raise InputError(f"{flag} takes {wanted}, not {text!r}.") from error
     return low, high

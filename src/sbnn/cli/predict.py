@@ -1,64 +1,74 @@
-from typing import Any
+from typing import TYPE_CHECKING
 
-from sbnn.cli.options import Coverage, Data, ModelIn, Reading, TableOut, protect
+from sbnn.cli.options import (
+    Coverage,
+    Data,
+    ModelIn,
+    Names,
+    Reading,
+    TableOut,
+    option,
+    parse_bounds,
+    protect,
+)
 from sbnn.cli.output import tell
-from sbnn.errors import check_coverage, warn
+from sbnn.errors import InputError, check_coverage
+
+if TYPE_CHECKING:
+    from sbnn.model.joint import Joint
 
 
 def command(
-    model: ModelIn, data: Data, reading: Reading, output: TableOut = None, coverage: Coverage = 0.9
+    model: ModelIn,
+    data: Data,
+    reading: Reading,
+    output: TableOut = None,
+    coverage: Coverage = 0.9,
+    spec: Names = option("Add the chance of lying within these limits.", "[TARGET=]LOW,HIGH"),
+    tolerance: Names = option("For --spec: an input's scatter. Repeatable.", "COLUMN=SD"),
 ) -> None:
     """Predict the rows of a table.
 
     Writes each row with its prediction, its interval, and a note where the model doesn't know.
     """
-    import pandas as pd
-
     from sbnn.loading import load_estimator
-    from sbnn.model.answers import answers
-    from sbnn.tables.reading import explained, open_table
-    from sbnn.tables.writing import check_output, write_table
+    from sbnn.tables.reading import open_table
+    from sbnn.tables.writing import check_output
+    from sbnn.understanding.predicting import Predictor
 
     check_coverage(coverage)
     check_output(output)
     protect(output, model, data)
+    if tolerance and not spec:
+        raise InputError("--tolerance is for the chance of meeting a --spec, and there is none.")
     joint = load_estimator(model).joint_
-    schema, counts = joint.schema, {"rows": 0, "flagged": 0}
-
-    def added(typed: pd.DataFrame, cells: Any) -> dict[str, Any]:
-        each = [answers(target, typed, cells, coverage) for target in joint.models]
-        counts["rows"] += len(cells)
-        counts["flagged"] += sum(
-            map(any, zip(*(list(own.values())[-1] for own in each), strict=True))
-        )
-        columns: dict[str, Any] = {}
-        for at, own in enumerate(each, 1):
-            # Targets such as `x` and `x_noise` would both give an `x_noise_std`.
-            columns |= {f"{name}_{at}" if name in columns else name: own[name] for name in own}
-        return columns
-
-    def answered(verbatim: pd.DataFrame, typed: pd.DataFrame) -> pd.DataFrame:
-        with explained(data):
-            cells = schema.cells_of_typed(typed)
-        return pd.concat([verbatim, pd.DataFrame(added(typed, cells), verbatim.index)], axis=1)
-
-    with open_table(data, schema.inputs, reading.file_options()) as table:
-        kept = _make_room(table.names, list(added(pd.DataFrame(), schema.typical[:0])))
-        verbatim = (chunk.set_axis(list(kept.values()), axis=1) for chunk in table.verbatim())
-        typed = table.renamed(schema.readable(table.names), schema.expected_spellings)
-        types = {kept[name]: kind for name, kind in table.raw.types.items()}
-        write_table(map(answered, verbatim, typed), output, types)
-    rows, flagged = counts.values()
+    specs, tolerances = (
+        dict(_spec(joint, text) for text in spec or ()),
+        map(_tolerance, tolerance or ()),
+    )
+    predictor = Predictor(joint, coverage, specs, dict(tolerances))
+    with open_table(data, joint.schema.inputs, reading.file_options()) as table:
+        predictor.write(table, output)
+    rows, flagged = predictor.rows, predictor.flagged
     tell(f"Predicted {rows:,} rows, and flagged {flagged:,} as unlike the training rows.")
 
 
-def _make_room(names: list[str], added: list[str]) -> dict[str, str]:
-    """Each input column's name in the output: its own, unless one of the `added` takes that."""
-    kept = {}
-    for name in names:
-        kept[name] = name
-        while kept[name] in added or (kept[name] != name and kept[name] in names):
-            kept[name] += "_input"
-        if kept[name] != name:
-            warn(f"Column {name!r} is written as {kept[name]!r}: a prediction takes its name.")
-    return kept
+def _spec(joint: "Joint", text: str) -> tuple[int, tuple[float, float]]:
+    from sbnn.tables.frames import find_columns
+
+    (target, _, ends), names = text.rpartition("="), [own.summary.target for own in joint.models]
+    if names[1:] and not target:
+        raise InputError(
+            f"The model has several targets. Name one, as in --spec {names[0]}={ends}."
+        )
+    low, high = parse_bounds(ends, "--spec")
+    limits = -float("inf") if low is None else low, float("inf") if high is None else high
+    return names.index(find_columns([target], names)[0]) if target else 0, limits
+
+
+def _tolerance(text: str) -> tuple[str, float]:
+    column, _, deviation = text.rpartition("=")
+    try:
+        return column.strip(), float(deviation if column else "")
+    except ValueError as error:
+        raise InputError(f"--tolerance takes COLUMN=SD, such as heat=1.5, not {text!r}.") from error

@@ -141,8 +141,10 @@ class SBNNRegressor(MultiOutputMixin, RegressorMixin, Estimator):
             if return_cov:
                 marginals, latent = model.joint(cells)
                 return marginals.mean(), observation_covariance(marginals, latent)
+            if not return_std:
+                return (model.mean(cells),)
             predictive = model.predictive(cells)
-            return (predictive.mean(), predictive.std()) if return_std else (predictive.mean(),)
+            return predictive.mean(), predictive.std()
 
         found = [_stacked(each, -1) for each in zip(*self._each(X, moments), strict=True)]
         return tuple(found) if found[1:] else found[0]

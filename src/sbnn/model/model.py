@@ -7,6 +7,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import ndtri
 
 from sbnn import limits
 from sbnn.errors import InputError, warn
@@ -107,12 +108,32 @@ class Model:
             f, exposure = self.process.marginals(cells[rows]), self.schema.exposure(cells[rows])
             return self.noise.predictive(f.gaussians, f.sources, self.link, exposure)
 
-        pieces = slices(len(cells), _PREDICTED_TOGETHER)
-        if len(pieces) < 8 or isinstance(self.summary.prior, Simulator):
-            return concatenate(map(part, pieces))
-        # Most of the work is elementwise, which threads of our own share out and BLAS's do not.
-        with one_blas_thread():
-            return concatenate(in_threads(part, pieces))
+        return concatenate(self._in_pieces(part, len(cells)))
+
+    def mean(self, cells: Cells) -> Vector:
+        """The expected target. Where that is the function itself, no variance is worked out."""
+        plain = self.noise.likelihood.additive and type(self.noise) is NoiseModel
+        if not (plain and self.link.is_affine and self.schema.exposed is None):
+            return self.predictive(cells).mean()
+        means = self._in_pieces(lambda rows: self.process.mean(cells[rows])[:, 0], len(cells))
+        return self.link.to_target(np.concatenate(means))
+
+    def differences(self, cells: Cells, others: Cells, count: int) -> Draws:
+        """Draws of the expected target at each row, less that at the same row of `others`."""
+        # Slow to import, and no prediction needs it.
+        from scipy.stats import qmc
+
+        both, rows = np.r_[cells, others], np.arange(len(cells))
+        covariances, paired = self.process.covariances(both, both), rows + len(cells)
+        spreads = np.sqrt(np.maximum(covariances.diagonal(0, 1, 2), 1e-300))
+        alike = covariances[:, rows, paired] / spreads[:, rows] / spreads[:, paired]
+        alike = np.clip(alike.T, -1, 1)[..., None]
+        rng = np.random.default_rng(0)
+        normal = ndtri(qmc.Sobol(2 * len(covariances), rng=rng).random(count).T)
+        shared, own = np.split(normal * self.noise.scales.draw(rng, count), 2)
+        first = self.predictive(cells)._functions(shared + 0 * alike)
+        second = self.predictive(others)._functions(alike * shared + np.sqrt(1 - alike**2) * own)
+        return np.where(np.all(cells == others, axis=1)[:, None], 0, first - second)
 
     def chances(self, cells: Cells) -> Chances:
         """Of a model with classes."""
@@ -180,6 +201,14 @@ class Model:
     def observations(self, cells: Cells, count: int, seed: int) -> Draws:
         (scores, scales), noise = self._scores(count, seed), self._generator(cells, seed)
         return in_parts(lambda x: self.predictive(x)._observe(scales * scores(x), noise))(cells)
+
+    def _in_pieces(self, work: Callable[[slice], T], rows: int) -> list[T]:
+        pieces = slices(rows, _PREDICTED_TOGETHER)
+        if len(pieces) < 8 or isinstance(self.summary.prior, Simulator):
+            return list(map(work, pieces))
+        # Most of the work is elementwise, which threads of our own share out and BLAS's do not.
+        with one_blas_thread():
+            return in_threads(work, pieces)
 
     def _generator(self, cells: Cells, seed: int) -> np.random.Generator:
         return self.predictive(cells[:_PREDICTED_TOGETHER])._generator([seed, 1])

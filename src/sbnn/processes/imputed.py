@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 
 from sbnn.numerics.chunks import by_chunks
 from sbnn.processes.base import Keyed, Marginals, Process
-from sbnn.shapes import Cells, Features, OutputDraws
+from sbnn.shapes import Cells, Features, OutputDraws, Outputs
 from sbnn.tables.categories import ManyLevelsColumn
 from sbnn.tables.schema import Schema
 
@@ -39,6 +39,11 @@ class Imputed(Keyed):
         mean = np.where(new, guesses.mean(axis=-1), known.mean)
         variance += np.where(new, 1.0, self.gap_factor) * guesses.var(axis=-1)
         return Marginals(mean, variance, np.column_stack([mean[:, 0], known.sources[:, 1:]]))
+
+    def mean(self, x: Cells) -> Outputs:
+        unknown, new = self._unknown(x)
+        known = self.base.mean(self.schema.features(x))
+        return np.where(new, self._guesses(x, unknown & new).mean(axis=-1), known)
 
     def factors(self, x: Cells) -> OutputDraws:
         unknown, new = self._unknown(x)

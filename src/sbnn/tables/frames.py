@@ -1,7 +1,7 @@
 """Whatever table or vector the user passes, as pandas or NumPy."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -26,6 +26,8 @@ def as_frame(X: Any) -> pd.DataFrame:
     """A pandas view with text for names. An array's columns are x0, x1 and so on."""
     if isinstance(X, pd.DataFrame):
         frame = X.set_axis([str(name) for name in X.columns], axis=1)
+    elif (records := records_in(X)) is not None:
+        frame = pd.DataFrame(records).rename(columns=str)
     elif form_of(X) != "array":
         columns = nw.from_native(X, eager_only=True).iter_columns()
         frame = pd.DataFrame({column.name: _as_pandas(column) for column in columns})
@@ -34,6 +36,38 @@ def as_frame(X: Any) -> pd.DataFrame:
         frame = pd.DataFrame(array, columns=[f"x{i}" for i in range(array.shape[1])], copy=False)
     check_names(list(frame.columns))
     return frame
+
+
+def records_in(X: Any) -> Sequence[Mapping[Any, Any]] | None:
+    """A dict of single values is one record, and a list of dicts is several."""
+    if isinstance(X, Mapping) and not any(map(pd.api.types.is_list_like, X.values())):
+        return [X]
+    return X if isinstance(X, list) and X and all(isinstance(own, Mapping) for own in X) else None
+
+
+def from_records(
+    records: Sequence[Mapping[Any, Any]], names: Collection[str], needed: Collection[str]
+) -> pd.DataFrame:
+    """The columns with these `names`. A record that lacks a `needed` one is refused, since a
+    misspelt key would pass for a gap."""
+    columns: dict[str, list[Any]] = {name: [] for name in names}
+    for row, record in enumerate(records):
+        exact = all(name in record for name in names)
+        alike = {} if exact else {loose(str(key)): key for key in record}
+        for name, column in columns.items():
+            key = name if name in record else alike.get(loose(name), name)
+            if key not in record and name in needed:
+                raise InputError(
+                    f"Missing column {name!r} in row {row}. For a gap, give it as null."
+                )
+            column.append(record.get(key))
+    plain = {n: own for n, own in columns.items() if all(type(cell) is float for cell in own)}
+    return pd.DataFrame(
+        {
+            n: np.array(own) if n in plain else pd.Series(own, dtype=object)
+            for n, own in columns.items()
+        }
+    )
 
 
 def as_array(X: Any) -> np.ndarray:

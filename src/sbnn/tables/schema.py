@@ -14,7 +14,17 @@ from sbnn.shapes import Cells, Features, Mask, Vector
 from sbnn.tables.categories import UNSEEN, CategoryColumn
 from sbnn.tables.columns import ConstantColumn, NumberColumn
 from sbnn.tables.contrasts import Contrasts
-from sbnn.tables.frames import as_array, as_frame, find_columns, form_of, in_form, loose, read_texts
+from sbnn.tables.frames import (
+    as_array,
+    as_frame,
+    find_columns,
+    form_of,
+    from_records,
+    in_form,
+    loose,
+    read_texts,
+    records_in,
+)
 from sbnn.tables.spelling import Conventions, Spelling, infer_spellings
 
 Column = NumberColumn | CategoryColumn
@@ -99,10 +109,16 @@ class Schema:
 
     def select(self, X: Any) -> pd.DataFrame:
         """The columns of use, typed, under the names and in the order of the fit."""
+        if (records := records_in(X)) is not None:
+            return self.typed(from_records(records, self.inputs, self.readable([])))
         frame = as_frame(X)
         if "array" in (self.form, form_of(X)):
             self._check_width(frame.shape[1])
             frame = frame.set_axis(self.names, axis=1)
+        return self.typed(frame)
+
+    def typed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The same, of a frame whose columns are found by their names."""
         wanted = self.readable(frame.columns)
         frame = frame[find_columns(wanted, frame.columns)].set_axis(wanted, axis=1)
         recoded = [name for name in wanted if self.inputs[name].kind != "category"]

@@ -1,0 +1,74 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sbnn.cli.options import Data, ModelIn, Reading, TableOut, option, protect
+from sbnn.cli.output import say, table_lines, tell
+from sbnn.errors import InputError, listed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SHOWN = 15
+
+
+def command(
+    model: ModelIn,
+    data: Data,
+    *,
+    output: TableOut = None,
+    row: int | None = option("Only the row on this line of the file."),
+    of: str | None = option("Which of several targets or classes.", "NAME"),
+    plot: Path | None = option("Draw the contributions.", "FILE"),
+    reading: Reading,
+) -> None:
+    """Say how much each column adds to each row's prediction."""
+    import pandas as pd
+
+    from sbnn import explain, plots
+    from sbnn.loading import load_estimator
+    from sbnn.tables.reading import explained, open_table
+    from sbnn.tables.writing import check_output, inert, write_table
+
+    check_output(output)
+    for path in (output, plot):
+        protect(path, model, data)
+    if plot:
+        plots.check_picture(plot)
+    estimator = load_estimator(model)
+    schema = estimator.joint_.schema
+    with open_table(data, schema.inputs, reading.file_options()) as table:
+        rows = pd.concat(table.renamed(schema.readable(table.names), schema.expected_spellings))
+    if row is not None and row not in rows.index:
+        raise InputError(
+            f"{data} has no row {row}. Its rows are {rows.index[0]} to {rows.index[-1]}."
+        )
+    rows = (
+        rows.reindex(columns=schema.names)
+        if row is None
+        else rows.loc[[row]].reindex(columns=schema.names)
+    )
+    _one(explain(estimator, rows[:0]), of)
+    with explained(data):
+        found = _one(explain(estimator, rows), of)
+    write_table([found.rename(columns=inert)], output, {})
+    if plot:
+        plots.save_picture(plots.plot_explanation(found, rows), plot)
+    parts = found.iloc[:, 1:]
+    sizes = parts.iloc[0] if len(found) == 1 else parts.abs().mean()
+    largest = sizes[sizes.abs().nlargest(_SHOWN).index]
+    what = "contribution" if len(found) == 1 else "mean size of its contribution"
+    for line in table_lines(["column", what], [("(base)", found.iat[0, 0]), *largest.items()]):
+        (say if output else tell)(line)
+
+
+def _one(found: "pd.DataFrame | dict[object, pd.DataFrame]", wanted: str | None) -> "pd.DataFrame":
+    from sbnn.tables.frames import loose
+
+    if not isinstance(found, dict):
+        if wanted:
+            raise InputError("--of is for a model with several targets, or over two classes.")
+        return found
+    for name, own in found.items():
+        if wanted and loose(str(name)) == loose(wanted):
+            return own
+    raise InputError(f"Say which to explain with --of: {listed(found)}.")

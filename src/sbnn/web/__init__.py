@@ -1,0 +1,1 @@
+"""A page and a JSON endpoint for one model."""

@@ -1,0 +1,129 @@
+"""The routes, and what guards them."""
+
+import json
+import tempfile
+from collections.abc import Awaitable, Callable, Collection
+from importlib.resources import files
+from ipaddress import ip_address
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pandas as pd
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from sbnn import limits
+from sbnn.errors import InputError
+from sbnn.estimator import Estimator
+from sbnn.tables import formats
+from sbnn.tables.reading import FileOptions, open_table
+from sbnn.understanding.predicting import Predictor
+from sbnn.web import views
+from sbnn.web.records import typed_records
+
+Work = Callable[[Request, bytes], Response]
+_PAGE = {"/": "page.html", "/page.css": "page.css", "/page.js": "page.js"}
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def create_app(model: Estimator, coverage: float = 0.9, hosts: Collection[str] = ()) -> Starlette:
+    """It answers to addresses, to `localhost`, and to the names in `hosts`."""
+    joint, names = model.joint_, {"localhost", *map(str.lower, hosts)}
+
+    def predict(request: Request, body: bytes) -> Response:
+        columns = Predictor(joint, coverage).columns(*typed_records(joint.schema, _parsed(body)))
+        return _json(pd.DataFrame(columns).to_dict("records"))
+
+    def view(request: Request, body: bytes) -> Response:
+        return _json(
+            views.of_settings(model, *typed_records(joint.schema, _parsed(body)), coverage)
+        )
+
+    def whole_file(request: Request, body: bytes) -> Response:
+        asked, known = request.query_params, (*formats.SPREADSHEETS, *formats.PARQUET)
+        ending = PurePosixPath(asked.get("name", "")).suffix.lower()
+        decimal = {"point": ".", "comma": ","}.get(asked.get("decimal", ""))
+        dates = asked.get("dates") if asked.get("dates") in ("dmy", "mdy") else None
+        with tempfile.TemporaryDirectory(prefix="sbnn-") as folder:
+            (given := Path(folder) / f"table{ending if ending in known else '.csv'}").write_bytes(
+                body
+            )
+            output = (
+                Path(folder) / f"predictions{'.xlsx' if ending in formats.SPREADSHEETS else '.csv'}"
+            )
+            try:
+                with open_table(
+                    given, joint.schema.inputs, FileOptions(decimal=decimal, dates=dates)
+                ) as table:
+                    Predictor(joint, coverage).write(table, output)
+            except InputError as error:
+                raise InputError(str(error).replace(str(given), "The file")) from error
+            named = {"Content-Disposition": f'attachment; filename="{output.name}"'}
+            return Response(output.read_bytes(), 200, _HEADERS | named, "application/octet-stream")
+
+    def page(request: Request, body: bytes) -> Response:
+        name = _PAGE[request.scope["path"]]
+        content = files(__package__).joinpath(name).read_bytes()
+        return Response(content, 200, _HEADERS, _TYPES[name.partition(".")[2]])
+
+    def guarded(work: Work) -> Callable[[Request], Awaitable[Response]]:
+        async def endpoint(request: Request) -> Response:
+            _check_host(request.headers.get("host", ""), names)
+            try:
+                return await run_in_threadpool(work, request, await _body(request))
+            except InputError as error:
+                raise HTTPException(422, str(error)) from error
+
+        return endpoint
+
+    gets = dict.fromkeys(_PAGE, page) | {"/model": lambda *_: _json(views.of_model(joint))}
+    posts = {"/predict": predict, "/view": view, "/file": whole_file}
+    routes = [Route(path, guarded(work)) for path, work in gets.items()]
+    routes += [Route(path, guarded(work), methods=["POST"]) for path, work in posts.items()]
+    return Starlette(routes=routes, exception_handlers={HTTPException: _refusal})
+
+
+def _check_host(header: str, names: Collection[str]) -> None:
+    """A page elsewhere can point its own name at this machine, but cannot pass for an address."""
+    name = header[1:].partition("]")[0] if header.startswith("[") else header.partition(":")[0]
+    try:
+        if name.lower() not in names:
+            ip_address(name)
+    except ValueError as error:
+        advice = "Start it with --allow-host to allow a name."
+        raise HTTPException(400, f"The server does not answer to that host. {advice}") from error
+
+
+async def _body(request: Request) -> bytes:
+    body = bytearray()
+    async for piece in request.stream():
+        body += piece
+        if len(body) > limits.REQUEST_BYTES:
+            raise HTTPException(413, f"A request holds at most {limits.REQUEST_BYTES:,} bytes.")
+    return bytes(body)
+
+
+def _parsed(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise HTTPException(400, f"The body is not JSON: {error}") from error
+
+
+def _json(content: Any, status: int = 200) -> Response:
+    # JSON has no NaN or infinity.
+    plain = json.loads(json.dumps(content), parse_constant=lambda _: None)
+    return Response(json.dumps(plain), status, _HEADERS, "application/json")
+
+
+def _refusal(request: Request, error: Any) -> Response:
+    return _json({"error": error.detail}, error.status_code)

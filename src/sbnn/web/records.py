@@ -1,0 +1,32 @@
+"""The records that a client sends."""
+
+import sys
+from typing import Any
+
+import pandas as pd
+
+from sbnn import limits
+from sbnn.errors import InputError
+from sbnn.shapes import Cells
+from sbnn.tables.frames import from_records
+from sbnn.tables.schema import Schema
+
+
+def typed_records(schema: Schema, records: Any) -> tuple[pd.DataFrame, Cells]:
+    """Rows count from 0. A null is a gap, but a column that is left out is a mistake."""
+    if not isinstance(records, list) or not all(isinstance(each, dict) for each in records):
+        raise InputError('Send a list of records, such as [{"column": 1.5}].')
+    if len(records) > limits.RECORDS:
+        raise InputError(f"There are {len(records):,} records; the limit is {limits.RECORDS:,}.")
+    table = from_records(records, schema.inputs, schema.readable([]))
+    for name, column in table.items():
+        dated = schema.inputs[name].kind == "date"
+        for row, cell in column.items():
+            number = isinstance(cell, int | float) and cell == cell
+            if isinstance(cell, list | dict) or (
+                number and (dated or abs(cell) > sys.float_info.max)
+            ):
+                wanted = "a date as text" if dated else "a finite number, a text or null"
+                raise InputError(f"Column {name!r} takes {wanted}, but row {row} has {cell!r:.60}.")
+    typed = schema.typed(table)
+    return typed, schema.cells_of_typed(typed)
