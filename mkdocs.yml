@@ -9,6 +9,8 @@ nav:
       - Kinds of target: targets.md
       - Levels, groups, time and directions: structure.md
       - Judge the intervals: intervals.md
+      - Understand a model: understanding.md
+      - Deploy a model: deploying.md
       - State a prior: priors.md
       - Forecast: forecasts.md
       - Choose experiments: experiments.md

@@ -32,6 +32,7 @@ def check_answers(model, name):
     pinned = json.loads((FILES / f"{name}.json").read_text("utf-8"))
     rows = pd.DataFrame(pinned["rows"])
     predictive, std = model.predict_dist(rows), np.hypot(pinned["model_std"], pinned["noise_std"])
+    assert (model.predict(rows) - pinned["mean"]) / std == pytest.approx(0, abs=TOLERANCE)
     answers = {
         "mean": predictive.mean(),
         "model_std": predictive.model_std(),
@@ -71,3 +72,13 @@ def test_a_released_file_can_be_updated(name, tmp_path):
     after = opened(tmp_path / name).predict_dist(far)
     assert abs(after.ppf(0.5) - wanted) <= 0.3 * abs(before.ppf(0.5) - wanted)
     assert after.model_std() < before.model_std()
+
+
+def test_a_saved_forecaster_gives_its_answers():
+    """Its real numbers have networks, and its counts the prior alone."""
+    pinned = json.loads((FILES / "version-2-forecaster.json").read_text("utf-8"))
+    forecaster = sbnn.load(FILES / "version-2-forecaster.sbnn")
+    found, expected = forecaster.predict(3, pd.DataFrame(pinned["future"])), pinned["answers"]
+    for name, values in expected.items():
+        apart = (found[name] - values) / expected["y_std"]
+        assert apart.to_numpy() == pytest.approx(0, abs=TOLERANCE), name

@@ -43,11 +43,7 @@ class Improvement:
         self._lower, self._upper = (
             np.concatenate(own).T[..., None] for own in zip(*boxes, strict=True)
         )
-        # Volume counts in the user's units, though a goal may be modelled on a log scale.
-        self._log_weights = np.zeros((len(self._fantasy), 1)) - np.log(count)
-        for at, (lower, upper) in enumerate(zip(self._lower, self._upper, strict=True)):
-            middle = (lower + np.minimum(upper, lower + 0.5)) / 2
-            self._log_weights += surrogate.log_slope(at, self._outcomes[at].sign * middle)
+        self._count = count
 
     def __call__(self, x: Settings) -> Vector:
         return by_chunks(lambda rows: self._log_gain(x[rows]), len(x), _ROWS_AT_ONCE)
@@ -57,7 +53,7 @@ class Improvement:
             self._surrogate.posterior(np.r_[self._known, x]),
             slice(len(self._known), None),
         )
-        gains, variances = self._log_weights, posterior.variance
+        gains, variances = -np.log(self._count), posterior.variance
         for at, own in enumerate(self._outcomes):
             across = posterior.covariance[at, : self._rivals, new]
             loadings = self._whitenings[at] @ across

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from scipy.special import ndtr
 
 from sbnn.campaigns.outcomes import Outcome
 from sbnn.campaigns.runs import CHANCE, Runs
@@ -16,10 +17,11 @@ from sbnn.campaigns.space import Settings, Space
 from sbnn.decisions.acquisition import noise_of
 from sbnn.errors import SbnnWarning
 from sbnn.estimator import Estimator, SBNNClassifier, SBNNRegressor
-from sbnn.shapes import Cells, Grams, Mask, Values, Vector
+from sbnn.kernels import Matern
+from sbnn.shapes import Cells, Grams, Mask, Vector
 
 Latents = Float[np.ndarray, "outcomes runs"]
-_DRAWS = 4000
+_DRAWS = 10_000
 # With fewer runs, networks took several times as long as the prior alone, and found no better ones.
 _RUNS_FOR_NETWORKS = 100
 
@@ -44,7 +46,14 @@ class Surrogate:
         rows, names = ~np.isnan(runs.y).all(axis=1), [own.name for own in runs.outcomes]
         y = pd.DataFrame(runs.y[rows], runs.table.index[rows], names)
         self._steps = None if rows.sum() >= _RUNS_FOR_NETWORKS else 0
-        self.estimator = SBNNRegressor(random_state=seed, max_steps=self._steps)
+        kinds = {
+            name: "gaussian" if (own.dropna() % 1).any() else "auto" for name, own in y.items()
+        }
+        # A line sends the search to the corners, and a log scale or a varying noise, fitted to so
+        # few runs, sends it after their tails. They made regret on Hartmann's function fourfold.
+        self.estimator = SBNNRegressor(
+            prior=Matern(), likelihood=kinds, max_steps=self._steps, random_state=seed
+        )
         censored = runs.sides[rows] if runs.sides.any() else None
         with warnings.catch_warnings():
             # Settings are chosen beforehand, and cannot leak a result.
@@ -90,12 +99,6 @@ class Surrogate:
                 doubted |= alone & np.isclose(cells, left_out).all(axis=1)
         return doubted
 
-    def log_slope(self, outcome: int, latent: Values) -> Values:
-        """Of the outcome in the user's units, beside that at an average run."""
-        link = self._links[outcome]
-        slope = link.slope(link.to_target(latent * self._spreads[outcome]))
-        return np.log(slope / link.slope(link.to_target(np.zeros(1))))
-
     @cached_property
     def log_chance_of_working(self) -> Callable[[Settings], Vector]:
         """More often than not. A mean chance never falls to nothing, and where runs fail their
@@ -113,15 +116,19 @@ class Surrogate:
     def predictions(self, x: Settings, coverage: float) -> dict[str, Vector]:
         """Of a measurement, and its chance of meeting all the limits."""
         joint, cells, columns = self.estimator.joint_, self._cells(x), dict[str, Vector]()
-        for own, model in zip(self.runs.outcomes, joint.models, strict=True):
+        rng, met = np.random.default_rng(self.seed), np.ones((_DRAWS, len(x)), bool)
+        # The outcomes' errors are correlated as normal scores.
+        levels = ndtr(rng.multivariate_normal(0 * joint.correlation[0], joint.correlation, _DRAWS))
+        for own, model, drawn in zip(self.runs.outcomes, joint.models, levels.T, strict=True):
             predictive = model.predictive(cells)
             figures = predictive.mean(), *model.interval(predictive, coverage).T
             columns |= dict(zip(predicted(own), figures, strict=True))
-        if any(own.is_limited for own in self.runs.outcomes):
-            draws = joint.observations(cells, _DRAWS, self.seed).swapaxes(0, 1)
-            met = [own.meets(y) for own, y in zip(self.runs.outcomes, draws, strict=True)]
-            columns[CHANCE] = np.all(met, axis=0).mean(axis=1)
-        return columns
+            if own.low > -np.inf:
+                met &= drawn[:, None] > predictive.cdf(np.nextafter(own.low, -np.inf))
+            if own.high < np.inf:
+                met &= drawn[:, None] <= predictive.cdf(own.high)
+        limited = any(own.is_limited for own in self.runs.outcomes)
+        return columns | ({CHANCE: met.mean(axis=0)} if limited else {})
 
     def _frame(self, x: Settings) -> pd.DataFrame:
         columns = {}

@@ -19,7 +19,8 @@ def command(
 
         from sbnn.web.app import create_app
     except ImportError as error:
-        raise SbnnError('Serving needs the extra "web": pip install "sbnn[web]"') from error
+        advice = "Install its packages with: pip install starlette uvicorn"
+        raise SbnnError(f"Serving needs the extra sbnn[web]. {advice}") from error
     from sbnn.loading import load_estimator
 
     app = create_app(load_estimator(model), check_coverage(coverage), [host, *(allow_host or ())])

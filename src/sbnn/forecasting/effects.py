@@ -49,11 +49,13 @@ class Regression(NamedTuple):
 
 
 class Explained(NamedTuple):
-    """The effects at all rows of a case's series, and their variance at the rows ahead."""
+    """The effects at all rows of a case's series, and their variance at the rows ahead. The share
+    `alike` of that is common to those rows."""
 
     effect: Vector
     variance: Vector
     used: float
+    alike: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +99,9 @@ class Effects:
             explained = {}
             for scale, regression in regressions.items():
                 effects, factor, used = regression.solve(self.means[scale], self.variances[scale])
-                explained[scale] = Explained(x @ effects, squared_norms(news @ factor), used)
+                variance = squared_norms(loadings := news @ factor)
+                common = np.sum(loadings.sum(axis=0) ** 2) / (np.sqrt(variance).sum() ** 2 + 1e-300)
+                explained[scale] = Explained(x @ effects, variance, used, common)
             yield explained
 
     def _regressions(

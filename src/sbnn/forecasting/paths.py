@@ -36,6 +36,7 @@ def paths(
 
 
 def _widened(covariance: Gram, outlook: Outlook) -> Gram:
-    """As a correlation. Doubt about hyperparameters and effects is the same at every step."""
+    """As a correlation. Doubt about hyperparameters, and part of that about effects, is the same at
+    every step."""
     own = np.sqrt((1 - outlook.shared) / covariance.diagonal())
     return own[:, None] * covariance * own + np.sqrt(np.outer(outlook.shared, outlook.shared))

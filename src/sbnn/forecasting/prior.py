@@ -134,11 +134,13 @@ class SeriesPrior:
             fitted = 1 / (1 - np.array([e.used for e in own]))[owners]
             variance = fitted * (moments.variance[at] + moments.between[at])
             variance += self.doubt * reach * (variance - fitted * moments.noise[at])
+            common = variance - fitted * moments.variance[at]
+            common += np.concatenate([e.alike * e.variance for e in own])
             variance += np.concatenate([e.variance for e in own])
             values = mean + _SCORE * np.outer([-1, 0, 1], np.sqrt(variance))
             quantiles += shares[at] * (_grown(values, tops) if scale is Scale.LOG else values)
             noise_share += shares[at] * fitted * moments.noise[at] / variance
-            shared += shares[at] * (1 - fitted * moments.variance[at] / variance)
+            shared += shares[at] * common / variance
             if scale is Scale.NONZERO:
                 with_zeros = np.array([scale.suits(case.series.y) for case in cases])
                 chance = np.where(with_zeros[owners], mean, 1)

@@ -251,6 +251,8 @@ def proportional(predictive: Predictive, factors: Vector) -> Predictive:
 
 def concatenate(parts: Iterable[T]) -> T:
     """The rows of several distributions that share a link and scales."""
-    first, *_ = pieces = list(parts)
+    first, *others = pieces = list(parts)
+    if not others:
+        return first
     columns: Any = {n: np.concatenate([getattr(p, n) for p in pieces]) for n in first._arrays()}
     return replace(first, **columns)

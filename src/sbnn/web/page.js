@@ -1,7 +1,8 @@
 // Names and levels are the user's own, so they only ever enter the page as text nodes.
 const byId = (id) => document.getElementById(id);
 const SIDES = ["a", "b"];
-const percent = (share) => `${(100 * share).toFixed(share > 0.01 && share < 0.99 ? 0 : 1)}%`;
+const percent = (share) => `${(100 * share).toFixed(Math.abs(share) < 0.1 ? 1 : 0)}%`;
+const chance = (share) => (share > 0.99 ? "over 99%" : share < 0.001 ? "under 0.1%" : percent(share));
 
 function make(tag, attributes = {}, ...children) {
   const drawn = ["svg", "rect"].includes(tag);
@@ -71,10 +72,10 @@ function distribution(view, show) {
   const count = view.edges.length - 1;
   const top = Math.max(...view.bars.flat());
   const rectangles = view.bars.flatMap((bars, side) =>
-    bars.map((chance, at) => {
+    bars.map((share, at) => {
       const [low, high] = view.intervals[side];
       const inside = view.edges[at + 1] >= low && view.edges[at] < high ? "inside" : "";
-      const height = Math.max(chance / top, 0);
+      const height = Math.max(share / top, 0);
       const shape = { x: at + 0.05, y: 1 - height, width: 0.9, height };
       return make("rect", { ...shape, class: `${SIDES[side]} ${inside}` });
     }),
@@ -104,15 +105,15 @@ function bars(lines, show, signed) {
 function section(view) {
   const two = view.notes.length > 1;
   const tag = (side) => (two ? `${SIDES[side].toUpperCase()}: ` : "");
-  const show = view.classes ? percent : formatter(view.edges.at(-1) - view.edges[0]);
+  const show = view.classes ? percent : formatter((view.edges.at(-1) - view.edges[0]) / 4);
   const signed = (value) => (value < 0 ? "−" : "+") + show(Math.abs(value));
-  const sure = percent(view.coverage);
+  const sure = `${+(100 * view.coverage).toFixed(2)}%`;
   const parts = [make("h2", {}, view.target)];
   view.notes.forEach((note, side) => {
     let text;
     if (view.classes) {
       const best = view.chances[side].indexOf(Math.max(...view.chances[side]));
-      text = `Most likely ${view.classes[best]}, with a chance of ${show(view.chances[side][best])}.`;
+      text = `Most likely ${view.classes[best]}, with a chance of ${chance(view.chances[side][best])}.`;
     } else {
       const [low, high] = view.intervals[side].map(show);
       text = `${show(view.means[side])} is expected, and ${sure} of results lie from ${low} to ${high}.`;
@@ -132,7 +133,7 @@ function section(view) {
   if (view.change) {
     const { mean, lower, upper, chance_positive: rise } = view.change;
     const size = `${signed(mean)} (${sure} interval ${signed(lower)} to ${signed(upper)})`;
-    const text = `From A to B, ${subject} changes by ${size}. The chance that it rises is ${percent(rise)}.`;
+    const text = `From A to B, ${subject} changes by ${size}. The chance that it rises is ${chance(rise)}.`;
     parts.push(make("h3", {}, "The difference"), make("p", { class: "change" }, text));
   }
   const reasons = view.reasons.map(([name, value]) => [name, value, SIDES[+two]]);
