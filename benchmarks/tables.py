@@ -296,12 +296,6 @@ def experiments() -> Rows:
         yield name, *regrets, *(f"{own['seconds'].mean()[m]:.1f}" for m in methods[:2])
 
 
-def serving() -> Rows:
-    yield "work", "figure"
-    for work, figure in records("serving").drop(columns="data").iloc[0].items():
-        yield work, number(figure)
-
-
 def markdown(match: re.Match[str]) -> str:
     try:
         header, *rows = (list(map(str, row)) for row in globals()[match[1]]())

@@ -135,16 +135,17 @@ def test_a_limit_of_no_defects_can_be_met():
 
 @pytest.mark.slow
 def test_a_region_that_fails_is_left():
-    plan, failures, bests = Campaign(SQUARE, {"y": "max"}), [], []
+    plan, strays, bests = Campaign(SQUARE, {"y": "max"}), [], []
 
     def measure(new):
         return {"y": (new["a"] + bowl(new)).astype(object).mask(new["a"] > 0.6, "failed")}
 
     for seed in range(5):
         runs = rounds(plan, measure, 8, seed=seed)
-        failures.append(np.mean(runs["y"][-12:] == "failed"))
+        # The best run lies on the region's edge, so some fail in finding that.
+        strays.append(np.mean(runs["a"][-12:] > 0.7))
         bests.append(plan.best(runs)["y"].iloc[0])
-    assert np.mean(failures) < 0.5
+    assert np.mean(strays) < 0.2
     assert np.mean(bests) > 0.47
 
 

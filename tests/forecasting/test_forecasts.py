@@ -186,8 +186,8 @@ def test_co2_with_no_period_given():
         forecast(monthly[:-120].dropna().to_frame(), "t", "y", 120),
         monthly[-120:].to_numpy(),
     )
-    assert rmse(future["y_mean"], y) < 1.5
-    assert stats.norm(future["y_mean"], future["y_std"]).logpdf(y).mean() > -1.85
+    assert rmse(future["y_mean"], y) < 1.1
+    assert stats.norm(future["y_mean"], future["y_std"]).logpdf(y).mean() > -1.75
     assert inside(future, y).mean() > 0.8
     assert future["y_std"].iloc[-1] > 3 * future["y_std"].iloc[0]
 

@@ -41,7 +41,7 @@ def contributions(model: Model, cells: Cells) -> Float[np.ndarray, "rows 1+names
     the reverse. Such a pair is exact for a function with no interaction of three columns."""
     schema, used = model.schema, list(model.schema.inputs)
     owners, count = [used.index(column.name) for column in schema.columns], len(used)
-    starts = background(model)
+    starts = _background(model)
     turns = np.random.default_rng(0).random((len(starts), count)).argsort(axis=1)
     turns, starts = np.r_[turns, count - 1 - turns], np.r_[starts, starts]
     first = _expected(model, starts)
@@ -73,7 +73,7 @@ def _expected(model: Model, cells: Cells) -> Float[np.ndarray, "rows outputs"]:
     return model.chances(cells).mean()[:, len(classes) == 2 :]
 
 
-def background(model: Model) -> Cells:
+def _background(model: Model) -> Cells:
     """Training rows, taken in turn so that their means stay near those of all (Welling, 2009)."""
     count = np.clip(_STEPS // (2 * len(model.schema.inputs)), _FEWEST_BACKGROUND, _BACKGROUND)
     rows = model.tried[:: 1 + len(model.tried) // 2000].astype(float)
