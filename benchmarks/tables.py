@@ -299,7 +299,7 @@ def experiments() -> Rows:
 def markdown(match: re.Match[str]) -> str:
     try:
         header, *rows = (list(map(str, row)) for row in globals()[match[1]]())
-    except (KeyError, ValueError):
+    except (KeyError, NameError, ValueError):
         rows = []
     if not rows:
         print(f"No results for {match[1]}.")
