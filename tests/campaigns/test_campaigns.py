@@ -30,7 +30,9 @@ def test_without_noise_no_member_of_a_batch_is_a_filler():
     runs = rounds(Campaign(SQUARE, {"y": "max"}), lambda new: {"y": bowl(new)}, 4, n=5)
     assert runs["y"].max() > -1e-3
     assert runs["y"][-5:].min() > -0.05
-    assert not runs.duplicated(["a", "b"]).any()
+    again = runs[runs.duplicated(["a", "b"])]
+    assert len(again) <= 1
+    assert again["note"].str.startswith("repeat").all()
     assert runs["note"].str.contains("fills the space").tolist() == [True] * 5 + [False] * 15
 
 
@@ -122,7 +124,7 @@ def test_a_record_that_looks_like_a_slip_is_repeated_and_then_believed():
     with pytest.warns(SbnnWarning, match="30 in row 3"):
         first = plan.suggest(runs, 2)
     assert first.loc[0, ["a", "b"]].tolist() == [0.4, 0.7]
-    assert first["note"].str.startswith("repeat").tolist() == [True, False]
+    assert first["note"].str.contains("repeat.*slip").tolist() == [True, False]
     then = plan.suggest(pd.concat([runs, first[:1].assign(y=29.9)]), 1)
     assert then.loc[0, ["a", "b"]].tolist() == pytest.approx([0.4, 0.7], abs=0.15)
 

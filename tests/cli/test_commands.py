@@ -227,7 +227,7 @@ def test_forecast_writes_future_times_and_a_picture(sbnn_cli):
     assert all(words in outcome.out for words in ("Step: hour", "daily season", "seasonal naive"))
     assert "'price'" in outcome.err
     future = pd.read_csv("out.csv")
-    assert future.columns.tolist() == ["when", *ADDED]
+    assert future.columns.tolist() == ["when", *ADDED, "output_median"]
     assert future["when"][1:3].tolist() == [
         "2024-03-31 01:00:00+01:00",
         "2024-03-31 03:00:00+02:00",

@@ -62,7 +62,9 @@ def test_closed_days_and_rare_sales_never_go_below_zero(unit):
     rare = fitted(table(unit * (rng.random(300) < 0.23) * rng.integers(1, 6, 300)))
     draws = rare.sample(14, 1000)
     assert draws.min() == rare.predict(14)["y_lower"].max() == 0
-    assert [np.mean(draws == 0), draws.mean() / unit] == pytest.approx([0.77, 0.69], abs=0.12)
+    assert np.mean(draws == 0) == pytest.approx(0.77, abs=0.12)
+    # The mean of 300 such days has a standard error of 0.09.
+    assert draws.mean() / unit == pytest.approx(0.69, abs=0.2)
     assert np.all(draws % 1 == 0) == (unit == 1)
 
 

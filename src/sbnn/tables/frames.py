@@ -8,6 +8,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.utils.validation import check_array, column_or_1d
 
 from sbnn import limits
@@ -40,6 +41,9 @@ def as_frame(X: Any) -> pd.DataFrame:
 
 def records_in(X: Any) -> Sequence[Mapping[Any, Any]] | None:
     """A dict of single values is one record, and a list of dicts is several."""
+    # One of SciPy's sparse formats is a dict too.
+    if issparse(X):
+        return None
     if isinstance(X, Mapping) and not any(map(pd.api.types.is_list_like, X.values())):
         return [X]
     return X if isinstance(X, list) and X and all(isinstance(own, Mapping) for own in X) else None
