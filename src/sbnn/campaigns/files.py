@@ -12,7 +12,6 @@ from sbnn.campaigns.runs import NOTE, ROUND, Runs, read_runs
 from sbnn.errors import InputError, listed
 from sbnn.tables.frames import loose
 from sbnn.tables.reading import FileOptions, explained, open_table
-from sbnn.tables.spelling import Conventions
 
 _KEYS = "inputs", "goals", "rules", "limits"
 _PREDICTED_DIGITS = 5
@@ -42,9 +41,8 @@ def read_sheet(path: Path, campaign: Campaign, options: FileOptions) -> tuple[Ru
         cells = pd.concat([*table.verbatim()] or [pd.DataFrame(columns=table.names)])
     # A header such as "+ve" was written with an apostrophe, so that it would stay text.
     cells = cells.rename(columns=lambda name: name.removeprefix("'"))
-    conventions = Conventions(options.decimal, options.dates, options.missing, strict=True)
     with explained(path):
-        runs = read_runs(cells, campaign.space.inputs, campaign.outcomes, conventions)
+        runs = read_runs(cells, campaign.space.inputs, campaign.outcomes, options.conventions)
     return runs, table.raw.types
 
 

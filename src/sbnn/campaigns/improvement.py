@@ -43,7 +43,6 @@ class Improvement:
         self._lower, self._upper = (
             np.concatenate(own).T[..., None] for own in zip(*boxes, strict=True)
         )
-        self._count = count
 
     def __call__(self, x: Settings) -> Vector:
         return by_chunks(lambda rows: self._log_gain(x[rows]), len(x), _ROWS_AT_ONCE)
@@ -53,7 +52,7 @@ class Improvement:
             self._surrogate.posterior(np.r_[self._known, x]),
             slice(len(self._known), None),
         )
-        gains, variances = -np.log(self._count), posterior.variance
+        gains, variances = -np.log(self._normal.shape[1]), posterior.variance
         for at, own in enumerate(self._outcomes):
             across = posterior.covariance[at, : self._rivals, new]
             loadings = self._whitenings[at] @ across

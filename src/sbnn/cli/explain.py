@@ -42,11 +42,8 @@ def command(
         raise InputError(
             f"{data} has no row {row}. Its rows are {rows.index[0]} to {rows.index[-1]}."
         )
-    rows = (
-        rows.reindex(columns=schema.names)
-        if row is None
-        else rows.loc[[row]].reindex(columns=schema.names)
-    )
+    rows = (rows if row is None else rows.loc[[row]]).reindex(columns=schema.names)
+    # On no rows first, so that a faulty --of is refused before the work.
     _one(explain(estimator, rows[:0]), of)
     with explained(data):
         found = _one(explain(estimator, rows), of)

@@ -30,6 +30,10 @@ class FileOptions:
     missing: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
 
+    @property
+    def conventions(self) -> Conventions:
+        return Conventions(self.decimal, self.dates, self.missing, strict=True)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -52,8 +56,7 @@ class Table:
 
     def spellings(self, columns: Sequence[str], known: Spellings) -> dict[str, Spelling]:
         """From the first rows; a column that those leave open is looked at in full."""
-        options = self.options
-        conventions = Conventions(options.decimal, options.dates, options.missing, strict=True)
+        options, conventions = self.options, self.options.conventions
         labels = dict.fromkeys(self.find(options.text), Spelling("label"))
         known = {**known, **labels}
         with explained(self.path):

@@ -1,6 +1,6 @@
 """Whether a model still holds, on new rows whose outcomes are known."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from sbnn.errors import InputError
 from sbnn.estimator import Estimator
 from sbnn.model.joint import Joint
 from sbnn.model.model import Model
-from sbnn.predictive import COVERAGE, row_scores
+from sbnn.predictive import COVERAGE, Chances, row_scores
 from sbnn.rows import Rows
 from sbnn.tables.frames import as_frame, find_columns, read_texts, warn_of_dropped
 from sbnn.tables.novelty import FLAG
@@ -99,7 +99,7 @@ def _scores(model: Model, rows: Rows) -> pd.DataFrame:
     y, exact = rows.y[:, 0], rows.censoring[:, 0] == 0
     scores = row_scores(predictive := model.predictive(rows.x), rows)
     if classes := model.summary.classes:
-        chances = model.chances(rows.x)
+        chances = cast(Chances, predictive)
         watched = np.ones(len(y), int) if len(classes) == 2 else scores["predicted"]
         mean = chances.mean()[np.arange(len(y)), watched]
         bias, spread = mean - (y == watched), np.sqrt(np.mean(mean * (1 - mean)))

@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from sbnn.estimator import Estimator
 from sbnn.model.model import Model
-from sbnn.numerics.chunks import by_chunks
+from sbnn.numerics.chunks import by_chunks, slices
 from sbnn.shapes import Cells
 
 BASE = "base"
@@ -57,7 +57,7 @@ def contributions(model: Model, cells: Cells) -> Float[np.ndarray, "rows 1+names
     walks = max(_CELLS_AT_ONCE // (count * len(owners)), 1)
 
     def part(rows: slice) -> Float[np.ndarray, "rows columns outputs"]:
-        each = (slice(start, start + walks) for start in range(0, len(turns), walks))
+        each = slices(len(turns), walks)
         return np.sum([walked(cells[rows], own) for own in each], axis=0) / len(turns)
 
     found = np.zeros((len(cells), 1 + len(schema.names), first.shape[1]))
