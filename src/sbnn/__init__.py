@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sbnn.estimator import SBNNClassifier, SBNNRegressor
     from sbnn.evaluation.comparison import evaluate
     from sbnn.evaluation.tuning import tune
+    from sbnn.exporting.export import export_onnx
     from sbnn.forecasting.forecaster import Forecaster, forecast
     from sbnn.loading import load
     from sbnn.predictive import Predictive
@@ -23,7 +24,7 @@ __version__ = "0.1.0"
 __all__ = ["DivergenceError", "InputError", "ModelFileError", "SbnnError", "SbnnWarning"]
 __all__ += ["Predictive", "SBNNRegressor", "evaluate", "forecast", "load", "suggest", "tune"]
 __all__ += ["Campaign", "Forecaster", "SBNNClassifier", "kernels", "plots", "priors"]
-__all__ += ["check", "contrast", "explain"]
+__all__ += ["check", "contrast", "explain", "export_onnx"]
 
 # Imported on first use, so that `sbnn --help` starts at once.
 _HOMES = {
@@ -36,6 +37,7 @@ _HOMES = {
     "contrast": "understanding.changes",
     "evaluate": "evaluation.comparison",
     "explain": "understanding.shapley",
+    "export_onnx": "exporting.export",
     "forecast": "forecasting.forecaster",
     "load": "loading",
     "suggest": "decisions.suggestions",

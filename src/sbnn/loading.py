@@ -4,7 +4,8 @@ import os
 from typing import Any
 
 from sbnn.errors import InputError
-from sbnn.estimator import Estimator, SBNNClassifier, SBNNRegressor
+from sbnn.estimator import Estimator
+from sbnn.estimator.deferred import unfitted
 from sbnn.model.joint import Joint
 from sbnn.storage.model_file import read_model
 
@@ -14,8 +15,7 @@ def load(path: str | os.PathLike[str], /, **parts: Any) -> Any:
     that by name: `draw=` for a simulator, and a kernel's class under the class's name."""
     fitted, settings = read_model(path, parts)
     if isinstance(fitted, Joint):
-        kind = SBNNClassifier if fitted.models[0].summary.classes else SBNNRegressor
-        return kind(**settings)._adopt(fitted)
+        return unfitted(bool(fitted.models[0].summary.classes), settings)._adopt(fitted)
     from sbnn.forecasting.forecaster import Forecaster
 
     forecaster = Forecaster(**settings)

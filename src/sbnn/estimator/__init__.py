@@ -1,7 +1,17 @@
 """The scikit-learn fronts."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from sbnn.estimator.base import Estimator
-from sbnn.estimator.classifier import SBNNClassifier
-from sbnn.estimator.regressor import SBNNRegressor
+
+if TYPE_CHECKING:
+    from sbnn.estimator.public import SBNNClassifier, SBNNRegressor
 
 __all__ = ["Estimator", "SBNNClassifier", "SBNNRegressor"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("sbnn.estimator.public"), name)

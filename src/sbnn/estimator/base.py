@@ -10,15 +10,11 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from sbnn.errors import InputError, listed
 from sbnn.model.joint import Joint
 from sbnn.model.model import Model
 from sbnn.predictive import Conformal
-from sbnn.progress import progress_bar
 from sbnn.rows import Rows, side_by_side
 from sbnn.settings import Settings, seed_from
 from sbnn.shapes import Vector
@@ -49,7 +45,9 @@ def within_n_jobs(method: Method) -> Method:
     return cast(Method, bounded)
 
 
-class Estimator(BaseEstimator):
+class Estimator:
+    get_params: Callable[..., dict[str, Any]]
+    set_params: Callable[..., Self]
     checkpoint: str | os.PathLike[str] | None
     n_jobs: int | None
     verbose: bool
@@ -99,6 +97,8 @@ class Estimator(BaseEstimator):
     def joint_(self) -> Joint:
         """What sbnn's own tasks read of a fit: see docs/architecture.md."""
         if not self.__sklearn_is_fitted__():
+            from sklearn.utils.validation import check_is_fitted
+
             check_is_fitted(self)
         return self._joint
 
@@ -118,11 +118,6 @@ class Estimator(BaseEstimator):
         lines = pd.DataFrame([[at, *line] for at, run in runs for line in run], columns=columns)
         return lines.astype({"ensemble": int, "step": int})
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_joint")
 
@@ -137,6 +132,7 @@ class Estimator(BaseEstimator):
             raise InputError("A fit can only resume from a checkpoint if random_state is a number.")
         # Imported here, so that loading a model and predicting never start JAX.
         from sbnn.inference.devices import lost_hosts_named
+        from sbnn.progress import progress_bar
 
         recipe = import_module(f"sbnn.recipes.{settings.recipe}")
         admitted = replace(
@@ -174,8 +170,8 @@ class Estimator(BaseEstimator):
         self.likelihood_ = self._by_target(lambda model: model.noise.likelihood.kind)
         if joint.schema.form != "array":
             self.feature_names_in_ = np.array(joint.schema.names, object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        else:
+            vars(self).pop("feature_names_in_", None)
         return self
 
     def _by_target(self, work: Callable[[Model], Any]) -> Any:

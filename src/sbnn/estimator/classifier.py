@@ -4,7 +4,6 @@ import os
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from sbnn.estimator.base import Estimator, within_n_jobs
 from sbnn.kernels.base import Columns, Expression
@@ -15,18 +14,8 @@ from sbnn.tables.source import Facts, Source, memory_source
 from sbnn.tables.targets import classes_of, target_frame
 
 
-class SBNNClassifier(ClassifierMixin, Estimator):
-    """The chance of each class, by stochastic Bayesian neural networks.
-
-    It takes the tables that `SBNNRegressor` takes, and its settings mean the same. A `prior` is a
-    kernel over the logits, and `increasing` is about the chance of the second of two classes.
-    Far from the training rows the chances return to the base rates, and `novelty` says so.
-
-    Attributes
-    ----------
-    classes_ : the labels, sorted.
-    scores_ : out-of-fold `log_loss` and `accuracy`, and the `coverage` and `width` of the 90% sets.
-    """
+class Classifier(Estimator):
+    """All of `SBNNClassifier` but what scikit-learn gives it."""
 
     def __init__(
         self,

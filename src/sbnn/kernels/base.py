@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 from jaxtyping import Float
-from sklearn.base import BaseEstimator
 
+from sbnn.kernels.settable import Settable
 from sbnn.numerics.chunks import by_chunks
 from sbnn.numerics.linalg import inverse_factor, pivoted_cholesky
 from sbnn.shapes import Features, Gram, Vector
@@ -20,7 +20,7 @@ PerFeature = Float[np.ndarray, " features"]
 FeatureMap = Callable[[Features], Float[np.ndarray, "rows count"]]
 
 
-class Expression(BaseEstimator):
+class Expression(Settable):
     """A kernel, or a sum or product of kernels."""
 
     def __add__(self, other: "Expression") -> "Expression":

@@ -7,8 +7,8 @@ from types import ModuleType
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
 from sbnn.likelihoods import covariates
@@ -123,7 +123,9 @@ class Likelihood:
             noise = self.noise(np.full((1, self.outputs), log_scale), np)
             return -float(rows.weight @ self.log_predictive(rows, f, noise))
 
-        return minimize_scalar(loss, bounds=(-6, 3), method="bounded", options={"xatol": 0.02}).x
+        return scipy.optimize.minimize_scalar(
+            loss, bounds=(-6, 3), method="bounded", options={"xatol": 0.02}
+        ).x
 
     def working_noise(self, rows: Rows, cavity: Gaussians) -> Noise:
         """The noise under which the prior is conditioned, given held-out predictions."""

@@ -53,7 +53,7 @@ class Categorical(Likelihood):
     def predictive(
         self, rows: Rows, f: Gaussians, noise: Noise, link: Link, scales: ScaleMixture
     ) -> Any:
-        variances = np.c_[np.zeros((rows.size, int(self.outputs == 1))), f.variance]
+        variances = np.hstack([np.zeros((rows.size, int(self.outputs == 1))), f.variance])
         return Chances(self._log_chances(rows, moderated(f), noise, np), variances)
 
     def links(self, rows: Rows, lower: float, upper: float) -> list[Link]:

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import ClassVar
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy
 
 from sbnn.likelihoods.base import NUDGE, SILENT, Form, Gaussians, Latent, Likelihood, Noise, PerRow
 from sbnn.likelihoods.categorical import logit_stand_ins, moderated
@@ -176,7 +176,7 @@ class LogMean(Likelihood):
             return -float(rows.weight @ self.log_predictive(rows, f, moved))
 
         if rows.censoring.any():
-            return minimize_scalar(loss, bounds=(-_MOST_BALANCE, _MOST_BALANCE)).x
+            return scipy.optimize.minimize_scalar(loss, bounds=(-_MOST_BALANCE, _MOST_BALANCE)).x
         sizes = self._sizes(rows, self._expected(f)[0], noise, np)
         on = rows.weight * np.exp(sizes.log_on)
         factor = (rows.weight @ rows.y[:, 0] - self.least * on.sum()) / (on @ sizes.means[:, 0])
@@ -198,7 +198,7 @@ class LogMean(Likelihood):
         log_on, log_off = xp.zeros(log_size.shape), xp.full(log_size.shape, -np.inf)
         if self.outputs > 1:
             logit = xp.exp(noise[..., _LOG_SHARPNESS]) * xp.clip(f[..., 1], -40, 40)
-            logit += rows.offset[..., 1]
+            logit = xp.maximum(logit + rows.offset[..., 1], -80)
             # Each unit of exposure has its own chance to give something.
             log_off = -rows.exposure * xp.logaddexp(logit, 0)
             log_on = xp.log(-xp.expm1(log_off))

@@ -37,6 +37,6 @@ class NoiseModel:
     def predictive(
         self, f: Gaussians, sources: Sources, link: Link, exposure: Vector
     ) -> Predictive:
-        rows = link.encode(Rows.of(None, 0 * exposure, 0.0))._replace(exposure=exposure)
+        rows = link.encode(Rows.of(None, np.zeros(len(exposure))))._replace(exposure=exposure)
         rows = rows.with_noise(self.known_error**2 + self.floor)
         return self.likelihood.predictive(rows, f, self(sources), link, self.scales)

@@ -1,14 +1,15 @@
 """A noise model under which the expected target depends on the functions' means alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float
-from scipy.optimize.elementwise import bracket_root, find_root
 
 from sbnn.likelihoods.base import Gaussians
 from sbnn.likelihoods.covariates import Sources
 from sbnn.likelihoods.noise import NoiseModel
+from sbnn.numerics.replacing import replaceable
 from sbnn.predictive import Link, Predictive
 from sbnn.shapes import Outputs, Values, Vector
 
@@ -41,8 +42,16 @@ class SteadyNoise(NoiseModel):
         wanted = expected(
             f.mean, 0 * f.mean + self.typical_variance, 0 * sources + self.typical_sources
         )
-        rows = (np.arange(len(wanted)),)
-        around = bracket_root(miss, -0.3, 0.3, args=rows, maxiter=40)
-        found = find_root(miss, around.bracket, args=rows, tolerances={"xatol": 1e-13})
-        shifts = np.where(found.success, found.x, 0)
+        shifts = roots(miss, len(wanted))
         return plain(f._replace(mean=f.mean + shifts[:, None] * first), sources, link, exposure)
+
+
+@replaceable
+def roots(miss: Callable[[Values, Values], Values], count: int) -> Vector:
+    """Where `miss(shifts, rows)` rises through zero for each row; 0 where it never does."""
+    from scipy.optimize.elementwise import bracket_root, find_root
+
+    rows = (np.arange(count),)
+    around = bracket_root(miss, -0.3, 0.3, args=rows, maxiter=40)
+    found = find_root(miss, around.bracket, args=rows, tolerances={"xatol": 1e-13})
+    return np.where(found.success, found.x, 0)

@@ -28,8 +28,11 @@ from sbnn.tables.targets import Label
 from sbnn.threads import in_threads, one_blas_thread
 
 T = TypeVar("T")
-# Few enough rows that a layer stays in the processor's cache.
-_PREDICTED_TOGETHER = 256
+# Enough rows that threads seldom wait for Python's lock, and few enough for the processor's cache.
+_PREDICTED_TOGETHER = 1024
+# Draws take far more memory a row.
+_DRAWN_TOGETHER = 256
+_KEPT_BYTES = 31 * 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,14 +207,17 @@ class Model:
 
     def _in_pieces(self, work: Callable[[slice], T], rows: int) -> list[T]:
         pieces = slices(rows, _PREDICTED_TOGETHER)
-        if len(pieces) < 8 or isinstance(self.summary.prior, Simulator):
+        if len(pieces) < 2 or isinstance(self.summary.prior, Simulator):
             return list(map(work, pieces))
+        # Once glibc has freed a block this large it keeps smaller ones, in place of mapping each
+        # anew. That took a third of the time.
+        np.empty(_KEPT_BYTES, np.uint8)
         # Most of the work is elementwise, which threads of our own share out and BLAS's do not.
         with one_blas_thread():
             return in_threads(work, pieces)
 
     def _generator(self, cells: Cells, seed: int) -> np.random.Generator:
-        return self.predictive(cells[:_PREDICTED_TOGETHER])._generator([seed, 1])
+        return self.predictive(cells[:_DRAWN_TOGETHER])._generator([seed, 1])
 
     def _scores(self, count: int, seed: int) -> tuple[Callable[[Cells], OutputDraws], Vector]:
         """Fixed functions in standard normal scores, and the random scale of each."""
@@ -225,4 +231,4 @@ class Model:
 
 
 def in_parts(work: Callable[[Cells], Draws]) -> Callable[[Cells], Draws]:
-    return lambda cells: by_chunks(lambda rows: work(cells[rows]), len(cells), _PREDICTED_TOGETHER)
+    return lambda cells: by_chunks(lambda rows: work(cells[rows]), len(cells), _DRAWN_TOGETHER)

@@ -6,6 +6,7 @@ from types import ModuleType
 import numpy as np
 
 from sbnn.networks.base import Functions, Inputs, Weights
+from sbnn.numerics.arrays import lookup
 from sbnn.shapes import Array, Features
 
 _EMBEDDING = 8
@@ -51,7 +52,7 @@ class GaussianLastLayer:
     ) -> Functions:
         bias = weights["first_bias"]
         if inputs.coded.size:
-            embedded = weights["embedding"][:, inputs.places(x, xp)]
+            embedded = lookup(weights["embedding"], inputs.places(x, xp), axis=1)
             flat = embedded.reshape(len(bias), len(x), inputs.coded.size * embedded.shape[-1])
             bias = bias + flat @ weights["from_embedding"]
         hidden = self._layer(inputs(x, xp), weights["first"], bias, xp)

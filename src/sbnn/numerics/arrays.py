@@ -5,9 +5,11 @@ from types import ModuleType
 
 import numpy as np
 
+from sbnn.numerics.replacing import replaceable
 from sbnn.shapes import Array
 
 
+@replaceable
 def special(xp: ModuleType) -> ModuleType:
     """SciPy's special functions, or JAX's."""
     return import_module(xp.__name__.replace("numpy", "scipy.special"))
@@ -16,3 +18,8 @@ def special(xp: ModuleType) -> ModuleType:
 def constant(values: Array, xp: ModuleType) -> Array:
     """The same values, through which JAX passes no gradient."""
     return values if xp is np else import_module("jax.lax").stop_gradient(values)
+
+
+@replaceable
+def lookup(table: Array, places: Array, axis: int = 0) -> Array:
+    return table[(slice(None),) * axis + (places,)]

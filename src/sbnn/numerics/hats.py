@@ -31,5 +31,5 @@ class Hats(NamedTuple):
 
     def __call__(self, x: Features, xp: ModuleType = np) -> Float[np.ndarray, "rows all_hats"]:
         offset = x[..., None] - self.knots
-        values = xp.maximum(1 + xp.minimum(offset * self.rise, -offset * self.fall), 0)
+        values = xp.maximum(1 + xp.minimum(offset * self.rise, offset * -self.fall), 0)
         return (values * self.height).reshape(*x.shape[:-1], self.knots.size)

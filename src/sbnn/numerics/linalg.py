@@ -1,12 +1,15 @@
 """Cholesky factors that either work or say why not."""
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from sbnn.errors import DivergenceError
+from sbnn.numerics.chunks import slices
+from sbnn.numerics.replacing import replaceable
 from sbnn.shapes import Features, Gram, Positions
 
 _JITTERS = (0.0, 1e-12, 1e-10, 1e-8, 1e-6)
+_BLOCK = 96
 
 
 def cholesky(matrix: Gram) -> Gram:
@@ -27,11 +30,14 @@ def inverse_factor(factor: Gram) -> Gram:
     return np.ascontiguousarray(lapack.dtrtri(factor, lower=True)[0])
 
 
+@replaceable
 def whiten(inverse: Gram, rows: Features) -> Features:
-    """`rows @ inverse.T` for a lower triangular `inverse`, at half the cost."""
-    if not rows.size:
-        return rows
-    return blas.dtrmm(1.0, inverse.T, rows.T, lower=False, trans_a=True).T
+    """`rows @ inverse.T` for a lower triangular `inverse`, at about half the cost."""
+    # By blocks, since SciPy's triangular product holds Python's lock and is slow on one row.
+    whitened = np.empty((len(inverse), len(rows)))
+    for own in slices(len(inverse), _BLOCK):
+        np.matmul(inverse[own, : own.stop], rows.T[: own.stop], out=whitened[own])
+    return whitened.T
 
 
 def pivoted_cholesky(matrix: Gram, tolerance: float, most: int) -> tuple[Positions, Gram]:
@@ -46,7 +52,7 @@ def squared_norms(rows: Features) -> np.ndarray:
 
 
 def squared_distances(a: Features, b: Features) -> Gram:
-    distances = a @ (-2 * b.T)
+    distances = (-2 * a) @ b.T
     distances += squared_norms(a)[:, None]
     distances += squared_norms(b)
     return np.maximum(distances, 0, out=distances)

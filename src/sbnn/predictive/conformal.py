@@ -47,7 +47,8 @@ class Conformal:
             level = np.clip(reach + _SLACK, 0.5, 1 - _SLACK)
             return predictive.ppf([[1 - level], [level]]).T
         middle, below, above = _yardsticks(predictive, self.levels)
-        return predictive.link.to_target(np.c_[middle - reach * below, middle + reach * above])
+        ends = np.column_stack([middle - reach * below, middle + reach * above])
+        return predictive.link.to_target(ends)
 
     def sets(self, chances: Chances, coverage: float) -> Sets:
         """Each holds at least its likeliest class."""

@@ -50,7 +50,7 @@ class ByRow:
 
     def _arrays(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+        return {name: own for name, own in values.items() if hasattr(own, "__array_function__")}
 
 
 T = TypeVar("T", bound=ByRow)
@@ -193,11 +193,14 @@ class Predictive(ByRow):
         if not self.link.is_affine:
             return by_chunks(lambda rows: self[rows]._curved_variances(), len(self), 256)
         noise = GaussianMixture(self.weights, self.offsets, self.variances).moments()[1]
-        return (self.link.unit * self.link.scale) ** 2 * np.c_[self.model_variance, noise]
+        return (self.link.unit * self.link.scale) ** 2 * np.column_stack(
+            [self.model_variance, noise]
+        )
 
     def _curved_variances(self) -> Float[np.ndarray, "rows 2"]:
         means, variances, weights = self._quadrature()
-        return np.c_[(means - (means @ weights)[:, None]) ** 2 @ weights, variances @ weights]
+        squares = (means - (means @ weights)[:, None]) ** 2
+        return np.column_stack([squares @ weights, variances @ weights])
 
     def _curved_mean(self) -> Vector:
         latent = self._latent()

@@ -77,10 +77,8 @@ class Counts:
         a, b = xp.where(below, shape, first_above), xp.where(below, first_above, shape)
         tail = special(xp).betainc(a, b, xp.where(below, shape, mean) / (shape + mean))
         if xp is np and (few := np.broadcast_to(dispersion < 0, tail.shape)).any():
-            parts = first_above, below, mean, dispersion
-            first_above, below, mean, dispersion = (
-                np.broadcast_to(a, few.shape)[few] for a in parts
-            )
+            parts = np.broadcast_arrays(first_above, below, mean, dispersion)
+            first_above, below, mean, dispersion = (own[few] for own in parts)
             trials, chance, shares = _binomials(mean, dispersion)
             under = 1 - betainc(first_above, np.maximum(trials - first_above + 1, 1), chance) * (
                 first_above <= trials
@@ -114,4 +112,4 @@ def _binomials(mean: Values, dispersion: Values) -> tuple[Values, Values, Values
     """Two numbers of trials, their chance of success, and shares that give the mean exactly."""
     chance = np.clip(-dispersion * mean, 1e-15 * np.clip(mean, 1e3, 1e15), 1)
     fewer, part = np.divmod(np.minimum(mean / chance, 1e18), 1)
-    return np.array([fewer, fewer + 1]), chance, (1 - _STRAY) * np.array([1 - part, part])
+    return np.stack([fewer, fewer + 1]), chance, (1 - _STRAY) * np.stack([1 - part, part])

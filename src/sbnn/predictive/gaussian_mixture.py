@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from scipy.optimize.elementwise import find_root
 from scipy.special import log_ndtr, logsumexp, ndtr, ndtri
 
+from sbnn.numerics.replacing import replaceable
 from sbnn.shapes import Draws, Values, Vector
 
 
@@ -33,7 +33,10 @@ class GaussianMixture(NamedTuple):
         """The log-probability below `x` for a `side` of -1, and above it for 1."""
         return logsumexp(log_ndtr(-side * self._standardised(x)), b=self.weights, axis=-1)
 
+    @replaceable
     def ppf(self, q: Values) -> Values:
+        from scipy.optimize.elementwise import find_root
+
         # The mixture's quantile lies between the least and the greatest of its components'.
         each = self.means + np.sqrt(self.variances) * ndtri(q)[..., None]
         low, high = each.min(axis=-1), each.max(axis=-1)

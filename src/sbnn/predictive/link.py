@@ -84,13 +84,15 @@ class Link:
         pieces = [_line_moments(m, s, *line) for line in lines if line[0] < line[1]]
         if bend < knee:
             pieces.append(_expm1_moments(m, s, bend, knee))
-        first, second = np.sum(pieces, axis=0)
+        first, second = map(sum, zip(*pieces, strict=True))
         spread = np.maximum(second - first**2, 1e-30)
         mean = np.clip(self.origin + self.unit * first, self.lower, self.upper)
         return mean, self.unit**2 * spread
 
     def _uncurve(self, y: Values) -> Values:
         u, top = (y - self.origin) / self.unit, np.expm1(self.knee)
+        if not self.knee:
+            return u
         return np.log1p(np.clip(u, 0, top)) + np.minimum(u, 0) + np.maximum(u - top, 0) / (1 + top)
 
 
@@ -110,7 +112,7 @@ class Intercepts(Link):
 
     def bent(self, functions: Outputs) -> Outputs:
         excess = np.maximum(functions[:, :1] + self.intercepts[0] - self.ceiling, 0)
-        return np.c_[functions[:, :1] - excess + np.log1p(excess), functions[:, 1:]]
+        return np.hstack([functions[:, :1] - excess + np.log1p(excess), functions[:, 1:]])
 
 
 def linear_link(y: Vector, lower: float = -np.inf, upper: float = np.inf) -> Link:

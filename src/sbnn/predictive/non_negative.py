@@ -55,6 +55,9 @@ class NonNegative(Predictive):
     def mean(self) -> Vector:
         return np.exp(self.log_on) * (self.least + np.exp(self.location))
 
+    def std(self) -> Vector:
+        return np.sqrt(self._in_parts(lambda sizes: sizes.moments()[1]))
+
     def logpdf(self, y: ArrayLike) -> Values:
         y = self._per_row(y)
         return self._in_parts(
@@ -75,9 +78,9 @@ class NonNegative(Predictive):
 
     @cached_property
     def _variances(self) -> Float[np.ndarray, "rows 2"]:
-        total = self._in_parts(lambda sizes: sizes.moments()[1])
+        total = self.std() ** 2
         model = np.minimum(self._model_variances().sum(axis=1), total)
-        return np.c_[model, total - model]
+        return np.column_stack([model, total - model])
 
     def _loadings(self, outputs: int) -> Outputs:
         parts = self._model_variances()[:, -outputs:] if outputs > 1 else np.ones((len(self), 1))
@@ -105,7 +108,7 @@ class NonNegative(Predictive):
         square = np.exp(_BLUR * self.model_variance) * (self._factors() ** 2 @ _WEIGHTS)
         of_size = size**2 * np.maximum(square - 1, 0)
         of_chance = chance_variance(on, self.logit_variance)
-        return np.c_[on**2 * of_size, of_chance * (of_size + (self.least + size) ** 2)]
+        return np.column_stack([on**2 * of_size, of_chance * (of_size + (self.least + size) ** 2)])
 
     def _known(self) -> Sizes:
         """Were the functions known."""

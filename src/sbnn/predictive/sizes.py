@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from scipy.optimize.elementwise import find_root
 
+from sbnn.numerics.replacing import replaceable
 from sbnn.predictive.families import Family
 from sbnn.shapes import Array, Values, Vector
 
@@ -74,6 +74,7 @@ class Sizes(NamedTuple):
         squares = self.family.variance(*self._components) + (sizes - mean[..., None]) ** 2
         return mean, on * np.sum(self.weights * squares, axis=-1) + np.exp(self.log_off) * mean**2
 
+    @replaceable
     def ppf(self, q: Values) -> Values:
         """The least value whose `cdf` reaches `q`."""
         found = np.where((q == 1) & (self.log_on > -np.inf), np.inf, 0.0)
@@ -130,6 +131,8 @@ class Sizes(NamedTuple):
 
     def _amount_at(self, q: Vector, low: Vector, high: Vector) -> Vector:
         """On the scale of an eighth root, where a gamma's cdf is nowhere very steep."""
+        from scipy.optimize.elementwise import find_root
+
         root = find_root(
             lambda x, rows: self.take(rows).cdf(x**8) - q[rows],
             (np.maximum(low, 0) ** 0.125, high**0.125),

@@ -7,8 +7,8 @@ from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from scipy.linalg import cho_solve, lapack
-from scipy.optimize import minimize
 
 from sbnn.kernels import RBF
 from sbnn.numerics.linalg import cholesky
@@ -149,7 +149,9 @@ def maximise_evidence(
     options |= {"ftol": 1e-5, "gtol": 3e-3, "maxcor": 30}
     bounds = np.array(hyperprior.bounds()) / steps[:, None]
     start = np.clip(process.parameters / steps, *bounds.T)
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    found = scipy.optimize.minimize(
+        loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
     return process.with_parameters(found.x * steps), -found.fun * rows / 10
 
 

@@ -73,7 +73,11 @@ class Factor:
         return self.kernel._embed(x[:, self.reads], self.units, self.lengthscales[self.blocks])
 
     def covariance(self, a: Features, b: Features) -> Gram:
-        gram = np.asarray(self.kernel.evaluate(self.embed(a), self.embed(b)), float)
+        return self.against(a, self.embed(b))
+
+    def against(self, a: Features, b: Features) -> Gram:
+        """The same, with `b` embedded already."""
+        gram = np.asarray(self.kernel.evaluate(self.embed(a), b), float, like=a)
         if gram.shape != (len(a), len(b)):
             raise InputError(
                 f"{type(self.kernel).__name__}.evaluate gave shape {gram.shape} for {len(a)} and "

@@ -4,7 +4,7 @@ import copy
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from jaxtyping import Float
@@ -15,7 +15,7 @@ from sbnn.priors.factor import Factor
 from sbnn.processes.base import Marginals
 from sbnn.processes.sparse import Prior
 from sbnn.rows import Rows
-from sbnn.shapes import Features, Gram, Parameters, Values, Vector
+from sbnn.shapes import Features, Gram, Outputs, Parameters, Values, Vector
 from sbnn.tables.schema import Schema
 
 _RANDOM_FEATURES = 4096
@@ -83,10 +83,16 @@ class GaussianProcess(Prior):
 
     def marginals(self, x: Features) -> Marginals:
         variance = self._combine([f.kernel._diagonal(f.embed(x)) for f in self.factors])
-        return Marginals.of(np.zeros((len(x), 1)), variance[:, None])
+        return Marginals.of(self.mean(x), variance[:, None])
+
+    def mean(self, x: Features) -> Outputs:
+        return np.zeros((len(x), 1))
 
     def covariance(self, a: Features, b: Features) -> Gram:
         return self._combine([factor.covariance(a, b) for factor in self.factors])
+
+    def against(self, points: Features) -> Callable[[Features], Gram]:
+        return partial(self._against, [factor.embed(points) for factor in self.factors])
 
     def between(self, rows: Rows) -> Gram:
         """The covariance of these rows, but for their noise."""
@@ -133,6 +139,9 @@ class GaussianProcess(Prior):
                 kernel.amplitude = float(amplitude * target_unit) if kernel is kernels[0] else None
             terms.append(reduce(operator.mul, kernels))
         return reduce(operator.add, terms)
+
+    def _against(self, embedded: list[Features], x: Features) -> Gram:
+        return self._combine([f.against(x, b) for f, b in zip(self.factors, embedded, strict=True)])
 
     def _of_groups(self, rows: Rows) -> Gram | float:
         return self.group_variance and self.group_variance * np.equal.outer(*[rows.units] * 2)

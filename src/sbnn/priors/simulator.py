@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from sklearn.base import BaseEstimator
+import scipy
 
 from sbnn.errors import InputError
 from sbnn.kernels.base import FeatureMap, PerFeature
+from sbnn.kernels.settable import Settable
 from sbnn.predictive import Link
 from sbnn.priors.evidence import gaussian_evidence
 from sbnn.processes.base import Marginals
@@ -22,7 +22,7 @@ from sbnn.tables.schema import Schema
 Draw = Callable[[np.random.Generator], Callable[[Any], Any]]
 
 
-class Simulator(BaseEstimator):
+class Simulator(Settable):
     """The prior whose functions are those that `draw` returns.
 
     `draw(rng)` takes a `numpy.random.Generator` and returns one deterministic function. That
@@ -62,7 +62,7 @@ class SimulatedProcess(Prior):
             evidence = gaussian_evidence(covariance.copy(), np.exp(log_noise), misses)[0]
             return -evidence - log_noise / 2
 
-        found = minimize_scalar(loss, bounds=(np.log(1e-6), 5), method="bounded")
+        found = scipy.optimize.minimize_scalar(loss, bounds=(np.log(1e-6), 5), method="bounded")
         return replace(self, noise_variance=float(np.exp(found.x)))
 
     @property

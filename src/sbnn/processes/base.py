@@ -101,9 +101,8 @@ class Keyed(LowRank):
             left, left if a is b else self._by_key(b), strict=False
         ):
             if own.any() and its.any():
-                covariances += (keys[:, None] == others) * (
-                    own.swapaxes(0, 1) @ its.transpose(1, 2, 0)
-                )
+                shared = own.swapaxes(0, 1) @ its.transpose(1, 2, 0)
+                covariances += (keys[:, None] == others) * shared
         return covariances
 
     def sample(self, rng: np.random.Generator, count: int) -> Sampled:
@@ -154,7 +153,7 @@ class Conditioned(Process):
         return lambda x: before(x) - (self._gain(x) @ misses).swapaxes(0, 1)
 
     def _gain(self, x: Features) -> Grams:
-        return np.array(list(map(whiten, self._whitening, self.base.covariances(x, self.rows.x))))
+        return np.stack(list(map(whiten, self._whitening, self.base.covariances(x, self.rows.x))))
 
     @cached_property
     def _misses(self) -> Float[np.ndarray, "outputs rows 1"]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from jaxtyping import Float
@@ -34,9 +35,14 @@ class Blend(LowRank):
         return combine(self.base.marginals(x), functions, self._shares(x), self.noise_shares)
 
     def mean(self, x: Features) -> Outputs:
-        center = self.base.mean(x)
-        used = (pair for pair in zip(self.ensembles, self._shares(x), strict=True) if pair[1].any())
-        return center + sum(share * (own.functions(x).mean.mean(0) - center) for own, share in used)
+        shares = self._shares(x)
+        used, rest = (
+            compress(zip(self.ensembles, shares, strict=True), self.shares),
+            1 - sum(shares),
+        )
+        mean = sum(share * own.functions(x).mean.mean(axis=0) for own, share in used)
+        # On a large table the networks often have all of the mean.
+        return mean + rest * self.base.mean(x) if np.any(abs(rest) > 1e-15) else mean
 
     def factors(self, x: Features) -> OutputDraws:
         center, roots = self.base.mean(x), np.sqrt(self._shares(x))[..., None]
@@ -44,7 +50,7 @@ class Blend(LowRank):
         return np.concatenate([np.zeros((*center.shape, 0)), *map(np.multiply, roots, parts)], -1)
 
     def _shares(self, x: Features) -> Float[np.ndarray, "ensembles rows 1"]:
-        return np.outer(self.shares, faded(x, self.low, self.high, self.fade_rate))[..., None]
+        return (self.shares[:, None] * faded(x, self.low, self.high, self.fade_rate))[..., None]
 
 
 def faded(x: Features, low: PerFeature, high: PerFeature, rate: PerFeature) -> Vector:

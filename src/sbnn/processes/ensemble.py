@@ -1,13 +1,21 @@
 """Trained networks as a process."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from sbnn.networks.base import Functions, Inputs, Network, Weights
+from sbnn.networks.last_layer import GaussianLastLayer
+from sbnn.numerics.hats import Hats
 from sbnn.numerics.linalg import squared_norms
 from sbnn.processes.base import LowRank, Marginals
 from sbnn.shapes import Features, OutputDraws, Outputs
+
+# Networks this wide are most of a prediction's cost. They run in single precision, as they were
+# trained, which takes under half the time. Whole tiles of rows keep BLAS's rounding the same for a
+# row in any batch.
+_WIDE, _TILE = 128, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +28,12 @@ class Ensemble(LowRank):
     draws: Weights
 
     def functions(self, x: Features) -> Functions:
-        return self.network.functions(self.weights, self.inputs, x, self.draws, np)
+        plain = type(self.network) is GaussianLastLayer and isinstance(x, np.ndarray)
+        if not plain or self.weights["last"].shape[1] < _WIDE:
+            return self.network.functions(self.weights, self.inputs, x, self.draws, np)
+        padded = np.zeros((len(x) + -len(x) % _TILE, x.shape[1]), np.float32)
+        padded[: len(x)] = x
+        return self.network.functions(*self._single, padded, self.draws, np).at(slice(len(x)))
 
     def member(self, index: int) -> "Ensemble":
         return replace(self, weights={n: own[index : index + 1] for n, own in self.weights.items()})
@@ -39,6 +52,14 @@ class Ensemble(LowRank):
     def factors(self, x: Features) -> OutputDraws:
         q = self.functions(x)
         return factors_about(q, q.mean.mean(axis=0))
+
+    @cached_property
+    def _single(self) -> tuple[Weights, Inputs]:
+        """In single precision, but for the last layer."""
+        weights = {name: own.astype(np.float32) for name, own in self.weights.items()}
+        box = {name: np.float32(getattr(self.inputs, name)) for name in ("low", "high", "scales")}
+        inputs = self.inputs._replace(hats=Hats(*np.float32(self.inputs.hats)), **box)  # type: ignore[arg-type, misc]
+        return weights | {"last": self.weights["last"].astype(float)}, inputs
 
 
 Ensembles = tuple[Ensemble, ...]

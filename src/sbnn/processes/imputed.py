@@ -1,5 +1,6 @@
 """A process over a table's cells, which may have gaps and levels never seen."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,9 @@ import pandas as pd
 from jaxtyping import Bool, Float
 
 from sbnn.numerics.chunks import by_chunks
+from sbnn.numerics.replacing import replaceable
 from sbnn.processes.base import Keyed, Marginals, Process
-from sbnn.shapes import Cells, Features, OutputDraws, Outputs
+from sbnn.shapes import Cells, Features, OutputDraws, Outputs, Vector
 from sbnn.tables.categories import ManyLevelsColumn
 from sbnn.tables.schema import Schema
 
@@ -57,8 +59,7 @@ class Imputed(Keyed):
         if not self.wary:
             return np.zeros((len(x), 1))
         own = np.any(np.isnan(x) | self.schema.moved(x), axis=1, keepdims=True)
-        telling = pd.DataFrame(np.where(own | self._unknown(x)[0], x, 0).astype(float))
-        return pd.util.hash_pandas_object(telling, index=False).to_numpy()[:, None]
+        return row_keys(np.where(own | self._unknown(x)[0], x, 0))[:, None]
 
     def _for_base(self, x: Cells) -> Features:
         return self.schema.features(x)
@@ -80,18 +81,32 @@ class Imputed(Keyed):
         self, known: Marginals, x: Cells, unknown: Bool[np.ndarray, "rows columns"]
     ) -> Marginals:
         rows, (mean, variance, sources) = unknown.any(axis=1), map(np.copy, known)
-        for typical in self.schema.typical:
-            guess = self.base.marginals(self.schema.features(np.where(unknown, typical, x)[rows]))
-            variance[rows] = np.maximum(variance[rows], guess.variance)
-            sources[rows] = np.maximum(sources[rows], guess.sources)
+        guesses = self._at_guesses(lambda x: np.hstack(self.base.marginals(x)[1:]), x, unknown)
+        widest = guesses.max(axis=1)
+        variance[rows] = np.maximum(variance[rows], widest[:, : self.outputs])
+        sources[rows] = np.maximum(sources[rows], widest[:, self.outputs :])
         return Marginals(mean, variance, sources)
 
     def _guesses(self, x: Cells, unknown: Bool[np.ndarray, "rows columns"]) -> OutputDraws:
         """Zeros for a whole row."""
-        schema, outputs = self.schema, self.outputs
-        guesses = np.zeros((len(x), outputs, len(schema.typical)))
+        guesses = np.zeros((len(x), self.outputs, len(self.schema.typical)), like=x)
         if (rows := unknown.any(axis=1)).any():
-            filled = np.vstack(list(np.where(unknown[rows, None], schema.typical, x[rows, None])))
-            means = by_chunks(lambda r: self.base.mean(schema.features(filled[r])), len(filled))
-            guesses[rows] = means.reshape(rows.sum(), -1, outputs).mT
+            guesses[rows] = self._at_guesses(self.base.mean, x, unknown).mT
         return guesses
+
+    def _at_guesses(
+        self,
+        work: Callable[[Features], Outputs],
+        x: Cells,
+        unknown: Bool[np.ndarray, "rows columns"],
+    ) -> Float[np.ndarray, "unknown_rows typical outputs"]:
+        rows, typical = unknown.any(axis=1), self.schema.typical
+        filled = np.where(unknown[rows][:, None], typical, x[rows][:, None]).reshape(-1, x.shape[1])
+        found = by_chunks(lambda part: work(self.schema.features(filled[part])), len(filled))
+        return found.reshape(-1, len(typical), found.shape[1])
+
+
+@replaceable
+def row_keys(rows: Cells) -> Vector:
+    """The same for rows that are the same."""
+    return pd.util.hash_pandas_object(pd.DataFrame(rows.astype(float)), index=False).to_numpy()

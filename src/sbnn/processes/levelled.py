@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from sbnn.likelihoods import Gaussians
+from sbnn.numerics.arrays import lookup
 from sbnn.processes.base import Keyed, Marginals, Process
 from sbnn.shapes import Features, OutputDraws, Outputs
 
@@ -26,7 +27,7 @@ class Effects:
 
     def at(self, codes: Float[np.ndarray, "rows coded"]) -> Gaussians:
         places = self.places(codes)
-        return Gaussians(self.means[places].sum(axis=1), self.variances[places].sum(axis=1))
+        return Gaussians(*(lookup(own, places).sum(axis=1) for own in (self.means, self.variances)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Levelled(Keyed):
         return x[:, self.effects.coded]
 
     def factors(self, x: Features) -> OutputDraws:
-        return np.sqrt(self.effects.variances[self.effects.places(self.keys(x))]).mT
+        return np.sqrt(lookup(self.effects.variances, self.effects.places(self.keys(x)))).mT
 
 
 def added(f: Marginals, effects: Gaussians) -> Marginals:

@@ -3,14 +3,15 @@
 This is FITC (Snelson and Ghahramani, 2006). It is exact when those points explain every row.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float
 from scipy.linalg import blas, cho_solve
-from scipy.sparse import csr_array
 
 from sbnn.kernels.base import FeatureMap, PerFeature
 from sbnn.numerics.chunks import by_chunks
@@ -44,6 +45,10 @@ class Prior(Process):
         """Fixed functions whose inner products approximate the covariance."""
         raise NotImplementedError
 
+    def against(self, points: Features) -> Callable[[Features], Gram]:
+        """The covariance of any rows with fixed `points`."""
+        return partial(self.covariance, b=points)
+
     def in_user_units(self, schema: Schema, target_unit: float) -> Any:
         """As the user would state it."""
         raise NotImplementedError
@@ -65,7 +70,8 @@ class Projection(NamedTuple):
     unexplained: Vector
 
 
-class Inducing(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Inducing:
     """A prior of one output at some `points`. `to_basis` whitens its covariance there."""
 
     prior: Prior
@@ -73,18 +79,22 @@ class Inducing(NamedTuple):
     to_basis: Gram
 
     def basis(self, x: Features) -> Gram:
-        return whiten(self.to_basis, self.prior.covariance(x, self.points))
+        return whiten(self.to_basis, self._covariance(x))
 
     def functions(self, x: Features, weights: Values) -> Values:
         """`basis(x) @ weights`, without the cost of the basis."""
-        return self.prior.covariance(x, self.points) @ (self.to_basis.T @ weights)
+        return self._covariance(x) @ (self.to_basis.T @ weights)
 
     def project(self, x: Features) -> Projection:
-        basis = by_chunks(lambda part: self.basis(x[part]), len(x))
+        basis = by_chunks(lambda part: np.ascontiguousarray(self.basis(x[part])), len(x))
         mean, variance = by_chunks(
             lambda part: np.hstack(self.prior.marginals(x[part])[:2]), len(x)
         ).T
         return Projection(basis, mean, np.maximum(variance - squared_norms(basis), 0))
+
+    @cached_property
+    def _covariance(self) -> Callable[[Features], Gram]:
+        return self.prior.against(self.points)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +129,7 @@ class SparsePosterior(Process):
     def sample(self, rng: np.random.Generator, count: int) -> Sampled:
         """Prior draws from random features, conditioned pathwise (Wilson et al., 2020). Scaling
         each row to its exact variance removes the features' error from that."""
-        _, points, to_basis = self.inducing
+        points, to_basis = self.inducing.points, self.inducing.to_basis
         features = self.prior.random_features(rng, points)
         at_points = to_basis @ features(points)
         normal = rng.standard_normal((count, sum(at_points.shape) + 1)).T
@@ -199,7 +209,7 @@ def _apart(values: Features, units: Positions, loadings: Vector) -> Features:
     """Rows with unit noise, plus these `loadings` on their unit's effect, made independent: each
     gives up a part of its unit's mean, as in generalised least squares."""
     shape = units.max(initial=0) + 1, len(units)
-    members = csr_array((loadings, (units, np.arange(len(units)))), shape)
+    members = scipy.sparse.csr_array((loadings, (units, np.arange(len(units)))), shape)
     root = np.sqrt(1 + members @ loadings)
     return values - members.T @ (members @ values / (root * (1 + root))[:, None])
 

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from sbnn.numerics.arrays import lookup
 from sbnn.shapes import Features, Vector
-from sbnn.tables.columns import QUANTILES
+from sbnn.tables.columns import QUANTILES, is_gap
 
 # The greatest code of a level that the fit never saw. Each such level has its own.
 UNSEEN = -1.0
@@ -46,8 +47,13 @@ class CategoryColumn:
             ]
         return np.append(codes, np.nan)[positions]
 
+    def plain_cell(self, value: object) -> float | None:
+        if isinstance(value, str | int):
+            return self._positions.get(str(value))
+        return np.nan if is_gap(value) else None
+
     def features(self, cells: Vector) -> Features:
-        return np.nan_to_num(cells, nan=len(self.levels))[:, None] == np.arange(len(self.roles))
+        return self._with_gaps_coded(cells)[:, None] == np.arange(len(self.roles))
 
     def values(self, cells: Vector) -> pd.Series:
         codes = np.fmax(cells, UNSEEN).astype(int)
@@ -56,14 +62,25 @@ class CategoryColumn:
     def show(self, cell: float) -> str:
         return repr(self.levels[int(cell)])
 
+    def spellings(self) -> set[str]:
+        """Texts that stand for a level."""
+        return {*self.levels, *self._codes}
+
     def describe(self) -> str:
         more = ", ..." if len(self.levels) > 4 else ""
         first = ", ".join(text[:20] for text in self.levels[:4])
         return f"{len(self.levels):,} levels: {first}{more}"
 
+    def _with_gaps_coded(self, cells: Vector) -> Vector:
+        return np.where(np.isnan(cells), len(self.levels), cells)
+
     @cached_property
     def _index(self) -> pd.Index:
         return pd.Index(self.levels, object)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {level: at for at, level in enumerate(self.levels)}
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -95,8 +112,9 @@ class ManyLevelsColumn(CategoryColumn):
         return ["code", "count"]
 
     def features(self, cells: Vector) -> Features:
-        codes = np.nan_to_num(cells, nan=len(self.levels))
-        return np.c_[codes, self._commonness[np.maximum(codes, UNSEEN).astype(int)]]
+        codes = self._with_gaps_coded(cells)
+        commonness = lookup(self._commonness, np.maximum(codes, UNSEEN).astype(int))
+        return np.column_stack([codes, commonness])
 
     @cached_property
     def _commonness(self) -> Vector:

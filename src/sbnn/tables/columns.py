@@ -1,6 +1,11 @@
 """What is learned of a column of numbers or dates, and how its cells become features."""
 
+import math
+import re
+import sys
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import Self
 
 import numpy as np
@@ -8,6 +13,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from sbnn.errors import InputError
+from sbnn.numerics.replacing import replaceable
 from sbnn.predictive import Link
 from sbnn.shapes import Features, Vector
 from sbnn.tables.dates import zone_name
@@ -18,6 +24,7 @@ TYPICAL_VALUES = 8
 DAY = 86400.0
 _CYCLES = (DAY, 7 * DAY, 365.25 * DAY)
 _PLACES = 12 * 5 * 7
+_ISO = re.compile(r"(19|20)\d\d-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 QUANTILES = (np.arange(TYPICAL_VALUES) + 0.5) / TYPICAL_VALUES
 
 
@@ -50,11 +57,20 @@ class NumberColumn:
         cells = number_cells(column)
         return np.where(np.isin(cells, self.codes), np.nan, cells) if self.codes else cells
 
+    def plain_cell(self, value: object) -> float | None:
+        """What `cells` gives for a value that needs no reading; for any other, None."""
+        if is_gap(value):
+            return np.nan
+        if not isinstance(value, int | float) or abs(value) > sys.float_info.max:
+            return None
+        return np.nan if value in self.codes else value
+
     def features(self, cells: Vector) -> Features:
         gap = np.isnan(cells)
         value = self.link.to_latent(np.where(gap, self.typical[TYPICAL_VALUES // 2], cells))
         # Far enough for any kernel to have died out, near enough that squares stay finite.
-        return np.column_stack([np.clip(value, -1e9, 1e9), *[gap] * (self.gaps > 0)])
+        value = np.minimum(np.maximum(value, -1e9), 1e9)
+        return np.column_stack([value, gap]) if self.gaps else value[:, None]
 
     def values(self, cells: Vector) -> pd.Series:
         return pd.Series(cells)
@@ -92,6 +108,10 @@ class ExposureColumn(NumberColumn):
 
     def cells(self, column: pd.Series) -> Vector:
         return exposure_cells(column)
+
+    def plain_cell(self, value: object) -> float | None:
+        cell = super().plain_cell(value)
+        return cell if cell is not None and cell >= 0 else None
 
     def features(self, cells: Vector) -> Features:
         return np.zeros((len(cells), 1))
@@ -131,12 +151,23 @@ class DateColumn(NumberColumn):
     def cells(self, column: pd.Series) -> Vector:
         return date_cells(column, self.zone, wall_clock=self.zone is None)
 
+    def plain_cell(self, value: object) -> float | None:
+        if is_gap(value):
+            return np.nan
+        if isinstance(value, str) and _ISO.fullmatch(value):
+            with suppress(ValueError):
+                value = datetime.fromisoformat(value)
+        if not isinstance(value, datetime) or (value.tzinfo is None) != (self.zone is None):
+            return None
+        return (value if self.zone else value.replace(tzinfo=UTC)).timestamp()
+
     def features(self, cells: Vector) -> Features:
         phases = [2 * np.pi * cells / cycle for cycle in self.cycles]
         waves = [np.nan_to_num(wave(phase)) for phase in phases for wave in (np.cos, np.sin)]
         places = self.places(np.nan_to_num(cells, nan=self.low)).T if self.counts else ()
         return np.column_stack([super().features(cells), *waves, *places])
 
+    @replaceable
     def places(self, cells: Vector) -> Int[np.ndarray, "rows 3"]:
         """As holidays are fixed: by the month and its day, or by a weekday's turn in the month,
         counted from either end."""
@@ -151,6 +182,10 @@ class DateColumn(NumberColumn):
 
     def show(self, cell: float) -> str:
         return f"{self.values(np.array([cell]))[0]:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+
+
+def is_gap(value: object) -> bool:
+    return value is None or value is pd.NaT or (isinstance(value, float) and math.isnan(value))
 
 
 def number_cells(column: pd.Series) -> Vector:

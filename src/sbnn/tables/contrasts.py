@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy.sparse.csgraph import connected_components
 
 from sbnn.shapes import Features
 
@@ -27,7 +27,9 @@ class Contrasts:
         candidates = candidates[np.ptp(x[:, candidates], axis=0) > 0]
         if len(candidates) < _FEWEST_COLUMNS or len(x) < 20:
             return None
-        families = connected_components(abs(np.corrcoef(x[:, candidates].T)) > _LINKED)[1]
+        families = scipy.sparse.csgraph.connected_components(
+            abs(np.corrcoef(x[:, candidates].T)) > _LINKED
+        )[1]
         at = candidates[np.bincount(families)[families] >= _FEWEST_COLUMNS]
         if not len(at):
             return None

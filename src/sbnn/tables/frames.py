@@ -8,8 +8,6 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
-from sklearn.utils.validation import check_array, column_or_1d
 
 from sbnn import limits
 from sbnn.errors import InputError, InputTypeError, listed, warn
@@ -42,7 +40,7 @@ def as_frame(X: Any) -> pd.DataFrame:
 def records_in(X: Any) -> Sequence[Mapping[Any, Any]] | None:
     """A dict of single values is one record, and a list of dicts is several."""
     # One of SciPy's sparse formats is a dict too.
-    if issparse(X):
+    if hasattr(X, "nnz"):
         return None
     if isinstance(X, Mapping) and not any(map(pd.api.types.is_list_like, X.values())):
         return [X]
@@ -75,12 +73,22 @@ def from_records(
 
 
 def as_array(X: Any) -> np.ndarray:
+    if type(X) is np.ndarray and X.dtype.kind in "iuf" and X.ndim == 2 and X.shape[1]:
+        return X
+    from sklearn.utils.validation import check_array
+
     try:
         return check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
     except TypeError as error:
         raise InputTypeError(str(error)) from error
     except ValueError as error:
         raise InputError(str(error)) from error
+
+
+def as_column(array: np.ndarray) -> np.ndarray:
+    from sklearn.utils.validation import column_or_1d
+
+    return column_or_1d(array, warn=True)
 
 
 def in_form(frame: pd.DataFrame, form: str) -> Any:
@@ -98,7 +106,7 @@ def as_vector(values: Any, name: str, rows: int) -> Vector:
         raise InputError(f"X has {rows} rows, but {name} has shape {array.shape}.")
     if array.dtype.kind in "cmM":
         raise InputError(f"{name} must hold real numbers, not {array.dtype}.")
-    column = pd.Series(column_or_1d(array, warn=True) if array.ndim == 2 else array, name=name)
+    column = pd.Series(as_column(array) if array.ndim == 2 else array, name=name)
     return Spelling("number").read(column).to_numpy(float)
 
 

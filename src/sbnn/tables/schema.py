@@ -28,6 +28,7 @@ from sbnn.tables.frames import (
 from sbnn.tables.spelling import Conventions, Spelling, infer_spellings
 
 Column = NumberColumn | CategoryColumn
+_FEW_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +132,8 @@ class Schema:
             self._check_width(array.shape[1])
             if not np.isinf(array).any():
                 return array
-        return self.cells_of_typed(self.select(X))
+        quick = self._plain_cells(X)
+        return self.cells_of_typed(self.select(X)) if quick is None else quick
 
     def cells_of_typed(self, table: pd.DataFrame) -> Cells:
         if absent := [name for name in self.inputs if name not in table]:
@@ -200,6 +202,22 @@ class Schema:
     def _all_numbers(self) -> bool:
         plain = [c.kind == "number" and not getattr(c, "codes", ()) for c in self.columns]
         return plain == [True] * len(self.names)
+
+    def _plain_cells(self, X: Any) -> Cells | None:
+        """Of a few rows whose values all need no reading, for which pandas would take longest."""
+        records = records_in(X)
+        if isinstance(X, pd.DataFrame) and len(X) <= _FEW_ROWS and X.columns.is_unique:
+            if self.form == "array":
+                return None
+            records = [dict(zip(X.columns, row, strict=True)) for row in X.to_numpy(object)]
+        if not records or any(own.missing for own in self.spellings.values()):
+            return None
+        rows = []
+        for record in records:
+            rows.append([c.plain_cell(record.get(n, ...)) for n, c in self.inputs.items()])
+            if None in rows[-1]:
+                return None
+        return np.array(rows, float)
 
     def _check_width(self, width: int) -> None:
         if width != len(self.names):

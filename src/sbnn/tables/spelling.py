@@ -11,9 +11,9 @@ import pandas as pd
 from sbnn.errors import InputError, InputTypeError, warn
 from sbnn.tables import dates, numbers
 
-_GAPS = frozenset({"", "n/a", "na", "nan", "null", "#n/a", "<na>", "nat"})
+GAPS = frozenset({"", "n/a", "na", "nan", "null", "#n/a", "<na>", "nat"})
 # In a column of words these may be levels, so only numbers and dates read them as gaps.
-_GAPS_AMONG_NUMBERS = _GAPS | {
+_GAPS_AMONG_NUMBERS = GAPS | {
     *("none", "missing", "unknown", "nil", "n.a.", "n/d", "-", "--", "–", "—", "?", ".", "\\n"),
     *("#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?"),
 }
@@ -53,10 +53,10 @@ class Spelling:
         with suppress(ValueError, TypeError):
             values = None if self.unit and is_text(column) else self._read_plain_numbers(column)
         values = self._read_texts(column) if values is None else values
-        return values.mask(values.isin(self._missing_values)) if self.missing else values
+        return values.mask(values.isin(self.missing_values)) if self.missing else values
 
     @property
-    def _missing_values(self) -> list[float]:
+    def missing_values(self) -> list[float]:
         """So that -200 marks -200.0 too."""
         words = pd.Series(self.missing, dtype=object)
         marks = (numbers.read_numbers(words, mark, self.unit) for mark in (self.decimal, "."))
@@ -65,7 +65,7 @@ class Spelling:
     def _read_texts(self, column: pd.Series) -> pd.Series:
         codes, texts = _distinct_texts(column)
         words = self.kind in ("text", "label")
-        present = _present(texts, _GAPS if words else _GAPS_AMONG_NUMBERS, self.missing)
+        present = _present(texts, GAPS if words else _GAPS_AMONG_NUMBERS, self.missing)
         if self.kind == "number":
             read_numbers = numbers.read_numbers(present, self.decimal, self.unit)
             values = pd.Series(read_numbers, present.index)

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import column_or_1d
 
 from sbnn import limits
 from sbnn.errors import InputError, listed, warn
 from sbnn.shapes import Vector
 from sbnn.tables.categories import UNSEEN, CategoryColumn
-from sbnn.tables.frames import as_frame, form_of, refuse
+from sbnn.tables.frames import as_column, as_frame, form_of, refuse
 from sbnn.tables.spelling import Conventions, Spelling, infer_spellings, is_text
 
 Label = str | int | float | bool
@@ -32,7 +31,7 @@ def target_frame(y: Any, index: pd.Index) -> pd.DataFrame:
     elif (array := np.asarray(y)).ndim == 2 and array.shape[1] != 1:
         frame = pd.DataFrame(array)
     elif array.ndim in (1, 2):
-        frame = pd.DataFrame({getattr(y, "name", None) or "y": column_or_1d(array, warn=True)})
+        frame = pd.DataFrame({getattr(y, "name", None) or "y": as_column(array)})
     else:
         raise InputError(f"X has {len(index)} rows, but y has shape {array.shape}.")
     if len(frame) != len(index) or not frame.shape[1]:

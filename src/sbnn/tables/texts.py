@@ -4,11 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import scipy
 from jaxtyping import Float, Int
-from scipy.sparse import csr_matrix
-from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
 from sbnn.shapes import Cells
 from sbnn.tables.columns import NumberColumn
@@ -50,12 +47,17 @@ class TextColumn(TopicColumn):
     buckets: int = _BUCKETS
 
     def cells(self, column: pd.Series) -> Cells:
+        from sklearn.preprocessing import normalize
+
         positions, distinct = pd.factorize(column)
         found = np.full((len(distinct) + 1, self.topics.shape[1]), np.nan)
         if len(distinct):
             present = _hashed(distinct, self.buckets)[:, self.terms]
             found[:-1] = normalize(present.multiply(self.rarity).tocsr()) @ self.topics
         return found[positions]
+
+    def plain_cell(self, value: object) -> None:
+        return None
 
     def describe(self) -> str:
         return f"free text, as {self.topics.shape[1]} topics"
@@ -76,6 +78,9 @@ def is_free_text(column: pd.Series) -> bool:
 
 
 def learn_topics(name: str, column: pd.Series) -> tuple[TopicColumn, ...]:
+    from sklearn.feature_extraction.text import TfidfTransformer
+    from sklearn.utils.extmath import randomized_svd
+
     present = _hashed(column.dropna().iloc[:_MOST_ROWS], _BUCKETS)
     rows = present.getnnz(axis=0)
     terms = np.argsort(-rows, kind="stable")[
@@ -91,7 +96,9 @@ def learn_topics(name: str, column: pd.Series) -> tuple[TopicColumn, ...]:
     return TextColumn(**vars(first), **reading), *others
 
 
-def _hashed(texts: pd.Index | pd.Series, buckets: int) -> csr_matrix:
+def _hashed(texts: pd.Index | pd.Series, buckets: int) -> "scipy.sparse.csr_matrix":
+    from sklearn.feature_extraction.text import HashingVectorizer
+
     hashing = HashingVectorizer(
         n_features=buckets,
         ngram_range=(1, 2),
