@@ -16,7 +16,6 @@ import timeit
 from collections.abc import Callable
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 from scipy.stats import norm
@@ -79,8 +78,8 @@ def fit_file(method: str, rows: int, folder: Path) -> tuple[Predict, float, int]
     # In a process of its own, since a child starts with its parent's peak memory.
     if not (writer := os.fork()):
         table = pd.concat(map(frame, range(10)))
-        ordered = duckdb.connect().from_df(table.sort_values("y") if "sorted" in method else table)
-        (ordered.write_csv if "CSV" in method else ordered.write_parquet)(str(path))
+        table = table.sort_values("y") if "sorted" in method else table
+        (table.to_csv if "CSV" in method else table.to_parquet)(path, index=False)
         os._exit(0)
     os.waitpid(writer, 0)
     command = [sys.executable, "-m", "sbnn", "fit", path, "--target", "y", "-o", folder / "model"]

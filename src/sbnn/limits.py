@@ -18,6 +18,7 @@ INPUT_LEVELS = 100
 CAMPAIGN_INPUTS, GOALS, RUNS, BATCH = 100, 6, 5_000, 384
 # Of a request to the server.
 REQUEST_BYTES, RECORDS = 32_000_000, 100_000
+WORKBOOK_BYTES = 2**30
 MODEL_FILE_BYTES = 2**30
 # Up to both of these a model keeps its rows, so that an update can go on with the fit.
 KEPT_ROWS, KEPT_CELLS = 10_000, 2_000_000

@@ -4,10 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import csv, parquet
 
 import sbnn
 from tests.helpers import plant, rmse
@@ -101,15 +102,14 @@ def test_predict_writes_the_users_columns_back_unchanged(fitted, sbnn_cli):
 
 
 def test_predict_streams_parquet_in_order_and_keeps_its_types(fitted, sbnn_cli, monkeypatch):
-    monkeypatch.setattr("sbnn.tables.formats._CHUNK_CELLS", 1)
+    monkeypatch.setattr("sbnn.tables.formats._CHUNK_CELLS", 9000)
     table = write("new.csv", 5000, seed=1)
-    duckdb.sql("FROM 'new.csv' SELECT * REPLACE (load::DECIMAL(9, 2) AS load)").write_parquet(
-        "new.parquet"
-    )
+    types = csv.ConvertOptions(column_types={"load": pa.decimal128(9, 2)})
+    parquet.write_table(given := csv.read_csv("new.csv", convert_options=types), "new.parquet")
     sbnn_cli("predict", "m.sbnn", "new.parquet", "-o", "out.parquet")
-    given, written = duckdb.read_parquet("new.parquet"), duckdb.read_parquet("out.parquet")
-    assert [row[:5] for row in written.fetchall()] == given.fetchall()
-    assert rmse(written.df()["output_mean"], table["output"]) < 0.4
+    written = parquet.read_table("out.parquet")
+    assert written.select(range(5)).equals(given)
+    assert rmse(written["output_mean"], table["output"]) < 0.4
 
 
 def test_dates_that_read_both_ways_follow_the_training_file(sbnn_cli):

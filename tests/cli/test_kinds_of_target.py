@@ -2,7 +2,6 @@ import io
 import json
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,7 +59,7 @@ def test_words_are_classes_however_they_are_typed(lab, sbnn_cli):
 @pytest.mark.parametrize("name", ["lab.csv", "lab.parquet"])
 def test_booleans_keep_the_columns_of_a_number(lab, sbnn_cli, name):
     saved(lab, "passed")
-    duckdb.read_csv("lab.csv").write_parquet("lab.parquet")
+    pd.read_csv("lab.csv").to_parquet("lab.parquet")
     sbnn_cli("fit", name, "-t", "passed", "-o", "m", *FAST)
     out = predicted(sbnn_cli, name)
     assert out["passed_mean"].to_numpy() == pytest.approx(out["passed_chance_True"].to_numpy())

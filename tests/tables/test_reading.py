@@ -1,4 +1,3 @@
-import duckdb
 import pandas as pd
 import pytest
 
@@ -158,7 +157,7 @@ def test_a_bad_cell_deep_in_a_file_is_found(saved):
 
 def test_spreadsheets_and_parquet_read_like_the_text(tmp_path):
     frame = pd.DataFrame(EXPECTED, columns=["day", "site", "load", "y"])
-    duckdb.from_df(frame).write_parquet(str(tmp_path / "data.parquet"))
+    frame.to_parquet(tmp_path / "data.parquet")
     assert read(tmp_path / "data.parquet") == EXPECTED
     with pd.ExcelWriter(tmp_path / "data.xlsx") as book:
         pd.DataFrame({"notes": ["none"]}).to_excel(book, sheet_name="About")
@@ -177,9 +176,7 @@ def test_a_file_that_is_not_what_its_name_says_is_refused(saved, name):
 
 def test_a_path_is_one_file_and_never_a_pattern(tmp_path):
     for name, value in (("a1", 1), ("a[1]", 2), ("it's *", 3)):
-        duckdb.from_df(pd.DataFrame({'"; DROP': [value], "y": [0.5]})).write_parquet(
-            str(tmp_path / f"{name}.parquet")
-        )
+        pd.DataFrame({"x": [value], "y": [0.5]}).to_parquet(tmp_path / f"{name}.parquet")
     assert read(tmp_path / "a[1].parquet") == [(2, 0.5)]
     assert read(tmp_path / "it's *.parquet") == [(3, 0.5)]
     with pytest.raises(InputError, match="does not exist"):

@@ -12,6 +12,7 @@ from sbnn.campaigns.runs import NOTE, ROUND, Runs, read_runs
 from sbnn.errors import InputError, listed
 from sbnn.tables.frames import loose
 from sbnn.tables.reading import FileOptions, explained, open_table
+from sbnn.tables.targets import LIMIT_SIGN
 
 _KEYS = "inputs", "goals", "rules", "limits"
 _PREDICTED_DIGITS = 5
@@ -35,15 +36,11 @@ def read_campaign(path: Path) -> Campaign:
         return Campaign(keys.pop("inputs", {}), keys.pop("goals", {}), **keys)
 
 
-def read_sheet(path: Path, campaign: Campaign, options: FileOptions) -> tuple[Runs, dict[str, str]]:
-    """With the types of a Parquet file's columns."""
+def read_sheet(path: Path, campaign: Campaign, options: FileOptions) -> Runs:
     with open_table(path, campaign.columns, options) as table:
-        cells = pd.concat([*table.verbatim()] or [pd.DataFrame(columns=table.names)])
-    # A header such as "+ve" was written with an apostrophe, so that it would stay text.
-    cells = cells.rename(columns=lambda name: name.removeprefix("'"))
+        cells = table.as_written()
     with explained(path):
-        runs = read_runs(cells, campaign.space.inputs, campaign.outcomes, options.conventions)
-    return runs, table.raw.types
+        return read_runs(cells, campaign.space.inputs, campaign.outcomes, table.conventions)
 
 
 def with_new_runs(campaign: Campaign, runs: Runs, new: pd.DataFrame) -> pd.DataFrame:
@@ -57,7 +54,7 @@ def with_new_runs(campaign: Campaign, runs: Runs, new: pd.DataFrame) -> pd.DataF
     for outcome, y, sides in zip(campaign.outcomes, runs.y.T, runs.sides.T, strict=True):
         if name := theirs.get(loose(outcome.name)):
             exact = ~np.isnan(y) & (sides == 0)
-            signs = earlier[name].astype(str).str.extract(r"^\s*([<>≤≥＜＞]=?)")[0]
+            signs = earlier[name].astype(str).str.extract(LIMIT_SIGN)[0]
             limit = signs + pd.Series([f"{value:.13g}" for value in y], earlier.index)
             earlier[name] = earlier[name].mask(exact, _numbers(y)).mask(sides != 0, limit)
     names = [own.name for own in inputs]

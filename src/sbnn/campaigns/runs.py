@@ -16,7 +16,8 @@ from sbnn.campaigns.space import Settings
 from sbnn.errors import InputError, listed
 from sbnn.shapes import Mask, Vector
 from sbnn.tables.frames import as_frame, find_columns, label_of, loose, read_texts, refuse
-from sbnn.tables.spelling import Conventions, Spelling, infer_spellings
+from sbnn.tables.inferring import Conventions, infer_spellings
+from sbnn.tables.spelling import Spelling, StrayCellError
 from sbnn.tables.targets import censored_at, split_limits
 
 ROUND, NOTE, CHANCE = "round", "note", "chance_of_limits"
@@ -109,9 +110,9 @@ def _numbers(cells: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:
     spellings = infer_spellings(typed, conventions, dict.fromkeys(typed, Spelling("number")))
     try:
         numbers = read_texts(typed, spellings)
-    except InputError as error:
+    except StrayCellError as error:
         advice = "For a run that could not be done, write failed as its result."
-        raise InputError(f"{str(error).partition(' Correct the')[0]} {advice}") from error
+        raise StrayCellError(error.fault, advice) from error
     for name, column in numbers.items():
         faulty = np.isinf(column) if column.dtype.kind in "biuf" else column.notna()
         refuse(faulty.to_numpy(), cells[name], "Settings and results are finite numbers")

@@ -15,6 +15,7 @@ from sbnn.cli.options import with_groups
 from sbnn.cli.output import complain
 from sbnn.errors import SbnnError, SbnnWarning
 
+_CACHE_BYTES = 2**28
 _PLAIN: dict[str, Any] = {"pretty_exceptions_enable": False, "rich_markup_mode": None}
 app = typer.Typer(no_args_is_help=True, add_completion=False, **_PLAIN)
 _COMMANDS = "demo fit predict explain check export serve inspect evaluate forecast plan suggest"
@@ -33,16 +34,20 @@ def _root(version: bool = typer.Option(False, "--version", help="Print the versi
 
 def main() -> None:
     # JAX reads these when it is first imported. Its cache is process-wide, so only we turn it on.
-    cache = platformdirs.user_cache_path("sbnn") / "jax"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    cache = platformdirs.user_cache_path("sbnn") / "compiled"
+    if os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache)) == str(cache):
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+    # JAX would take three quarters of a GPU's memory at once.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # As an exception, a request to stop still removes scratch files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    # Typer expands wildcards on Windows only if it reads the arguments itself.
+    sys.exit(run())
 
 
-def run(arguments: list[str]) -> int:
+def run(arguments: list[str] | None = None) -> int:
     """The exit status. Each warning is shown once, and a user's mistake without a traceback."""
     shown: set[str] = set()
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sbnn.tables.schema import Schema
 
 _MOST_COLUMNS_SHOWN = 80
-_ORDERS = {"dmy": "day first", "mdy": "month first"}
+_ORDERS = {"dmy": "day first", "mdy": "month first", "ms": "minutes:seconds, as hours"}
 _KINDS = {
     "binary": "a binary outcome",
     "count": "a count",

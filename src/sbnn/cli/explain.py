@@ -24,15 +24,17 @@ def command(
     """Say how much each column adds to each row's prediction."""
     import pandas as pd
 
-    from sbnn import explain, plots
+    from sbnn import explain
     from sbnn.loading import load_estimator
     from sbnn.tables.reading import explained, open_table
-    from sbnn.tables.writing import check_output, inert, write_table
+    from sbnn.tables.writing import check_output, write_table
 
     check_output(output)
     for path in (output, plot):
         protect(path, model, data)
     if plot:
+        from sbnn import plots
+
         plots.check_picture(plot)
     estimator = load_estimator(model)
     schema = estimator.joint_.schema
@@ -47,7 +49,7 @@ def command(
     _one(explain(estimator, rows[:0]), of)
     with explained(data):
         found = _one(explain(estimator, rows), of)
-    write_table([found.rename(columns=inert)], output, {})
+    write_table(found, output)
     if plot:
         plots.save_picture(plots.plot_explanation(found, rows), plot)
     parts = found.iloc[:, 1:]

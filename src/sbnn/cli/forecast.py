@@ -35,9 +35,9 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Forecast one series or many. Trend and seasons are found, and checked by a backtest."""
-    from sbnn import Forecaster, plots
+    from sbnn import Forecaster
     from sbnn.forecasting.forecaster import fit_and_test
-    from sbnn.tables.writing import check_output, inert, write_table
+    from sbnn.tables.writing import check_output, write_table
 
     if as_json and not output:
         raise InputError("--json takes standard output, so name a file for the forecast with -o.")
@@ -45,10 +45,10 @@ def command(
     for path in (output, plot):
         options.protect(path, data, *filter(None, [future]))
     if plot:
+        from sbnn import plots
+
         plots.check_picture(plot)
-    history, by, inputs, types = _read(
-        data, time, target, by or [], inputs or [], reading, timezone
-    )
+    history, by, inputs = _read(data, time, target, by or [], inputs or [], reading, timezone)
     ahead = future and _read(future, time, None, by, inputs, reading, timezone)[0]
     bounds = options.parse_bounds(target_range) if target_range else None
     known: dict[str, Any] = {"holidays": holidays, "target_range": bounds, "fill": fill}
@@ -58,9 +58,7 @@ def command(
     steps = fit_and_test(forecaster, history, horizon, ahead, coverage)
     if plot:
         plots.save_picture(plots.plot_forecast(steps, history), plot)
-    table = forecaster.total(horizon, ahead, coverage) if total else steps
-    labels = {name: table[name].astype(object).map(_inert_label) for name in by}
-    write_table([table.assign(**labels).rename(columns=inert)], output, types)
+    write_table(forecaster.total(horizon, ahead, coverage) if total else steps, output)
     if as_json:
         return print_json(steps.attrs)
     scores = steps.attrs["backtest"]
@@ -78,8 +76,8 @@ def _read(
     inputs: list[str],
     reading: Reading,
     timezone: str | None,
-) -> tuple["pd.DataFrame", list[str], list[str], dict[str, str]]:
-    """The table, its own names for `by` and `inputs`, and its types. Columns other than the time,
+) -> tuple["pd.DataFrame", list[str], list[str]]:
+    """The table, and its own names for `by` and `inputs`. Columns other than the time,
     the target and the inputs stay as they are written, so that a label keeps its zeros."""
     import pandas as pd
 
@@ -93,14 +91,8 @@ def _read(
         typed = list(dict.fromkeys([time, *targets, *inputs]))
         frame = table.whole(typed, dict.fromkeys(targets, Spelling("number")))
         if others := [name for name in table.names if name not in typed]:
-            texts = pd.concat(chunk[others] for chunk in table.verbatim())
+            texts = table.as_written()[others]
             frame = pd.concat([frame, texts], axis=1)[table.names]
     if timezone:
         frame[time] = in_zone(frame[time], timezone, frame[by])
-    return frame, by, inputs, table.raw.types
-
-
-def _inert_label(label: str) -> str:
-    from sbnn.tables.writing import inert
-
-    return label if label.removeprefix("-").isdigit() else inert(label)
+    return frame, by, inputs

@@ -22,11 +22,22 @@ if TYPE_CHECKING:
 
 _TABLES = "CSV, TSV, Parquet or xlsx files with the same columns."
 _OUT = "A .csv, .tsv, .xlsx or .parquet file. Default: CSV to standard output."
-Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV, Parquet or xlsx file.")]
+Data = Annotated[
+    Path, Argument(metavar="DATA", help="A CSV, TSV, Parquet or xlsx file; - for a pipe.")
+]
 Files = Annotated[list[Path], Argument(metavar="DATA...", help=_TABLES)]
 ModelIn = Annotated[Path, Argument(metavar="MODEL", help="A file that sbnn fit wrote.")]
 ModelOut = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")]
-TableOut = Annotated[Path | None, Option("--output", "-o", metavar="OUT", help=_OUT)]
+TableOut = Annotated[
+    Path | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="OUT",
+        help=_OUT,
+        callback=lambda path: None if str(path) == "-" else path,
+    ),
+]
 Target = Annotated[str, Option("--target", "-t", metavar="COLUMN", help="The column to predict.")]
 Targets = Annotated[
     list[str], Option("--target", "-t", metavar="COLUMN", help="To predict. Repeatable.")

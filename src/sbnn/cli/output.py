@@ -1,6 +1,5 @@
 """Printing. Users' text never reaches the terminal as markup or control codes."""
 
-import json
 import math
 import re
 import sys
@@ -8,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich.cells import cell_len, set_cell_size
+
+from sbnn.files import json_text
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SCORES = {"rmse": "RMSE", "ll": "LL", "crps": "CRPS", "coverage": "90% coverage", "width": "width"}
@@ -30,8 +31,7 @@ def complain(kind: str, message: str) -> None:
 
 
 def print_json(figures: Any) -> None:
-    # JSON has no NaN or infinity.
-    print(json.dumps(json.loads(json.dumps(figures), parse_constant=lambda _: None), indent=2))
+    print(json_text(figures, indent=2))
 
 
 def table_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:

@@ -36,11 +36,10 @@ def command(
     """
     import pandas as pd
 
-    from sbnn import plots
     from sbnn.campaigns.files import read_campaign, read_sheet, with_new_runs
     from sbnn.tables.frames import loose
-    from sbnn.tables.sheets import check_no_results, write_sheet
-    from sbnn.tables.writing import check_output
+    from sbnn.tables.sheets import check_no_results
+    from sbnn.tables.writing import check_output, write_table
 
     campaign = read_campaign(description)
     check_output(output)
@@ -49,16 +48,16 @@ def command(
     if output and n and not overwrite:
         check_no_results(output, [own.name for own in campaign.outcomes])
     options = reading.file_options()
-    runs, types = read_sheet(so_far, campaign, options) if so_far else (campaign.read(None), {})
+    runs = read_sheet(so_far, campaign, options) if so_far else campaign.read(None)
     if plot:
+        from sbnn import plots
+
         plots.check_picture(plot)
         if not runs.measured.any():
             raise InputError("There is nothing to plot until a run has its results.")
     new = campaign.suggest(runs, n, seed, coverage=coverage) if n else pd.DataFrame()
     if n and (output or not as_json):
-        ours = set(map(loose, [*new.columns, *campaign.columns]))
-        theirs = {name: kind for name, kind in types.items() if loose(name) not in ours}
-        write_sheet(with_new_runs(campaign, runs, new), output, theirs)
+        write_table(with_new_runs(campaign, runs, new), output)
     if plot:
         plots.save_picture(plots.plot_campaign(campaign, runs), plot)
     best = campaign.best(runs)

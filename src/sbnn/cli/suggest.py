@@ -34,8 +34,10 @@ def command(
     from sbnn.loading import load_estimator
     from sbnn.tables.frames import loose
     from sbnn.tables.reading import Table, open_table
-    from sbnn.tables.sheets import check_no_results, write_sheet
+    from sbnn.tables.sheets import check_no_results
+    from sbnn.tables.writing import check_output, write_table
 
+    check_output(output)
     protect(output, model, candidates, *filter(None, [pending]))
     estimator, goal, options = load_estimator(model), goal.lower(), reading.file_options()
     schema, target = estimator.model_.schema, estimator.model_.summary.target
@@ -68,8 +70,12 @@ def command(
         # The target is blank until it is measured, whatever the candidates had there.
         own = shown.drop(columns=[name for name in shown if loose(name) == loose(target)])
         added = figures.add_prefix(f"{target}_")
-        write_sheet(own.assign(**{target: None}).assign(**added), output, table.raw.types)
-    rows = shown.fillna("").to_dict("records")
+        write_table(own.assign(**{target: None}).assign(**added), output)
+    rows = (
+        shown.astype(object)
+        .map(lambda cell: "" if pd.isna(cell) is True else str(cell))
+        .to_dict("records")
+    )
     lines = zip(positions.tolist(), rows, figures.to_dict("records"), strict=True)
     if as_json:
         return print_json([{"position": at, "row": row, **own} for at, row, own in lines])

@@ -90,19 +90,19 @@ def _cells(graph: Graph, schema: Schema, name: str, column: Column) -> Array:
     return np.where(np.isin(cells, gaps), np.nan, cells) if gaps else cells
 
 
-def _in_pieces(joint: Joint, cells: Traced, coverage: float, shape: tuple[int, int]) -> Traced:
+def _in_pieces(joint: Joint, cells: Array, coverage: float, shape: tuple[int, int]) -> Traced:
     graph, size = cells.graph, cells.graph.whole([_ROWS_AT_ONCE])
 
     def with_piece(turn: str, so_far: str) -> str:
         start = graph("Mul", turn, size)
-        piece = Traced(
+        piece: Array = Traced(
             graph, graph("Slice", cells.name, start, graph("Add", start, size)), cells.shape
         )
         refused = np.any(abs(piece) == np.inf, axis=1)
         piece = np.where(refused[:, None], joint.schema.typical[:1], piece)
         with replaced(replacements(piece)):
             each = [_answers(model, piece, coverage) for model in joint.models]
-        answers = np.where(refused, np.nan, np.concatenate(each, axis=-1))
+        answers: Array = np.where(refused, np.nan, np.concatenate(each, axis=-1))
         return graph("Concat", so_far, answers.name, axis=0)
 
     rows = graph("Add", graph("Shape", cells.name, end=1), graph.whole(_ROWS_AT_ONCE - 1))
@@ -112,7 +112,7 @@ def _in_pieces(joint: Joint, cells: Traced, coverage: float, shape: tuple[int, i
     )
 
 
-def _answers(model: Model, cells: Traced, coverage: float) -> Array:
+def _answers(model: Model, cells: Array, coverage: float) -> Array:
     predictive = model.predictive(cells)
     if model.summary.classes:
         return predictive.mean()

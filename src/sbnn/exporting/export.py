@@ -43,5 +43,5 @@ def _obstacle(model: Model) -> str | None:
         if column.kind == "text":
             return f"column {column.name!r} is free text. Fit without it"
         if grown:
-            return f"an update gave column {column.name!r} a new level, whose name is not kept. Fit anew"
+            return f"an update gave {column.name!r} a new level, whose name is not kept. Fit anew"
     return None

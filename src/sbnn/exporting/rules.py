@@ -67,8 +67,8 @@ def matmul(a: Traced, b: np.ndarray) -> Array:
 def lookup(table: np.ndarray, places: Traced, axis: int = 0) -> Array:
     graph, table = places.graph, np.moveaxis(table, axis, 0)
     name = graph("Gather", graph.constant(table), graph("Cast", places.name, to=INT64), axis=0)
-    found = Traced(graph, name, places.shape + table.shape[1:])
-    return np.moveaxis(found, range(places.ndim, places.ndim + axis), range(axis))  # type: ignore[call-overload]
+    found: Array = Traced(graph, name, places.shape + table.shape[1:])
+    return np.moveaxis(found, range(places.ndim, places.ndim + axis), range(axis))
 
 
 def _any(x: Traced, axis: Axes = None, keepdims: bool = False) -> Array:
@@ -115,7 +115,12 @@ def _moved(function: Callable[..., Any], x: Traced, *arguments: Any, **keywords:
     return rearranged(lambda own: function(own, *arguments, **keywords), x)
 
 
-_OPERATORS = {np.add: "Add", np.subtract: "Sub", np.multiply: "Mul", np.divide: "Div"}
+_OPERATORS: dict[Any, str] = {
+    np.add: "Add",
+    np.subtract: "Sub",
+    np.multiply: "Mul",
+    np.divide: "Div",
+}
 _OPERATORS |= {np.maximum: "Max", np.minimum: "Min", np.bitwise_and: "Mul", np.bitwise_or: "Max"}
 _UNARY = {np.exp: "Exp", np.log: "Log", np.sqrt: "Sqrt", np.tanh: "Tanh", np.sin: "Sin"}
 _UNARY |= {np.absolute: "Abs", np.negative: "Neg", np.floor: "Floor", np.ceil: "Ceil"}

@@ -70,18 +70,17 @@ def log_softmax(x: Array, axis: int) -> Array:
 
 
 def least_reaching(
-    rising: Callable[[Array], Array], level: Array, low: Traced, high: Array
+    rising: Callable[[Array], Array], level: Array, low: Array, high: Array
 ) -> Array:
     """By bisection, in a loop of the graph."""
-    graph, bracket = low.graph, np.stack(np.broadcast_arrays(low, high))
+    graph = low.graph
+    bracket: Array = np.stack(np.broadcast_arrays(low, high))
 
     def halved(turn: str, state: str) -> str:
         ends = Traced(graph, state, bracket.shape)
         middle = (ends[0] + ends[1]) / 2
         reached = rising(middle) >= level
-        return np.stack(
-            [np.where(reached, ends[0], middle), np.where(reached, middle, ends[1])]
-        ).name
+        return np.where(reached, np.stack([ends[0], middle]), np.stack([middle, ends[1]])).name  # type: ignore[attr-defined]
 
     return Traced(graph, graph.loop(graph.whole(_HALVINGS), bracket.name, halved), bracket.shape)[1]
 

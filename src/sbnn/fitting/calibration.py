@@ -12,6 +12,7 @@ from scipy.stats import rankdata
 
 from sbnn.fitting.conditioning import Baseline
 from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.optimism import expected_optimism
 from sbnn.fitting.stacking import Stacked
 from sbnn.likelihoods.base import Form, Gaussians, Likelihood, Noise
 from sbnn.likelihoods.covariates import ONE, Covariates
@@ -65,10 +66,12 @@ def calibrate(
     imputed = Imputed(process, data.schema, 1.0, data.likelihood.outputs, wary=True)
     from_gaps = np.sum(imputed.factors(rows.x) ** 2, axis=-1)
     parts = np.array([np.minimum(variance, tested), from_gaps, np.maximum(variance - tested, 0)])
-    # The variance of groups, levels and drift is measured, so the factor on it starts at 1.
+    # The variance of groups, levels and drift is measured, so the factor on it starts at 1. So it
+    # nearly does with few rows for each of the prior's parameters, whose own doubt is left out.
     grouped = bool(baseline.priors[0].group_variance)
     measured = grouped or baseline.data.effects or data.forward
-    parts[0] *= (whole := 1 / FACTOR_MEDIANS[0] if measured else 1.0)
+    doubt = np.inf if measured else expected_optimism(baseline.priors[0], data.rows)
+    parts[0] *= (whole := min(doubt, 1 / FACTOR_MEDIANS[0]))
     # Heavy tails would narrow the central interval of a difference between groups.
     heavy = not grouped and any(each.heavy_tails for each in likelihoods)
     scales = HEAVY_TAILS if heavy else ScaleMixture()

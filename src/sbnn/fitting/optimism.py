@@ -7,7 +7,7 @@ import numpy as np
 from sbnn.fitting.prior import Draft
 from sbnn.priors.evidence import EVIDENCE_ROWS, Search
 from sbnn.priors.gaussian_process import GaussianProcess
-from sbnn.processes.sparse import choose_inducing, condition
+from sbnn.processes.sparse import Prior, choose_inducing, condition
 from sbnn.rows import Rows
 from sbnn.shapes import Vector
 
@@ -29,7 +29,7 @@ def check_optimism(draft: Draft) -> tuple[Draft, Vector]:
     data, optimism = draft.data, np.ones(draft.data.sample.size)
     if draft.searches:
         search, rows = draft.searches[0], data.rows.take(slice(EVIDENCE_ROWS)).dealt(_FOLDS)
-        factor = _estimate(search, rows)
+        factor = expected_optimism(search.process, rows)
         if data.likelihood.additive:
             search, factor = _checked(search, rows)
             draft = Draft(data, (search.process,), (search,))
@@ -37,8 +37,8 @@ def check_optimism(draft: Draft) -> tuple[Draft, Vector]:
     return draft, optimism
 
 
-def _estimate(search: Search, rows: Rows) -> float:
-    share = len(search.process.parameters) / (rows.units.max() + 1)
+def expected_optimism(prior: Prior, rows: Rows) -> float:
+    share = len(getattr(prior, "parameters", ())) / (rows.units.max() + 1)
     return float(np.exp(min(COST_OF_A_PARAMETER * share, 1)))
 
 
@@ -47,7 +47,7 @@ def _checked(search: Search, rows: Rows) -> tuple[Search, float]:
     If the length scales turn out to have picked columns by chance, they are tied together."""
     share = len(search.process.parameters) / (rows.units.max() + 1)
     if share < 1 / _ROWS_A_PARAMETER or rows.size < _FEWEST_ROWS:
-        return search, _estimate(search, rows)
+        return search, expected_optimism(search.process, rows)
     blind, informed = _errors(search, rows)
     if blind > _SUSPECT * informed:
         tied = Search.afresh(replace(search.hyperprior, tied=True), rows)

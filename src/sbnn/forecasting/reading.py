@@ -14,7 +14,8 @@ from sbnn.forecasting.history import Columns, History, Series, named
 from sbnn.shapes import Cells, Positions
 from sbnn.tables.columns import number_cells
 from sbnn.tables.frames import as_frame, find_columns, label_of, read_texts, refuse, warn_of_dropped
-from sbnn.tables.spelling import Conventions, Spelling, infer_spellings
+from sbnn.tables.inferring import Conventions, infer_spellings
+from sbnn.tables.spelling import Spelling
 
 _FEWEST_TIMES = 3
 Keys = tuple[tuple[Any, ...], ...]

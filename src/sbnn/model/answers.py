@@ -9,7 +9,6 @@ from sbnn.model.model import Model
 from sbnn.predictive import Predictive
 from sbnn.shapes import Cells, Intervals, Vector
 from sbnn.tables.targets import are_truths
-from sbnn.tables.writing import inert
 
 SUFFIXES = ("mean", "std", "model_std", "noise_std", "lower", "upper", "novelty", "note")
 
@@ -23,19 +22,15 @@ def answer_columns(
 
 
 def answers(model: Model, table: pd.DataFrame, cells: Cells, coverage: float) -> dict[str, Any]:
-    """For the rows of a typed table, with the user's text made safe for a spreadsheet. The last
-    column has the notes."""
-    target = inert(model.summary.target)
-    classes = model.summary.classes
+    """For the rows of a typed table. The last column has the notes."""
+    target, classes = model.summary.target, model.summary.classes
     novelty = model.novelty.score(cells)
-    notes = [note and inert(note) for note in model.novelty.notes(table, cells, novelty)]
+    notes = model.novelty.notes(table, cells, novelty)
     columns = {}
     if classes:
         chances = model.chances(cells).mean()
-        labels = np.array([inert(each) if isinstance(each, str) else each for each in classes])
-        columns[f"{target}_class"] = labels[chances.argmax(axis=1)].astype(
-            object if labels.dtype.kind == "U" else labels.dtype
-        )
+        labels = np.array(classes, object if isinstance(classes[0], str) else None)
+        columns[f"{target}_class"] = labels[chances.argmax(axis=1)]
         columns |= {
             f"{target}_chance_{name}": own for name, own in zip(classes, chances.T, strict=True)
         }

@@ -12,7 +12,7 @@ from sbnn.networks.base import Functions
 from sbnn.numerics.linalg import squared_norms
 from sbnn.processes.base import LowRank, Marginals, Process
 from sbnn.processes.ensemble import Ensemble, factors_about
-from sbnn.shapes import Features, OutputDraws, Outputs, Values, Vector
+from sbnn.shapes import Array, Features, OutputDraws, Outputs, Values, Vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Blend(LowRank):
             compress(zip(self.ensembles, shares, strict=True), self.shares),
             1 - sum(shares),
         )
-        mean = sum(share * own.functions(x).mean.mean(axis=0) for own, share in used)
+        mean: Array = sum(share * own.functions(x).mean.mean(axis=0) for own, share in used)
         # On a large table the networks often have all of the mean.
         return mean + rest * self.base.mean(x) if np.any(abs(rest) > 1e-15) else mean
 

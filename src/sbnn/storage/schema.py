@@ -19,7 +19,7 @@ RECORDS = {
     "kept": "model.model:Kept members folds optimism query",
     "table": "tables.schema:Schema names columns spellings form time directions contrasts clocks",
     "contrasts": "tables.contrasts:Contrasts at whitening",
-    "spelling": "tables.spelling:Spelling kind decimal unit order missing",
+    "spelling": "tables.spelling:Spelling kind decimal unit order missing marks",
     "numbers": "tables.columns:NumberColumn name gaps typical low high link codes",
     "constant": "tables.columns:ConstantColumn name gaps typical low high link codes",
     "topic": "tables.texts:TopicColumn name gaps typical low high link",

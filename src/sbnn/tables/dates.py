@@ -22,12 +22,21 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _YEAR_LAST = re.compile(r"^(?:[A-Za-z]+,?\s+)?(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)(?!\d)")
+# A spreadsheet's days, from 1927 to 2173. A smaller number could be a year.
+_SERIAL, _DAY_ZERO = (
+    re.compile(r"[1-9][0-9]{4}(?:[.,][0-9]+)?"),
+    pd.Timestamp("1899-12-30", tz="UTC"),
+)
 _QUARTER = re.compile(rf"^({_YEAR})-?q([1-4])$", re.IGNORECASE)
 _ZONED = re.compile(rf"{_CLOCK}\s*{_ZONE}$", re.IGNORECASE)
 
 
 def look_like_dates(texts: pd.Series) -> pd.Series:
     return texts.str.fullmatch(_DATE)
+
+
+def have_year_last(texts: pd.Series) -> bool:
+    return bool(texts.str.match(_YEAR_LAST).any())
 
 
 def possible_orders(texts: pd.Series) -> set[str]:
@@ -61,6 +70,10 @@ def read_dates(texts: pd.Series, order: str) -> pd.Series:
     if len(spelled_out):
         lenient = pd.to_datetime(spelled_out, format="mixed", utc=True, errors="coerce")
         times[spelled_out.index] = lenient.dt.as_unit("us")
+    serials = texts[texts.str.fullmatch(_SERIAL).astype(bool)]
+    if len(serials) and not zoned.any():
+        seconds = (serials.str.replace(",", ".").astype(float) * 86400).round()
+        times[serials.index] = (_DAY_ZERO + pd.to_timedelta(seconds, "s")).dt.as_unit("us")
     if zoned.mean() > 0.5 and times.notna().any():
         return times.dt.tz_convert(pd.Timestamp(tidy[times.idxmax()]).tz)
     return times.dt.tz_localize(None)

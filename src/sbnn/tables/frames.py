@@ -8,6 +8,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from sbnn import limits
 from sbnn.errors import InputError, InputTypeError, listed, warn
@@ -25,8 +26,13 @@ def as_frame(X: Any) -> pd.DataFrame:
     """A pandas view with text for names. An array's columns are x0, x1 and so on."""
     if isinstance(X, pd.DataFrame):
         frame = X.set_axis([str(name) for name in X.columns], axis=1)
+        for at in (at for at, own in enumerate(X.dtypes) if isinstance(own, pd.ArrowDtype)):
+            frame.isetitem(at, plain(frame.iloc[:, at]))
     elif (records := records_in(X)) is not None:
-        frame = pd.DataFrame(records).rename(columns=str)
+        records = [{str(key): cell for key, cell in own.items()} for own in records]
+        spelt = {loose(name): name for own in reversed(records) for name in own}
+        names = list(dict.fromkeys([*records[0], *spelt.values()]))
+        frame = from_records(records, names, names).infer_objects()
     elif form_of(X) != "array":
         columns = nw.from_native(X, eager_only=True).iter_columns()
         frame = pd.DataFrame({column.name: _as_pandas(column) for column in columns})
@@ -35,6 +41,27 @@ def as_frame(X: Any) -> pd.DataFrame:
         frame = pd.DataFrame(array, columns=[f"x{i}" for i in range(array.shape[1])], copy=False)
     check_names(list(frame.columns))
     return frame
+
+
+def plain(column: pd.Series) -> pd.Series:
+    """With pandas' own types in place of Arrow's."""
+    if not isinstance(column.dtype, pd.ArrowDtype):
+        return column
+    return from_arrow(column.array.__arrow_array__()).set_axis(column.index).rename(column.name)
+
+
+def from_arrow(array: pa.Array | pa.ChunkedArray) -> pd.Series:
+    if pa.types.is_decimal(array.type):
+        # By way of text, which gives the nearest float.
+        array = array.cast(pa.string()).cast(pa.float64())
+    return array.to_pandas(date_as_object=False)
+
+
+def unmasked(values: Any) -> Any:
+    """A masked array with gaps where it is masked, and anything else as it is."""
+    if not np.ma.is_masked(values):
+        return values.data if np.ma.isMaskedArray(values) else values
+    return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
 
 
 def records_in(X: Any) -> Sequence[Mapping[Any, Any]] | None:
@@ -63,13 +90,7 @@ def from_records(
                     f"Missing column {name!r} in row {row}. For a gap, give it as null."
                 )
             column.append(record.get(key))
-    plain = {n: own for n, own in columns.items() if all(type(cell) is float for cell in own)}
-    return pd.DataFrame(
-        {
-            n: np.array(own) if n in plain else pd.Series(own, dtype=object)
-            for n, own in columns.items()
-        }
-    )
+    return pd.DataFrame(columns, dtype=object)
 
 
 def as_array(X: Any) -> np.ndarray:
@@ -78,7 +99,7 @@ def as_array(X: Any) -> np.ndarray:
     from sklearn.utils.validation import check_array
 
     try:
-        return check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
+        return check_array(unmasked(X), dtype=None, ensure_all_finite=False, ensure_min_samples=0)
     except TypeError as error:
         raise InputTypeError(str(error)) from error
     except ValueError as error:
@@ -101,7 +122,7 @@ def in_form(frame: pd.DataFrame, form: str) -> Any:
 
 def as_vector(values: Any, name: str, rows: int) -> Vector:
     """One number for each row, with NaN in gaps."""
-    array = np.asarray(values)
+    array = np.asarray(unmasked(values))
     if array.shape not in ((rows,), (rows, 1)):
         raise InputError(f"X has {rows} rows, but {name} has shape {array.shape}.")
     if array.dtype.kind in "cmM":
@@ -143,7 +164,7 @@ def check_names(names: Sequence[str]) -> None:
 
 def loose(name: str) -> str:
     """A name without the case and spacing that differ from one export to the next."""
-    return " ".join(name.replace("_", " ").casefold().split())
+    return " ".join(name.replace("_", " ").casefold().split()).removeprefix("#").lstrip() or name
 
 
 def label_of(value: Any) -> str:
@@ -175,12 +196,13 @@ def read_texts(frame: pd.DataFrame, spellings: Spellings) -> pd.DataFrame:
 def _as_pandas(column: nw.Series[Any]) -> pd.Series:
     """Column by column, since converting a whole frame would need pyarrow."""
     dtype = column.dtype
-    if dtype.is_numeric() and not (dtype.is_integer() and not column.null_count()):
+    fits = dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128) and not column.null_count()
+    if dtype.is_numeric() and not fits:
         return pd.Series(column.cast(nw.Float64).to_numpy())
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
         return pd.Series(utc).dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
-    if dtype.is_integer() or dtype in (nw.Datetime, nw.Date, nw.Duration):
+    if fits or dtype in (nw.Datetime, nw.Date, nw.Duration):
         return pd.Series(column.to_numpy())
     categorical = dtype in (nw.Categorical, nw.Enum)
     return pd.Series(column.to_list(), dtype="category" if categorical else object)

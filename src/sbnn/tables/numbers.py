@@ -1,6 +1,7 @@
 """Numbers as people write them: decimal commas, thousands separators, units."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,10 @@ _QUANTITY = re.compile(
     rf"(?P<unit>\s*[%{_CURRENCY}]|\s*°[CF]?|\s+[A-Za-zµ][A-Za-zµ/²³]{{0,7}})?$"
 )
 _GROUPING_SPACE = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
-_CLOCK = re.compile(r"^(\d{1,3}):([0-5]\d)(?::([0-5]\d))?$")
+_CLOCK = re.compile(
+    r"^(?:(?P<days>-?\d{1,6}) days?,? \+?)?(?P<first>\d{1,4}):(?P<second>[0-5]\d)"
+    r"(?::(?P<third>[0-5]\d))?(?:[.,](?P<fraction>\d{1,9}))?$"
+)
 _WELL_FORMED = {
     mark: re.compile(
         rf"(?:(?:\d*|[1-9]\d{{0,2}}(?:[{other}]\d{{2}})*(?:[{other}]\d{{3}})+)(?:[{mark}]\d*)?"
@@ -24,12 +28,13 @@ _WELL_FORMED = {
 }
 
 
-def split_quantities(texts: pd.Series) -> pd.DataFrame:
-    """Each text's `digits`, `unit` and whether it is `negative`; no digits if it is no number."""
+def split_quantities(texts: pd.Series, clock: str = "", hour: int = 1) -> pd.DataFrame:
+    """Each text's `digits`, `unit` and whether it is `negative`; no digits if it is no number. A
+    duration counts `hour` for each hour, and has minutes and seconds alone if `clock` is "ms"."""
     tidy = texts.str.replace("−", "-").str.replace(_GROUPING_SPACE, "", regex=True)
     # Accountants bracket a loss, and a spreadsheet marks a number kept as text with a quote.
     tidy = tidy.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.lstrip("'")
-    tidy = tidy.str.replace(_CLOCK, _hours, regex=True)
+    tidy = tidy.str.replace(_CLOCK, partial(_duration, clock == "ms", hour), regex=True)
     parts = tidy.str.extract(_QUANTITY).fillna("")
     parts["negative"] = parts[["sign", "late_sign", "last_sign"]].eq("-").any(axis=1)
     parts["unit"] = (parts["currency"] + parts["unit"]).str.strip()
@@ -40,9 +45,9 @@ def well_formed(digits: pd.Series, decimal: str) -> pd.Series:
     return (digits != "") & digits.str.fullmatch(_WELL_FORMED[decimal])
 
 
-def read_numbers(texts: pd.Series, decimal: str, unit: str) -> Vector:
+def read_numbers(texts: pd.Series, decimal: str, unit: str, clock: str = "") -> Vector:
     """The values, and NaN for each text that is no number with this decimal mark and unit."""
-    parts = split_quantities(texts)
+    parts = split_quantities(texts, clock, 3600 if unit == "s" else 1)
     readable = well_formed(parts["digits"], decimal) & parts["unit"].isin(["", unit])
     digits = parts["digits"].where(readable, "nan")
     digits = digits.str.replace("," if decimal == "." else ".", "").str.replace(",", ".")
@@ -50,7 +55,27 @@ def read_numbers(texts: pd.Series, decimal: str, unit: str) -> Vector:
     return np.where(parts["negative"], -values, values)
 
 
-def _hours(clock: re.Match[str]) -> str:
+def possible_clocks(texts: pd.Series) -> set[str]:
+    """Whether `12:30` is "hm" or "ms", going by the column's other times. Empty if there is nothing
+    to go by."""
+    parts = texts.str.extract(_CLOCK).dropna(subset="first")
+    short, full = parts[parts["third"].isna()], parts.dropna(subset="third")
+    if short["fraction"].notna().any():
+        return {"ms"}
+    if short.empty or full.empty:
+        return set()
+    # A stopwatch leaves out hours of zero, and a clock seconds of zero.
+    most = short["first"].astype(int).max()
+    stopwatch = most < 60 and not full["first"].str.startswith("0").any()
+    clock = most < 24 and not full["third"].eq("00").any()
+    return {"hm", "ms"} if stopwatch == clock else {"ms" if stopwatch else "hm"}
+
+
+def _duration(minutes_first: bool, hour: int, clock: re.Match[str]) -> str:
     """With an exponent and no decimal mark, so that it reads in any locale."""
-    hours, minutes, seconds = (int(part or 0) for part in clock.groups())
-    return f"{round(1e9 * (hours + minutes / 60 + seconds / 3600))}e-9"
+    days, *parts = (int(clock[name] or 0) for name in ("days", "first", "second", "third"))
+    hours, minutes, seconds = [0, *parts[:2]] if minutes_first and not clock["third"] else parts
+    total = (
+        24 * days + hours + minutes / 60 + (seconds + float(f"0.{clock['fraction'] or 0}")) / 3600
+    )
+    return f"{round(1e9 * hour * total)}e-9"

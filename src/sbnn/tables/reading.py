@@ -1,22 +1,30 @@
 """A user's file as typed columns, with whatever goes wrong said in the user's terms."""
 
+import csv
+import lzma
 import tempfile
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from gzip import BadGzipFile
 from pathlib import Path
 
-import duckdb
 import pandas as pd
+import pyarrow as pa
 
-from sbnn.errors import InputError, warn
-from sbnn.tables import formats, spelling
+from sbnn.errors import InputError
+from sbnn.tables import formats
+from sbnn.tables.delimited import STANDARD_INPUT, open_text
 from sbnn.tables.formats import Chunks
 from sbnn.tables.frames import find_columns, read_texts
-from sbnn.tables.spelling import Conventions, Spelling, Spellings, infer_spellings, is_text
+from sbnn.tables.inferring import AmbiguousError, Conventions, infer_spellings
+from sbnn.tables.parquet import open_parquet
+from sbnn.tables.spelling import GAPS_AMONG_NUMBERS, Spelling, Spellings, is_text
+from sbnn.tables.spreadsheets import open_spreadsheet
 
 _INSPECTED_CELLS = 200_000
-_SUMMARIES = r"(?i)\s*(?:grand |sub-?)?(?:totals?|sum|average|mean):?\s*"
+_DAMAGED = pa.ArrowException, csv.Error, BadGzipFile, EOFError, lzma.LZMAError, zlib.error
 
 
 @dataclass(frozen=True)
@@ -30,10 +38,6 @@ class FileOptions:
     missing: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
 
-    @property
-    def conventions(self) -> Conventions:
-        return Conventions(self.decimal, self.dates, self.missing, strict=True)
-
 
 @dataclass(frozen=True)
 class Table:
@@ -44,6 +48,13 @@ class Table:
     @property
     def names(self) -> list[str]:
         return self.raw.names
+
+    @property
+    def conventions(self) -> Conventions:
+        options = self.options
+        return Conventions(
+            options.decimal, options.dates, options.missing, True, self.raw.separator
+        )
 
     def find(self, wanted: Sequence[str]) -> list[str]:
         with explained(self.path):
@@ -56,22 +67,22 @@ class Table:
 
     def spellings(self, columns: Sequence[str], known: Spellings) -> dict[str, Spelling]:
         """From the first rows; a column that those leave open is looked at in full."""
-        options, conventions = self.options, self.options.conventions
-        labels = dict.fromkeys(self.find(options.text), Spelling("label"))
-        known = {**known, **labels}
+        labels = dict.fromkeys(self.find(self.options.text), Spelling("label"))
+        known, chunks = {**known, **labels}, self._chunks(columns)
         with explained(self.path):
-            head = next(self._chunks(columns), None)
-            if head is None:
+            if (first := next(chunks, None)) is None:
                 raise InputError("It has a header, but no rows.")
-            head = head.iloc[: 100 + _INSPECTED_CELLS // len(columns)]
-            texts = {name: column.dropna() for name, column in head.items() if is_text(column)}
-            open_columns = [n for n, c in texts.items() if not c.astype(str).str.strip().any()]
+            head = first.iloc[: 100 + _INSPECTED_CELLS // len(columns)]
             try:
-                found = infer_spellings(head, conventions, known)
-            except spelling.AmbiguousDatesError:
-                found, open_columns = {}, list(columns)
-            if open_columns:
-                found |= infer_spellings(self._distinct(open_columns), conventions, known)
+                found = infer_spellings(head, self.conventions, known)
+                unsettled = [name for name, own in found.items() if self._is_open(head[name], own)]
+            except AmbiguousError:
+                found, unsettled = {}, [name for name in columns if is_text(head[name])]
+            if unsettled and (
+                not found or len(first) > len(head) or next(chunks, None) is not None
+            ):
+                sample = head.reset_index(drop=True).to_dict("series") | self._spread(unsettled)
+                found = infer_spellings(pd.DataFrame(sample), self.conventions, known)
         return found | {name: labels[name] for name in labels if name in columns}
 
     def frames(self, columns: Sequence[str], spellings: Spellings) -> Chunks:
@@ -90,37 +101,59 @@ class Table:
         return pd.concat(self.frames(columns, self.spellings(columns, known)))
 
     def verbatim(self) -> Chunks:
-        """Every column as the text that it is, in the same chunks as `frames`."""
+        """Every column as the file has it, in the same chunks as `frames`."""
         with explained(self.path):
             yield from self.raw.chunks(True)
 
-    def _chunks(self, columns: Sequence[str]) -> Chunks:
-        return (chunk[list(columns)] for chunk in self.raw.chunks(False))
+    def as_written(self) -> pd.DataFrame:
+        """The same in one frame of Python's values, with None in the gaps of a typed file."""
+        whole = pd.concat([*self.verbatim()] or [pd.DataFrame(columns=self.names)]).astype(object)
+        return whole.where(whole.notna(), None)
 
-    def _distinct(self, columns: Sequence[str]) -> pd.DataFrame:
-        """A spread of each column's cells from the whole file, of bounded size."""
-        kept = pd.DataFrame()
+    def _chunks(self, columns: Sequence[str]) -> Chunks:
+        for name in self.raw.faults.keys() & columns:
+            raise InputError(self.raw.faults[name])
+        yield from (chunk[list(columns)] for chunk in self.raw.chunks(False))
+
+    def _is_open(self, head: pd.Series, spelling: Spelling) -> bool:
+        """Whether later rows may show a form that these do not, and that would be misread."""
+        if not is_text(head):
+            return False
+        if head.dropna().astype(str).str.strip().str.casefold().isin(GAPS_AMONG_NUMBERS).all():
+            return True
+        if spelling.kind == "date":
+            return "/" in spelling.marks and not spelling.order
+        unmarked = not set(spelling.marks) & set(".,") and self.raw.separator != ","
+        return spelling.kind == "number" and (
+            unmarked or (":" in spelling.marks and not spelling.order)
+        )
+
+    def _spread(self, columns: Sequence[str]) -> dict[str, pd.Series]:
+        """Distinct cells from the whole file, of bounded number."""
+        kept = dict.fromkeys(columns, pd.Series(dtype=object))
+        most = 1000 + _INSPECTED_CELLS // len(columns)
         for chunk in self._chunks(columns):
-            kept = pd.concat([kept, chunk]).drop_duplicates()
-            kept = kept.iloc[:: 1 + kept.size // _INSPECTED_CELLS]
+            for name, column in chunk.items():
+                own = pd.Series(column.unique(), dtype=object)
+                # Each chunk keeps a share, so that a sorted file shows its whole range.
+                own = pd.concat([kept[name], own.iloc[:: 1 + len(own) // most]]).drop_duplicates()
+                kept[name] = own.iloc[:: 1 + len(own) // (2 * most)].reset_index(drop=True)
         return kept
 
 
 @contextmanager
 def open_table(path: Path, expected: Collection[str], options: FileOptions) -> Iterator[Table]:
-    """`expected` are names that the header should hold. `path` is one local file."""
-    if not path.is_file():
-        fault = "is a folder, not a file" if path.is_dir() else "does not exist"
-        raise InputError(f"{path} {fault}.")
+    """`expected` are names that the header should hold. `path` is local, and never a pattern."""
+    if path != STANDARD_INPUT and not path.exists():
+        raise InputError(f"{path} does not exist.")
     with tempfile.TemporaryDirectory(prefix="sbnn-") as folder:
         with explained(path):
-            if path.suffix.lower() in formats.PARQUET:
-                raw = formats.open_parquet(path, Path(folder))
+            if path.is_dir() or path.suffix.lower() in formats.PARQUET:
+                raw = open_parquet(path, expected)
             elif path.suffix.lower() in formats.SPREADSHEETS:
-                raw = _without_trimmings(formats.open_spreadsheet(path, expected, options.sheet))
+                raw = open_spreadsheet(path, expected, options.sheet)
             else:
-                text = formats.open_text(path, Path(folder), expected, options.encoding)
-                raw = _without_trimmings(text)
+                raw = open_text(path, Path(folder, "rows"), expected, options.encoding)
         yield Table(path, raw, options)
 
 
@@ -135,38 +168,5 @@ def explained(path: Path) -> Iterator[None]:
             f"{path} is not text in the expected encoding ({error}). Name its encoding, as in "
             "--encoding cp1252 or --encoding utf-16."
         ) from error
-    except duckdb.Error as error:
-        cause = " ".join(str(error).split("Possible")[0].split())[:400]
-        raise InputError(f"{path} cannot be read as a table. {cause}") from error
-
-
-def _without_trimmings(raw: formats.RawTable) -> formats.RawTable:
-    """Without a row of units under the header, or a row of totals at the end."""
-
-    def chunks(as_text: bool) -> Chunks:
-        source = raw.chunks(as_text)
-        if (held := next(source, None)) is None:
-            return
-        if _is_units_row(held):
-            warn(f"Row {held.index[0]} looks like a row of units, and is left out.")
-            held = held.iloc[1:]
-        for chunk in source:
-            yield held
-            held = chunk
-        summaries = held.iloc[-20:, 0].str.fullmatch(_SUMMARIES)
-        if len(held) > 2 and summaries.iloc[-1] and summaries.sum() == 1:
-            row = f"Row {held.index[-1]} ({held.iat[-1, 0]!r})"
-            warn(f"{row} looks like a summary, and is left out.")
-            held = held.iloc[:-1]
-        yield held
-
-    return raw._replace(chunks=chunks)
-
-
-def _is_units_row(chunk: pd.DataFrame) -> bool:
-    """Judged by two or more columns of numbers, none of which starts with a number or a gap."""
-    top = chunk.iloc[:20].astype(object)
-    digits = top.map(lambda cell: cell.strip().lstrip("+-.,$€£(")[:1].isdigit())
-    numeric = digits.iloc[1:].mean() > 0.5
-    words = Spelling("text").read(top.iloc[0][numeric].rename("")).dropna()
-    return bool(words.nunique() > 1 or words.str.match(r"[\[(]").any()) and not digits.iloc[0].any()
+    except _DAMAGED as error:
+        raise InputError(f"{path} cannot be read as a table: {error!s:.300}") from error

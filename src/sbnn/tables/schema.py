@@ -25,7 +25,8 @@ from sbnn.tables.frames import (
     read_texts,
     records_in,
 )
-from sbnn.tables.spelling import Conventions, Spelling, infer_spellings
+from sbnn.tables.inferring import Conventions, infer_spellings
+from sbnn.tables.spelling import Spelling
 
 Column = NumberColumn | CategoryColumn
 _FEW_ROWS = 200
@@ -122,12 +123,10 @@ class Schema:
         """The same, of a frame whose columns are found by their names."""
         wanted = self.readable(frame.columns)
         frame = frame[find_columns(wanted, frame.columns)].set_axis(wanted, axis=1)
-        recoded = [name for name in wanted if self.inputs[name].kind != "category"]
-        frame = frame.astype({name: object for name in recoded if frame[name].dtype == "category"})
         return read_texts(frame, infer_spellings(frame, Conventions(), self.expected_spellings))
 
     def cells(self, X: Any) -> Cells:
-        if self._all_numbers and isinstance(X, np.ndarray) and X.dtype.kind == "f":
+        if self._all_numbers and type(X) is np.ndarray and X.dtype.kind == "f":
             array = as_array(X)
             self._check_width(array.shape[1])
             if not np.isinf(array).any():

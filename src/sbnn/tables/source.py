@@ -19,9 +19,11 @@ from sbnn.tables.frames import (
     form_of,
     read_texts,
     refuse,
+    unmasked,
     warn_of_dropped,
 )
-from sbnn.tables.spelling import Conventions, Spellings, infer_spellings
+from sbnn.tables.inferring import Conventions, infer_spellings
+from sbnn.tables.spelling import Spellings
 from sbnn.tables.targets import Label, censored_at, class_codes, target_frame, target_numbers
 
 CHUNK_CELLS = 2_000_000
@@ -127,7 +129,7 @@ def _beside(
 ) -> list[pd.Series]:
     """A column of numbers for each of the targets', which may lack one where the target does."""
     name, (rows, count) = str(getattr(values, "name", None) or name), gaps.shape
-    array = np.asarray(default if values is None else values)
+    array = np.asarray(default if values is None else unmasked(values))
     array = array if array.ndim else np.full(gaps.shape, array)
     if array.shape != gaps.shape and (array.shape, count) != ((rows,), 1):
         wanted = "" if count == 1 else f" and y has {count} targets"
@@ -140,7 +142,7 @@ def _beside(
 def _group_keys(groups: Any, rows: int) -> np.ndarray:
     if groups is None:
         return np.zeros(rows, np.uint64)
-    labels = np.asarray(groups, object)
+    labels = np.asarray(unmasked(groups), object)
     if labels.shape not in ((rows,), (rows, 1)):
         raise InputError(f"X has {rows} rows, but groups has shape {labels.shape}.")
     if pd.isna(labels).any():

@@ -9,7 +9,7 @@ from sbnn.errors import InputError
 from sbnn.tables.categories import learn_levels, level_counts
 from sbnn.tables.formats import Chunks
 from sbnn.tables.reading import Table
-from sbnn.tables.spelling import Spelling, is_text
+from sbnn.tables.spelling import Spelling, is_text, uncategorised
 from sbnn.tables.targets import Label, are_truths, check_classes, split_limits, words_for_numbers
 
 # A file may spell each class in so many ways before its target is refused unread.
@@ -41,11 +41,11 @@ def with_limits(table: Table, targets: Sequence[str]) -> Table:
     """With each `<` or `>` in a target moved to the column `side_of` it."""
     found = dict(zip(targets, table.find(targets), strict=True))
 
-    def chunks(as_text: bool) -> Chunks:
-        for chunk in table.raw.chunks(as_text):
+    def chunks(as_written: bool) -> Chunks:
+        for chunk in table.raw.chunks(as_written):
             chunk = chunk.copy(deep=False)
             for target, name in found.items():
-                chunk[name], chunk[side_of(target)] = split_limits(chunk[name])
+                chunk[name], chunk[side_of(target)] = split_limits(uncategorised(chunk[name]))
             yield chunk
 
     names = [*table.names, *map(side_of, found)]
@@ -73,6 +73,6 @@ def _labels(tables: list[Table], target: str) -> Sequence[Label]:
     labels = pd.Series(counts.sort_values(ascending=False).index.tolist(), name=target)
     if not (is_text(labels) and len(labels)):
         return sorted(labels.convert_dtypes().tolist())
-    as_written = target in tables[0].find(tables[0].options.text)
-    labels = labels.astype("category") if as_written else labels
+    keeps_case = target in tables[0].find(tables[0].options.text)
+    labels = labels.astype("category") if keeps_case else labels
     return learn_levels(target, labels, level_counts(labels), many=False).levels

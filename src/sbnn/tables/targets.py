@@ -10,14 +10,15 @@ from sbnn import limits
 from sbnn.errors import InputError, listed, warn
 from sbnn.shapes import Vector
 from sbnn.tables.categories import UNSEEN, CategoryColumn
-from sbnn.tables.frames import as_column, as_frame, form_of, refuse
-from sbnn.tables.spelling import Conventions, Spelling, infer_spellings, is_text
+from sbnn.tables.frames import as_column, as_frame, form_of, plain, refuse, unmasked
+from sbnn.tables.inferring import Conventions, infer_spellings
+from sbnn.tables.spelling import Spelling, is_text, uncategorised
 
 Label = str | int | float | bool
 # For each sign before a limit, the side on which the truth lies; twice that if it is not on the
 # limit.
 _SIDES = {"<": -2, "<=": -1, "≤": -1, "=<": -1, ">": 2, ">=": 1, "≥": 1, "=>": 1, "＜": -2, "＞": 2}
-_SIGN = rf"^\s*({'|'.join(sorted(_SIDES, key=len, reverse=True))})"
+LIMIT_SIGN = rf"^\s*({'|'.join(sorted(_SIDES, key=len, reverse=True))})"
 
 
 def target_frame(y: Any, index: pd.Index) -> pd.DataFrame:
@@ -28,7 +29,7 @@ def target_frame(y: Any, index: pd.Index) -> pd.DataFrame:
         frame = y if isinstance(y, pd.DataFrame) else as_frame(y)
     elif isinstance(y, pd.Series):
         frame = y.to_frame("y" if y.name is None else y.name)
-    elif (array := np.asarray(y)).ndim == 2 and array.shape[1] != 1:
+    elif (array := np.asarray(unmasked(y))).ndim == 2 and array.shape[1] != 1:
         frame = pd.DataFrame(array)
     elif array.ndim in (1, 2):
         frame = pd.DataFrame({getattr(y, "name", None) or "y": as_column(array)})
@@ -37,7 +38,7 @@ def target_frame(y: Any, index: pd.Index) -> pd.DataFrame:
     if len(frame) != len(index) or not frame.shape[1]:
         raise InputError(f"X has {len(index)} rows, but y has shape {np.shape(y)}.")
     check_targets(list(frame.columns))
-    return frame.set_axis(index)
+    return pd.DataFrame({name: plain(own) for name, own in frame.set_axis(index).items()})
 
 
 def check_targets(names: Sequence[object]) -> None:
@@ -54,8 +55,8 @@ def split_limits(column: pd.Series) -> tuple[pd.Series, Vector]:
     ):
         return column, np.zeros(len(column), np.int8)
     texts = column.astype("string")
-    signs = texts.str.extract(_SIGN + r"\s*[-+−.,$€£\d]")[0]
-    rest = column.astype(object).mask(signs.notna(), texts.str.replace(_SIGN, "", regex=True))
+    signs = texts.str.extract(LIMIT_SIGN + r"\s*[-+−.,$€£\d]")[0]
+    rest = column.astype(object).mask(signs.notna(), texts.str.replace(LIMIT_SIGN, "", regex=True))
     return rest, signs.map(_SIDES).fillna(0).to_numpy(np.int8)
 
 
@@ -69,7 +70,7 @@ def target_numbers(column: pd.Series) -> tuple[Vector, Vector]:
     """Values with NaN in gaps, and their censoring."""
     if column.dtype.kind in "cmM":
         raise InputError(f"The target {column.name!r} must hold real numbers, not {column.dtype}.")
-    column = column.astype(object) if column.dtype == "category" else column
+    column = uncategorised(column)
     if are_truths(column):
         warn(
             f"The target {column.name!r} is true or false, so its mean is the chance of true. "

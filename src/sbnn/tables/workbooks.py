@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from sbnn.errors import InputError
-from sbnn.tables.formats import Cell
 
 _MOST_ROWS, _LONGEST_TEXT = 1_048_576, 32_767
 _FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss"}
@@ -42,14 +42,13 @@ def write_workbook(frames: Iterable[pd.DataFrame], path: Path) -> None:
 
 
 def _value(cell: Any) -> Any:
-    if isinstance(cell, Cell):
-        return cell.value
     if isinstance(cell, str):
         exact = _PLAIN_NUMBER.fullmatch(cell) and repr(float(cell)).removesuffix(".0") == cell
         return float(cell) if exact else cell
     # A sheet has no time zones and no infinity.
     foreign = getattr(cell, "tzinfo", None) or (isinstance(cell, float) and math.isinf(cell))
-    return "" if pd.isna(cell) else str(cell) if foreign else cell
+    cell = float(cell) if isinstance(cell, Decimal) else cell
+    return "" if pd.isna(cell) is True else str(cell) if foreign else cell
 
 
 def _write(sheet: Any, row: int, column: int, value: Any, styles: dict[type, Any]) -> None:

@@ -13,9 +13,9 @@ from sbnn.model.model import Model
 from sbnn.predictive import COVERAGE, Chances, row_scores
 from sbnn.rows import Rows
 from sbnn.tables.frames import as_frame, find_columns, read_texts, warn_of_dropped
+from sbnn.tables.inferring import Conventions, infer_spellings
 from sbnn.tables.novelty import FLAG
 from sbnn.tables.source import NO_FACTS, checked_rows
-from sbnn.tables.spelling import Conventions, infer_spellings
 
 ALL, MISSING = "all", "(missing)"
 # A model that holds is said not to in at most this share of checks, however many parts they have.

@@ -12,7 +12,7 @@ from sbnn.model.answers import answers
 from sbnn.model.joint import Joint
 from sbnn.shapes import Cells
 from sbnn.tables.reading import Table, explained
-from sbnn.tables.writing import inert, write_table
+from sbnn.tables.writing import write_table
 from sbnn.understanding.changes import chance_in_spec
 
 
@@ -33,7 +33,7 @@ class Predictor:
         self.rows += len(cells)
         self.flagged += sum(map(any, zip(*(list(own.values())[-1] for own in each), strict=True)))
         for at, spec in self.specs.items():
-            name = f"{inert((model := self.joint.models[at]).summary.target)}_in_spec"
+            name = f"{(model := self.joint.models[at]).summary.target}_in_spec"
             each[at][name] = chance_in_spec(model, cells, *spec, self.tolerances)
         columns: dict[str, Any] = {}
         for at, own in enumerate(each, 1):
@@ -43,20 +43,25 @@ class Predictor:
 
     def write(self, table: Table, output: Path | None) -> None:
         schema = self.joint.schema
-        kept = _make_room(table.names, list(self.columns(pd.DataFrame(), schema.typical[:0])))
+        nothing = pd.DataFrame(self.columns(pd.DataFrame(), schema.typical[:0]))
+        kept, inputs = _make_room(table.names, list(nothing)), schema.readable(table.names)
+        table.find(inputs)
 
         def answered() -> Iterator[pd.DataFrame]:
-            frames = table.renamed(schema.readable(table.names), schema.expected_spellings)
+            frames = table.renamed(inputs, schema.expected_spellings)
             for verbatim, typed in zip(table.verbatim(), frames, strict=False):
                 with explained(table.path):
                     cells = schema.cells_of_typed(typed)
                 added = pd.DataFrame(self.columns(typed, cells), verbatim.index)
-                yield pd.concat([verbatim.set_axis(list(kept.values()), axis=1), added], axis=1)
+                yield pd.concat([verbatim.set_axis(kept, axis=1), added], axis=1)
+            if not self.rows:
+                notes = {name: object for name in nothing if "_note" in name}
+                yield pd.concat([pd.DataFrame(columns=kept), nothing.astype(notes)], axis=1)
 
-        write_table(answered(), output, {kept[n]: kind for n, kind in table.raw.types.items()})
+        write_table(answered(), output, unchanged=kept if table.raw.separator else ())
 
 
-def _make_room(names: list[str], added: list[str]) -> dict[str, str]:
+def _make_room(names: list[str], added: list[str]) -> list[str]:
     """Each input column's name in the output: its own, unless one of the `added` takes that."""
     kept = {}
     for name in names:
@@ -65,4 +70,4 @@ def _make_room(names: list[str], added: list[str]) -> dict[str, str]:
             kept[name] += "_input"
         if kept[name] != name:
             warn(f"Column {name!r} is written as {kept[name]!r}: a prediction takes its name.")
-    return kept
+    return list(kept.values())

@@ -1,5 +1,6 @@
 """Shapley contributions of the user's own columns to the expected target."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def contributions(model: Model, cells: Cells) -> Float[np.ndarray, "rows 1+names
     the reverse. Such a pair is exact for a function with no interaction of three columns."""
     schema, used = model.schema, list(model.schema.inputs)
     owners, count = [used.index(column.name) for column in schema.columns], len(used)
-    starts = _background(model)
+    starts, firsts = background(model), np.unique(owners, return_index=True)[1]
     turns = np.random.default_rng(0).random((len(starts), count)).argsort(axis=1)
     turns, starts = np.r_[turns, count - 1 - turns], np.r_[starts, starts]
     first = _expected(model, starts)
@@ -49,8 +50,16 @@ def contributions(model: Model, cells: Cells) -> Float[np.ndarray, "rows 1+names
     def walked(rows: Cells, walks: slice) -> Float[np.ndarray, "rows columns outputs"]:
         changed = turns[walks, None, owners] < np.arange(1, count + 1)[:, None]
         mixed = np.where(changed, rows[:, None, None], starts[walks, None])
-        values = _expected(model, mixed.reshape(-1, len(owners)))
-        values = values.reshape(*mixed.shape[:3], first.shape[1]) - first[walks, None]
+        # A step that changes no cell, as most do in columns of levels, gains nothing.
+        same = (rows[:, None] == starts[walks]) | (
+            np.isnan(rows[:, None]) & np.isnan(starts[walks])
+        )
+        moves = np.logical_or.reduceat(~same, firsts, axis=2)
+        moves = np.take_along_axis(moves, turns[None, walks].argsort(axis=2), 2)
+        values = np.zeros((*moves.shape[:2], 1 + count, first.shape[1])) + first[walks, None]
+        values[:, :, 1:][moves] = _expected(model, mixed[moves])
+        latest = np.maximum.accumulate(moves * np.arange(1, count + 1), axis=2)
+        values = np.take_along_axis(values, latest[..., None], 2) - first[walks, None]
         gains = np.diff(values, axis=2, prepend=0)
         return np.take_along_axis(gains, turns[None, walks, :, None], 2).sum(axis=1)
 
@@ -73,7 +82,8 @@ def _expected(model: Model, cells: Cells) -> Float[np.ndarray, "rows outputs"]:
     return model.chances(cells).mean()[:, len(classes) == 2 :]
 
 
-def _background(model: Model) -> Cells:
+@lru_cache(maxsize=1)
+def background(model: Model) -> Cells:
     """Training rows, taken in turn so that their means stay near those of all (Welling, 2009)."""
     count = np.clip(_STEPS // (2 * len(model.schema.inputs)), _FEWEST_BACKGROUND, _BACKGROUND)
     rows = model.tried[:: 1 + len(model.tried) // 2000].astype(float)

@@ -19,6 +19,7 @@ from starlette.routing import Route
 from sbnn import limits
 from sbnn.errors import InputError
 from sbnn.estimator import Estimator
+from sbnn.files import json_text
 from sbnn.tables import formats
 from sbnn.tables.reading import FileOptions, open_table
 from sbnn.understanding.predicting import Predictor
@@ -54,12 +55,11 @@ def create_app(model: Estimator, coverage: float = 0.9, hosts: Collection[str] =
         decimal = {"point": ".", "comma": ","}.get(asked.get("decimal", ""))
         dates = asked.get("dates") if asked.get("dates") in ("dmy", "mdy") else None
         with tempfile.TemporaryDirectory(prefix="sbnn-") as folder:
-            (given := Path(folder) / f"table{ending if ending in known else '.csv'}").write_bytes(
-                body
+            given = Path(folder, f"table{ending if ending in known else '.csv'}")
+            output = Path(
+                folder, f"predictions.{'xlsx' if ending in formats.SPREADSHEETS else 'csv'}"
             )
-            output = (
-                Path(folder) / f"predictions{'.xlsx' if ending in formats.SPREADSHEETS else '.csv'}"
-            )
+            given.write_bytes(body)
             try:
                 with open_table(
                     given, joint.schema.inputs, FileOptions(decimal=decimal, dates=dates)
@@ -120,9 +120,7 @@ def _parsed(body: bytes) -> Any:
 
 
 def _json(content: Any, status: int = 200) -> Response:
-    # JSON has no NaN or infinity.
-    plain = json.loads(json.dumps(content), parse_constant=lambda _: None)
-    return Response(json.dumps(plain), status, _HEADERS, "application/json")
+    return Response(json_text(content), status, _HEADERS, "application/json")
 
 
 def _refusal(request: Request, error: Any) -> Response:
