@@ -249,6 +249,23 @@ def scale() -> Rows:
         )
 
 
+def serving() -> Rows:
+    many, one = (records(topic).iloc[0] for topic in ("many_rows", "one_record"))
+    yield "work", "sbnn", "over CatBoost's"
+    for name, key in {"mean and spread": "both", "the mean alone": "mean"}.items():
+        rate = f"{round(many[key], -3):,.0f} rows a second"
+        yield f"{name}, on the million-row table", rate, f"{many[key] / many['peer']:.2f}"
+    yield "one record of 26 mixed columns, the mean", f"{1000 * one['mean']:.1f} ms", ""
+    yield "the same, with the spread", f"{1000 * one['both']:.1f} ms", ""
+    yield "import, load and a first prediction", f"{one['start']:.2f} s", ""
+
+
+def explanations() -> Rows:
+    yield "1,000 rows of 26 columns", "seconds", "error"
+    for name, (seconds, error) in records("explanations")["runs"][0].items():
+        yield name, number(seconds), f"{error:.1%}"
+
+
 def device() -> Rows:
     yield "device", "settings", "fit, s", "LL below the truth's"
     for run in records("device").itertuples():

@@ -5,6 +5,8 @@ LEVELS = 1_000_000
 # Under a stated prior each level is a feature.
 STATED_LEVELS = 5_000
 FEATURES = 20_000
+# Of a target, whose square must be a float too; and of an input.
+LARGEST_TARGET, LARGEST_INPUT = 1e150, 1e300
 TARGETS = 32
 CLASSES = 100
 JOINT_ROWS = 10_000

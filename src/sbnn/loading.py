@@ -7,18 +7,19 @@ from sbnn.errors import InputError
 from sbnn.estimator import Estimator
 from sbnn.estimator.deferred import unfitted
 from sbnn.model.joint import Joint
-from sbnn.storage.model_file import read_model
+from sbnn.storage.model_file import damage_named, read_model
 
 
 def load(path: str | os.PathLike[str], /, **parts: Any) -> Any:
     """Read a saved regressor, classifier or forecaster. If its prior has code of your own, pass
     that by name: `draw=` for a simulator, and a kernel's class under the class's name."""
     fitted, settings = read_model(path, parts)
-    if isinstance(fitted, Joint):
-        return unfitted(bool(fitted.models[0].summary.classes), settings)._adopt(fitted)
-    from sbnn.forecasting.forecaster import Forecaster
+    with damage_named(path):
+        if isinstance(fitted, Joint):
+            return unfitted(bool(fitted.models[0].summary.classes), settings)._adopt(fitted)
+        from sbnn.forecasting.forecaster import Forecaster
 
-    forecaster = Forecaster(**settings)
+        forecaster = Forecaster(**settings)
     forecaster.fitted_ = fitted
     return forecaster
 

@@ -175,7 +175,6 @@ def test_the_commands(model, sbnn_cli):
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(reason="from 60 rows, a contrast's 90% interval covers 71%", strict=True)
 def test_contrasts_hold_and_sound_models_pass_their_checks():
     hits, passes = [], []
     for seed in range(40):
@@ -189,3 +188,13 @@ def test_contrasts_hold_and_sound_models_pass_their_checks():
         passes.append(checking.verdict(checking.scored(fitted.joint_, later, None))[0])
     assert np.mean(hits) > 0.83
     assert np.mean(passes) >= 0.85
+
+
+@pytest.mark.slow
+def test_shap_takes_the_model_and_agrees():
+    shap = pytest.importorskip("shap")
+    x = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (60, 4))).add_prefix("x")
+    fitted = prior_alone().fit(x, x.eval("x0 * x1 * (1 + x2) + x3"))
+    theirs = shap.Explainer(fitted.predict, x)(x[:5])
+    expected = np.c_[theirs.base_values, theirs.values]
+    assert sbnn.explain(fitted, x[:5]).to_numpy() == pytest.approx(expected, abs=0.03)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
+from sbnn import limits
+from sbnn.errors import InputError
 from sbnn.rows import Rows
 from sbnn.shapes import Outputs, Values, Vector
 
@@ -117,6 +119,8 @@ class Intercepts(Link):
 
 def linear_link(y: Vector, lower: float = -np.inf, upper: float = np.inf) -> Link:
     unit = float(np.ptp(y) or 1e-3 * abs(y[0]) or 1e-3)
+    if unit < 1 / limits.LARGEST_TARGET:
+        raise InputError(f"The target varies by only {unit:g}. Give it in a smaller unit.")
     return Link(float(y.min()), unit, lower=lower, upper=upper).standardising(y)
 
 

@@ -57,7 +57,7 @@ class Factor:
     def parameters(self) -> Parameters:
         """The logarithms of the length scales, then of the kernel's other fitted settings."""
         settings = [getattr(self.kernel, name) for name in self.kernel.fitted]
-        if not all(isinstance(value, int | float) and value > 0 for value in settings):
+        if not all(isinstance(value, int | float) and 0 < value < np.inf for value in settings):
             names = ", ".join(self.kernel.fitted)
             raise InputError(f"{names} must be above zero in {self.kernel}.")
         return np.log(np.r_[self.lengthscales, settings])
@@ -150,7 +150,7 @@ def _given_lengthscales(kernel: Kernel, dates: list[bool]) -> Vector:
         duration = isinstance(length, timedelta | np.timedelta64)
         number = isinstance(length, int | float | np.number)
         usable = duration if dated and kernel._in_column_units else number
-        if not usable or not magnitude(length) > 0:
+        if not usable or not 0 < magnitude(length) < np.inf:
             raise InputError(
                 f"The length scale in {kernel} must be above zero: a duration for a column of "
                 "dates, and otherwise a number."

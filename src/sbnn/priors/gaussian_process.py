@@ -156,6 +156,8 @@ class GaussianProcess(Prior):
 
 def _amplitude(term: list[Kernel], target_unit: float) -> float | None:
     given = [kernel.amplitude for kernel in term if kernel.amplitude is not None]
-    if not all(isinstance(value, int | float | np.number) and value > 0 for value in given):
+    if not all(
+        isinstance(value, int | float | np.number) and 0 < value < np.inf for value in given
+    ):
         raise InputError(f"A kernel's amplitude must be a number above zero, not {given}.")
     return float(np.prod(given)) / target_unit if given else None

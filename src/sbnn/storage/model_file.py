@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,15 @@ from sbnn.storage.codec import Arrays, decode, encode
 
 FORMAT_VERSION = 2
 _LIMIT = f"the limit of {limits.MODEL_FILE_BYTES:,} bytes for a model file"
-_FAULTS = SafetensorError, ValueError, TypeError, KeyError, AttributeError, RecursionError
+_FAULTS = (
+    SafetensorError,
+    ValueError,
+    TypeError,
+    LookupError,
+    ArithmeticError,
+    AttributeError,
+    RecursionError,
+)
 _BUILDERS = {1: version_1.build, 2: schema.build}
 
 
@@ -43,7 +52,7 @@ def read_model(path: FilePath, parts: Mapping[str, Any]) -> tuple[Any, dict[str,
         raise ModelFileError(f"The model file {path} does not exist.")
     if Path(path).stat().st_size > limits.MODEL_FILE_BYTES:
         raise ModelFileError(f"{path} is past {_LIMIT}.")
-    try:
+    with damage_named(path):
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
             _check_format(path, metadata)
@@ -54,14 +63,20 @@ def read_model(path: FilePath, parts: Mapping[str, Any]) -> tuple[Any, dict[str,
         model, settings = decode(json.loads(metadata["content"]), arrays, parts, build)
         if schema.record_of(model) not in ("joint", "forecaster") or not isinstance(settings, dict):
             raise TypeError("it holds no model")
+    if parts and isinstance(model, Joint):
+        _check_parts(path, model.models[0])
+    return model, settings
+
+
+@contextmanager
+def damage_named(path: FilePath) -> Iterator[None]:
+    try:
+        yield
     except ModelFileError:
         raise
     except _FAULTS as error:
         cause = f"cut off, damaged, or not an sbnn model file ({error})"
         raise ModelFileError(f"{path} is {cause}.") from error
-    if parts and isinstance(model, Joint):
-        _check_parts(path, model.models[0])
-    return model, settings
 
 
 def _check_parts(path: FilePath, model: Model) -> None:

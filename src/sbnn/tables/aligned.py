@@ -85,7 +85,11 @@ def _layout(header: str, rows: list[str]) -> Layout:
             whole = all(own[part].any() for own in (named, filled) for part in (before, here))
             # A name at the left of a column, and its numbers at the right.
             apart = not filled[before].any() and not named[here].any()
-            if apart or (a == before.stop + 1 and not whole):
+            # Names and levels of two words may happen to have their space in one place.
+            worded = len(counts) > 1 and not any(
+                _NUMBER.search(own[before.start : b]) for own in lines
+            )
+            if apart or (a == before.stop + 1 and (worded or not whole)):
                 a = spans.pop()[0]
         spans.append((a, b))
     layout = Layout(spans)

@@ -1,11 +1,13 @@
 """Deciding whether a column holds numbers, dates or words, and one way to read all of it."""
 
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import pandas as pd
 
-from sbnn.errors import InputError, warn
+from sbnn.errors import InputError, SbnnWarning, warn
 from sbnn.tables import dates, numbers
 from sbnn.tables.spelling import (
     GAPS_AMONG_NUMBERS,
@@ -26,13 +28,15 @@ class AmbiguousError(InputError):
 
 @dataclass(frozen=True)
 class Conventions:
-    """What is known of a table. `strict` refuses a stray word among numbers."""
+    """What is known of a table. `strict` refuses a stray word among numbers. `proven` are the
+    decimal marks and date orders that its other columns show."""
 
     decimal: str | None = None
     dates: str | None = None
     missing: tuple[str, ...] = ()
     strict: bool = False
     separator: str = ""
+    proven: frozenset[str] = frozenset()
 
 
 class _Found(NamedTuple):
@@ -62,8 +66,7 @@ def infer_spellings(
             spellings[name] = Spelling("date", missing=missing)
         elif column.dtype.kind in "iuf" and missing and earlier.kind in ("", "number"):
             spellings[name] = Spelling("number", missing=missing)
-    # One table has one locale, so a column that reads one way only speaks for the others.
-    proven = {min(own.readings) for own in found.values() if len(own.readings) == 1}
+    proven = _proven(found.values()) | conventions.proven
     for name, own in found.items():
         settle = {"date": _settle_dates, "number": _settle_numbers}.get(own.spelling.kind)
         earlier = known.get(name, _UNKNOWN)
@@ -71,6 +74,17 @@ def infer_spellings(
             settle(name, own, proven, conventions, earlier) if settle else own.spelling
         )
     return spellings
+
+
+def proven_by(table: pd.DataFrame) -> frozenset[str]:
+    texts = (column for _, column in table.items() if is_text(column))
+    with warnings.catch_warnings(action="ignore", category=SbnnWarning):
+        return frozenset(_proven(_inspect(column, _UNKNOWN, strict=True) for column in texts))
+
+
+def _proven(found: Iterable[_Found]) -> set[str]:
+    """One table has one locale, so a column that reads one way only speaks for the others."""
+    return {min(own.readings) for own in found if len(own.readings) == 1}
 
 
 def _inspect(column: pd.Series, known: Spelling, strict: bool) -> _Found:

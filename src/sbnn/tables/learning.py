@@ -68,7 +68,12 @@ def learn_schema(
     worded = {n: c for n, c in given.items() if c.dtype.kind not in _NUMBERS + "M"}
     texts = {name for name, column in worded.items() if warp and is_free_text(column)}
     counts = _counts({n: c for n, c in worded.items() if n not in texts}, whole)
-    codes = gap_codes({n: number_cells(c) for n, c in given.items() if c.dtype.kind in "iuf"})
+    plain = {n: number_cells(c) for n, c in given.items() if c.dtype.kind in "iuf"}
+    for name in (n for n, own in plain.items() if np.mean(abs(own) > limits.LARGEST_INPUT) > 0.5):
+        raise InputError(
+            f"Column {name!r} needs a unit in which it is under {limits.LARGEST_INPUT:g}."
+        )
+    codes = gap_codes(plain)
 
     def learned(name: str, column: pd.Series) -> Iterable[Column]:
         if name == declared.exposure:

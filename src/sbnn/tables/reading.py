@@ -6,7 +6,7 @@ import tempfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from gzip import BadGzipFile
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from sbnn.tables import formats
 from sbnn.tables.delimited import STANDARD_INPUT, open_text
 from sbnn.tables.formats import Chunks
 from sbnn.tables.frames import find_columns, read_texts
-from sbnn.tables.inferring import AmbiguousError, Conventions, infer_spellings
+from sbnn.tables.inferring import AmbiguousError, Conventions, infer_spellings, proven_by
 from sbnn.tables.parquet import open_parquet
 from sbnn.tables.spelling import GAPS_AMONG_NUMBERS, Spelling, Spellings, is_text
 from sbnn.tables.spreadsheets import open_spreadsheet
@@ -68,21 +68,23 @@ class Table:
     def spellings(self, columns: Sequence[str], known: Spellings) -> dict[str, Spelling]:
         """From the first rows; a column that those leave open is looked at in full."""
         labels = dict.fromkeys(self.find(self.options.text), Spelling("label"))
-        known, chunks = {**known, **labels}, self._chunks(columns)
+        known, chunks, conventions = {**known, **labels}, self._chunks(columns), self.conventions
         with explained(self.path):
             if (first := next(chunks, None)) is None:
                 raise InputError("It has a header, but no rows.")
             head = first.iloc[: 100 + _INSPECTED_CELLS // len(columns)]
             try:
-                found = infer_spellings(head, self.conventions, known)
+                found = infer_spellings(head, conventions, known)
                 unsettled = [name for name, own in found.items() if self._is_open(head[name], own)]
             except AmbiguousError:
                 found, unsettled = {}, [name for name in columns if is_text(head[name])]
+                others = next(self.raw.chunks(False)).drop(columns=list(columns)).iloc[:1000]
+                conventions = replace(conventions, proven=proven_by(others))
             if unsettled and (
                 not found or len(first) > len(head) or next(chunks, None) is not None
             ):
                 sample = head.reset_index(drop=True).to_dict("series") | self._spread(unsettled)
-                found = infer_spellings(pd.DataFrame(sample), self.conventions, known)
+                found = infer_spellings(pd.DataFrame(sample), conventions, known)
         return found | {name: labels[name] for name in labels if name in columns}
 
     def frames(self, columns: Sequence[str], spellings: Spellings) -> Chunks:

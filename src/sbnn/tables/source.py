@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from sbnn import limits
 from sbnn.errors import InputError
 from sbnn.numerics.chunks import slices
 from sbnn.rows import Rows, join
@@ -92,13 +93,15 @@ def checked_rows(
     have no gaps. `sides` are those of limits that were read already."""
     if classes:
         y = class_codes(targets.iloc[:, 0], classes)[:, None]
-        limits = np.zeros(targets.shape, np.int8)
+        signs = np.zeros(targets.shape, np.int8)
     else:
-        y, limits = np.stack([target_numbers(column) for _, column in targets.items()], axis=-1)
-    y, sides = censored_at(y, sides + limits)
+        y, signs = np.stack([target_numbers(column) for _, column in targets.items()], axis=-1)
+    y, sides = censored_at(y, sides + signs)
     gaps = np.isnan(y)
     for at, name in enumerate(targets):
         finite_vector(np.where(gaps[:, at] & (y.shape[1] > 1), 0, y[:, at]), str(name), len(y))
+        rule = f"A target needs a unit in which it is under {limits.LARGEST_TARGET:g}"
+        refuse(abs(y[:, at]) > limits.LARGEST_TARGET, targets.iloc[:, at], rule)
     errors = _beside(facts.y_std, "y_std", gaps, table.index, 0.0)
     empty = gaps.all(axis=1)
     (weight,) = _beside(facts.sample_weight, "sample_weight", empty[:, None], table.index, 1.0)
