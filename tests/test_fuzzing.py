@@ -90,6 +90,7 @@ def test_kernels():
             assert np.isfinite(prior_alone(prior=parse_prior(text)).fit(X, y).predict(X)).all()
 
 
+@pytest.mark.filterwarnings("ignore:overflow:RuntimeWarning")
 @pytest.mark.parametrize("name", ["1-paper", "2-mixture", "2-forecaster"])
 def test_model_files(tmp_path, name):
     rng, path, original = np.random.default_rng(0), tmp_path / "m", FILES / f"version-{name}.sbnn"

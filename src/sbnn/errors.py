@@ -28,8 +28,8 @@ class SbnnWarning(UserWarning):
     """Something in the data that deserves a look, though the work went on."""
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, SbnnWarning, stacklevel=3)
+def warn(message: str, kind: type[SbnnWarning] = SbnnWarning) -> None:
+    warnings.warn(message, kind, stacklevel=3)
 
 
 def listed(items: Iterable[object], most: int = 12) -> str:

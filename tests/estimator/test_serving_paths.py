@@ -27,7 +27,7 @@ assert not {"jax", "matplotlib", "sklearn", "scipy.stats"} & set(sys.modules)
 from sklearn.base import BaseEstimator, clone
 
 public = getattr(sbnn, type(models[0]).__name__)
-assert isinstance(models[0], BaseEstimator) and type(models[0]) is public
+assert isinstance(models[0], BaseEstimator) and isinstance(models[0], public)
 assert clone(models[1]).get_params()["max_steps"] == 0
 assert "max_steps=0" in repr(models[2])
 assert type(pickle.loads(pickle.dumps(models[3]))) is public

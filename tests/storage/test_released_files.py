@@ -82,3 +82,15 @@ def test_a_saved_forecaster_gives_its_answers():
     for name, values in expected.items():
         apart = (found[name] - values) / expected["y_std"]
         assert apart.to_numpy() == pytest.approx(0, abs=TOLERANCE), name
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FILES.glob("version-2-of-*.json")), ids=lambda path: path.stem
+)
+def test_a_saved_model_of_each_kind_gives_its_answers(path, tmp_path):
+    pinned, model = json.loads(path.read_text("utf-8")), sbnn.load(path.with_suffix(".sbnn"))
+    model.save(tmp_path / "again")
+    for own in (model, sbnn.load(tmp_path / "again")):
+        for method, values in pinned["answers"].items():
+            found = getattr(own, method)(pd.DataFrame(pinned["rows"]))
+            assert found == pytest.approx(np.array(values), rel=1e-4, abs=1e-6), method

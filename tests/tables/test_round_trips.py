@@ -45,9 +45,8 @@ def test_what_people_write_reads_back(tmp_path, seeds):
         grouping, gap = rng.choice(["", ","]), rng.choice(["", "NA", "n/a", "null"])
         written = table.assign(day=table["day"].dt.strftime(str(rng.choice(DATES))))
         for name in ("load", "y"):
-            written[name] = table[name].map(
-                lambda x: format(x, grouping).translate(marks), "ignore"
-            )
+            texts = pd.Series([format(own, grouping).translate(marks) for own in table[name]])
+            written[name] = texts.where(table[name].notna())
         form = {"sep": ",;\t|"[seed % 4], "lineterminator": ["\n", "\r\n", "\r"][seed % 3]}
         text = written.to_csv(index=False, na_rep=gap, quoting=int(rng.integers(2)), **form)
         above = rng.choice(["", "\ufeff", "Plant log\n\n", "# made by a, b; c\n"])

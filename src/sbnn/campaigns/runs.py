@@ -126,11 +126,11 @@ def _rounds(table: pd.DataFrame) -> Vector:
 
 
 def _codes(own: Input, words: pd.Series) -> pd.Series:
-    """A sheet may have changed a level's case, or put an apostrophe before it."""
+    """A sheet may have changed a level's case."""
     exact = {label_of(level): at for at, level in enumerate(own.levels)}
     folded = pd.Series(exact).rename(str.casefold)
     known = folded[~folded.index.duplicated(keep=False)].to_dict()
-    loosely = words.map(lambda word: known.get(word.removeprefix("'").casefold(), np.nan))
+    loosely = words.map(lambda word: known.get(word.casefold(), np.nan))
     codes = words.map(exact).astype(float).fillna(loosely.astype(float))
     refuse((codes.isna() & (words != "")).to_numpy(), words, f"The levels are {listed(own.levels)}")
     return codes

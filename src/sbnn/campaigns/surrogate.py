@@ -19,6 +19,7 @@ from sbnn.errors import SbnnWarning
 from sbnn.estimator import Estimator, SBNNClassifier, SBNNRegressor
 from sbnn.kernels import Matern
 from sbnn.shapes import Cells, Grams, Mask, Vector
+from sbnn.tables.leaks import LeakWarning
 
 Latents = Float[np.ndarray, "outcomes runs"]
 _DRAWS = 10_000
@@ -55,9 +56,8 @@ class Surrogate:
             prior=Matern(), likelihood=kinds, max_steps=self._steps, random_state=seed
         )
         censored = runs.sides[rows] if runs.sides.any() else None
-        with warnings.catch_warnings():
-            # Settings are chosen beforehand, and cannot leak a result.
-            warnings.filterwarnings("ignore", ".* follows the target", SbnnWarning)
+        # Settings are chosen beforehand, and cannot leak a result.
+        with warnings.catch_warnings(action="ignore", category=LeakWarning):
             self.estimator.fit(self._frame(runs.x[rows]).set_axis(y.index), y, censored=censored)
         self._models = [model.as_gaussian() for model in self.estimator.joint_.models]
         self._cells = self._reader(self.estimator)

@@ -1,7 +1,6 @@
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sbnn.cli.options import Data, ModelIn, Reading, TableOut, option, protect
+from sbnn.cli.options import Data, ModelIn, Plot, Reading, TableOut, option, protect
 from sbnn.cli.output import say, table_lines, tell
 from sbnn.errors import InputError, listed
 
@@ -18,7 +17,7 @@ def command(
     output: TableOut = None,
     row: int | None = option("Only the row on this line of the file."),
     of: str | None = option("Which of several targets or classes.", "NAME"),
-    plot: Path | None = option("Draw the contributions.", "FILE"),
+    plot: Plot = None,
     reading: Reading,
 ) -> None:
     """Say how much each column adds to each row's prediction."""
@@ -27,15 +26,10 @@ def command(
     from sbnn import explain
     from sbnn.loading import load_estimator
     from sbnn.tables.reading import explained, open_table
-    from sbnn.tables.writing import check_output, write_table
+    from sbnn.tables.writing import write_table
 
-    check_output(output)
     for path in (output, plot):
         protect(path, model, data)
-    if plot:
-        from sbnn import plots
-
-        plots.check_picture(plot)
     estimator = load_estimator(model)
     schema = estimator.joint_.schema
     with open_table(data, schema.inputs, reading.file_options()) as table:
@@ -51,6 +45,8 @@ def command(
         found = _one(explain(estimator, rows), of)
     write_table(found, output)
     if plot:
+        from sbnn import plots
+
         plots.save_picture(plots.plot_explanation(found, rows), plot)
     parts = found.iloc[:, 1:]
     sizes = parts.iloc[0] if len(found) == 1 else parts.abs().mean()

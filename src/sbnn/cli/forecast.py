@@ -4,7 +4,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from sbnn.cli import options
-from sbnn.cli.options import Coverage, Data, Json, Names, Reading, Seed, TableOut, Target, option
+from sbnn.cli.options import (
+    Coverage,
+    Data,
+    Json,
+    Names,
+    Plot,
+    Reading,
+    Seed,
+    TableOut,
+    Target,
+    option,
+)
 from sbnn.cli.output import print_json, say, score_lines, tell
 from sbnn.errors import InputError
 
@@ -26,7 +37,7 @@ def command(
     target_range: str | None = option("Bounds, such as 0,1 or 0,none.", "LOW,HIGH"),
     fill: float | None = option("The value of a step that has no row.", "VALUE"),
     total: Annotated[bool, Option("--total", help="Write each series' sum instead.")] = False,
-    plot: Path | None = option("Draw the history and the forecast.", "FILE"),
+    plot: Plot = None,
     period: list[float] | None = option("A season: for dates in steps, else in units. Repeatable."),
     timezone: str | None = option("Such as Europe/Paris: a file holds offsets only.", "ZONE"),
     coverage: Coverage = 0.9,
@@ -37,17 +48,12 @@ def command(
     """Forecast one series or many. Trend and seasons are found, and checked by a backtest."""
     from sbnn import Forecaster
     from sbnn.forecasting.forecaster import fit_and_test
-    from sbnn.tables.writing import check_output, write_table
+    from sbnn.tables.writing import write_table
 
     if as_json and not output:
         raise InputError("--json takes standard output, so name a file for the forecast with -o.")
-    check_output(output)
     for path in (output, plot):
         options.protect(path, data, *filter(None, [future]))
-    if plot:
-        from sbnn import plots
-
-        plots.check_picture(plot)
     history, by, inputs = _read(data, time, target, by or [], inputs or [], reading, timezone)
     ahead = future and _read(future, time, None, by, inputs, reading, timezone)[0]
     bounds = options.parse_bounds(target_range) if target_range else None
@@ -57,6 +63,8 @@ def command(
     )
     steps = fit_and_test(forecaster, history, horizon, ahead, coverage)
     if plot:
+        from sbnn import plots
+
         plots.save_picture(plots.plot_forecast(steps, history), plot)
     write_table(forecaster.total(horizon, ahead, coverage) if total else steps, output)
     if as_json:

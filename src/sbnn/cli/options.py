@@ -15,10 +15,26 @@ from sbnn.errors import InputError, listed
 from sbnn.files import check_writable
 
 if TYPE_CHECKING:
-    from sbnn.evaluation.arguments import Estimator
+    from sbnn.estimator import Estimator
     from sbnn.tables.labelled import Roles
     from sbnn.tables.reading import FileOptions
     from sbnn.tables.source import Facts, Source
+
+
+def _checked_table(path: Path | None) -> Path | None:
+    from sbnn.tables.writing import check_output
+
+    check_output(path := None if str(path) == "-" else path)
+    return path
+
+
+def _checked_picture(path: Path | None) -> Path | None:
+    if path:
+        from sbnn.plots import check_picture
+
+        check_picture(path)
+    return path
+
 
 _TABLES = "CSV, TSV, Parquet or xlsx files with the same columns."
 _OUT = "A .csv, .tsv, .xlsx or .parquet file. Default: CSV to standard output."
@@ -29,18 +45,15 @@ Files = Annotated[list[Path], Argument(metavar="DATA...", help=_TABLES)]
 ModelIn = Annotated[Path, Argument(metavar="MODEL", help="A file that sbnn fit wrote.")]
 ModelOut = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")]
 TableOut = Annotated[
-    Path | None,
-    Option(
-        "--output",
-        "-o",
-        metavar="OUT",
-        help=_OUT,
-        callback=lambda path: None if str(path) == "-" else path,
-    ),
+    Path | None, Option("--output", "-o", metavar="OUT", help=_OUT, callback=_checked_table)
 ]
 Target = Annotated[str, Option("--target", "-t", metavar="COLUMN", help="The column to predict.")]
 Targets = Annotated[
     list[str], Option("--target", "-t", metavar="COLUMN", help="To predict. Repeatable.")
+]
+Plot = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Also draw it: .png, .svg or .pdf.", callback=_checked_picture),
 ]
 Coverage = Annotated[float, Option(help="The share of observations that an interval should hold.")]
 Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]

@@ -3,7 +3,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from sbnn.cli.options import Coverage, Json, Overwrite, Reading, Seed, TableOut, option, protect
+from sbnn.cli.options import (
+    Coverage,
+    Json,
+    Overwrite,
+    Plot,
+    Reading,
+    Seed,
+    TableOut,
+    protect,
+)
 from sbnn.cli.output import print_json, say, table_lines, tell
 from sbnn.errors import InputError
 
@@ -24,7 +33,7 @@ def command(
     n: Annotated[int, Option("-n", min=0, help="How many runs to plan; 0 only reports.")] = 4,
     output: TableOut = None,
     overwrite: Overwrite = False,
-    plot: Path | None = option("Draw the best runs, and the progress by round.", "FILE"),
+    plot: Plot = None,
     coverage: Coverage = 0.9,
     seed: Seed = 0,
     reading: Reading,
@@ -39,26 +48,23 @@ def command(
     from sbnn.campaigns.files import read_campaign, read_sheet, with_new_runs
     from sbnn.tables.frames import loose
     from sbnn.tables.sheets import check_no_results
-    from sbnn.tables.writing import check_output, write_table
+    from sbnn.tables.writing import write_table
 
     campaign = read_campaign(description)
-    check_output(output)
     protect(output, description, *([so_far] if so_far and not overwrite else []))
     protect(plot, description, *filter(None, [so_far]))
     if output and n and not overwrite:
         check_no_results(output, [own.name for own in campaign.outcomes])
     options = reading.file_options()
     runs = read_sheet(so_far, campaign, options) if so_far else campaign.read(None)
-    if plot:
-        from sbnn import plots
-
-        plots.check_picture(plot)
-        if not runs.measured.any():
-            raise InputError("There is nothing to plot until a run has its results.")
+    if plot and not runs.measured.any():
+        raise InputError("There is nothing to plot until a run has its results.")
     new = campaign.suggest(runs, n, seed, coverage=coverage) if n else pd.DataFrame()
     if n and (output or not as_json):
         write_table(with_new_runs(campaign, runs, new), output)
     if plot:
+        from sbnn import plots
+
         plots.save_picture(plots.plot_campaign(campaign, runs), plot)
     best = campaign.best(runs)
     if as_json:

@@ -33,11 +33,9 @@ def command(
     """
     from sbnn.loading import load_estimator
     from sbnn.tables.reading import open_table
-    from sbnn.tables.writing import check_output
     from sbnn.understanding.predicting import Predictor
 
     check_coverage(coverage)
-    check_output(output)
     protect(output, model, data)
     if tolerance and not spec:
         raise InputError("--tolerance is for the chance of meeting a --spec, and there is none.")

@@ -48,6 +48,8 @@ def within_n_jobs(method: Method) -> Method:
 class Estimator:
     get_params: Callable[..., dict[str, Any]]
     set_params: Callable[..., Self]
+    fit: Callable[..., Self]
+    time: str | int | None
     checkpoint: str | os.PathLike[str] | None
     n_jobs: int | None
     verbose: bool

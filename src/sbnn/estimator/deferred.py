@@ -9,11 +9,11 @@ from sbnn.estimator.regressor import Regressor
 
 
 class _Deferred:
-    """Becomes the public class of its name when asked for its class, or for anything it lacks."""
+    """Passes for the public class of its name, and becomes it when asked for anything it lacks."""
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self._completed())
+        return getattr(import_module("sbnn.estimator.public"), type(self).__name__)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._completed(), name)
@@ -25,9 +25,8 @@ class _Deferred:
         return self._completed().__reduce_ex__(protocol)
 
     def _completed(self) -> Any:
-        public = getattr(import_module("sbnn.estimator.public"), type(self).__name__)
-        # As `self.__class__ = public`, which the property above would catch.
-        vars(object)["__class__"].__set__(self, public)
+        # As an assignment to `__class__`, which the property above would catch.
+        vars(object)["__class__"].__set__(self, self.__class__)
         return self
 
 

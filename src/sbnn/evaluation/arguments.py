@@ -8,13 +8,10 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from sbnn.errors import InputError, SbnnWarning
-from sbnn.estimator import SBNNClassifier, SBNNRegressor
+from sbnn.estimator import Estimator, SBNNClassifier, SBNNRegressor
 from sbnn.tables.frames import as_frame, find_columns, warn_of_dropped
 from sbnn.tables.source import Facts, Source, memory_source
 from sbnn.tables.targets import are_words, classes_of, target_numbers
-
-# An estimator whose settings are used.
-Estimator = SBNNRegressor | SBNNClassifier
 
 
 def labelled_source(

@@ -10,8 +10,9 @@ import pandas as pd
 from sklearn.base import clone
 
 from sbnn.errors import InputError, SbnnWarning, check_count
+from sbnn.estimator import Estimator
 from sbnn.evaluation import splits
-from sbnn.evaluation.arguments import Estimator, labelled_source, seeded_copy
+from sbnn.evaluation.arguments import labelled_source, seeded_copy
 from sbnn.evaluation.baselines import BASELINES, predict_baseline
 from sbnn.evaluation.evidence import Evaluation
 from sbnn.evaluation.pictures import OURS

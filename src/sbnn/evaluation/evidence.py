@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pandas as pd
 
-from sbnn.evaluation.arguments import Estimator
+from sbnn.estimator import Estimator
 from sbnn.evaluation.pictures import OURS
 from sbnn.evaluation.report import write_report
 from sbnn.predictive import COVERAGE, pooled

@@ -9,7 +9,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from sbnn.errors import SbnnError, SbnnWarning, check_count
-from sbnn.evaluation.arguments import Estimator, labelled_source, seeded_copy
+from sbnn.estimator import Estimator
+from sbnn.evaluation.arguments import labelled_source, seeded_copy
 from sbnn.evaluation.splits import cross_validation
 from sbnn.predictive import pooled, row_scores
 from sbnn.progress import progress_bar

@@ -14,7 +14,7 @@ from sbnn.errors import InputError, check_coverage
 from sbnn.numerics.chunks import by_chunks
 from sbnn.predictive.gaussian_mixture import GaussianMixture
 from sbnn.predictive.link import Link
-from sbnn.shapes import Draws, OutputDraws, Outputs, Values, Vector
+from sbnn.shapes import Array, Draws, OutputDraws, Outputs, Values, Vector
 
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
 NODE_WEIGHTS /= NODE_WEIGHTS.sum()
@@ -99,19 +99,19 @@ class Predictive(ByRow):
 
     def logpdf(self, y: ArrayLike) -> Values:
         """The log density; of a count, an exact zero or a bound, the log-probability."""
-        y, link, latent = self._per_row(y), self.link, self._latent()
-        z = link.to_latent(y)
-        density = latent.logpdf(z) - np.log(link.slope(y))
-        for bound, side in ((link.lower, -1), (link.upper, 1)):
+        y, latent, (lower, upper) = self._per_row(y), self._latent(), self._bounds
+        z = self._to_latent(y)
+        density = latent.logpdf(z) - np.log(self._slope(y))
+        for bound, side in ((lower, -1), (upper, 1)):
             if np.any(y == bound):
                 density = np.where(y == bound, latent.log_tail(z, side), density)
-        return np.where((y < link.lower) | (y > link.upper), -np.inf, density)
+        return np.where((y < lower) | (y > upper), -np.inf, density)
 
     def cdf(self, y: ArrayLike) -> Values:
         """The probability of an observation at or below `y`."""
-        y = self._per_row(y)
-        inside = self._latent().cdf(self.link.to_latent(y))
-        return np.where(y < self.link.lower, 0.0, np.where(y >= self.link.upper, 1.0, inside))
+        y, (lower, upper) = self._per_row(y), self._bounds
+        inside = self._latent().cdf(self._to_latent(y))
+        return np.where(y < lower, 0.0, np.where(y >= upper, 1.0, inside))
 
     def ppf(self, q: ArrayLike) -> Values:
         """The quantile at `q`: one level for all rows, or one for each."""
@@ -134,6 +134,16 @@ class Predictive(ByRow):
         """Observations, each row drawn on its own. `sample_y` draws rows jointly."""
         rng = self._generator(random_state)
         return self._observe(self._scores(n_samples, rng), rng)
+
+    @property
+    def _bounds(self) -> tuple[Array, Array]:
+        return self.link.lower, self.link.upper
+
+    def _to_latent(self, y: Values) -> Values:
+        return self.link.to_latent(y)
+
+    def _slope(self, y: Values) -> Values:
+        return self.link.slope(y)
 
     def _ppf(self, q: Values) -> Values:
         latent = by_chunks(lambda rows: self[rows]._latent().ppf(q[..., rows]).T, len(self), 16384)

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
-from numpy.typing import ArrayLike
 
 from sbnn.numerics.chunks import by_chunks
 from sbnn.predictive.distribution import NODE_WEIGHTS, NODES, Predictive
@@ -47,18 +46,15 @@ class Skewed(Predictive):
     def mean(self) -> Vector:
         return self._moments[:, 0]
 
-    def logpdf(self, y: ArrayLike) -> Values:
-        y, latent = self._per_row(y), self._latent()
-        score = self._score(y)
-        slope = self.spread * np.exp(self.skew * np.clip(score, -_STRAIGHT, _STRAIGHT))
-        density = latent.logpdf(score) - np.log(slope)
-        for bound, side in ((self.lower, -1), (self.upper, 1)):
-            density = np.where(y == bound, latent.log_tail(score, side), density)
-        return np.where((y < self.lower) | (y > self.upper), -np.inf, density)
+    @property
+    def _bounds(self) -> tuple[Vector, Vector]:
+        return self.lower, self.upper
 
-    def cdf(self, y: ArrayLike) -> Values:
-        inside = self._latent().cdf(self._score(y := self._per_row(y)))
-        return np.where(y < self.lower, 0.0, np.where(y >= self.upper, 1.0, inside))
+    def _to_latent(self, y: Values) -> Values:
+        return unskewed((y - self.centre) / self.spread, self.skew)
+
+    def _slope(self, y: Values) -> Values:
+        return self.spread * np.exp(self.skew * np.clip(self._to_latent(y), -_STRAIGHT, _STRAIGHT))
 
     def _ppf(self, q: Values) -> Values:
         return self._value(super()._ppf(q))
@@ -88,6 +84,3 @@ class Skewed(Predictive):
         return np.clip(
             self.centre + self.spread * skewed(scores, self.skew), self.lower, self.upper
         )
-
-    def _score(self, y: Values) -> Values:
-        return unskewed((y - self.centre) / self.spread, self.skew)

@@ -3,12 +3,16 @@
 import numpy as np
 from scipy.stats import rankdata
 
-from sbnn.errors import warn
+from sbnn.errors import SbnnWarning, warn
 from sbnn.shapes import Cells, Vector
 from sbnn.tables.schema import Schema
 
 _FEWEST_ROWS = 20
 _MOST_ROWS = 5000
+
+
+class LeakWarning(SbnnWarning):
+    """A column seems to give the target away."""
 
 
 def warn_of_leaks(schema: Schema, cells: Cells, y: Vector, total: int) -> None:
@@ -21,7 +25,8 @@ def warn_of_leaks(schema: Schema, cells: Cells, y: Vector, total: int) -> None:
         if _follows(values[:_MOST_ROWS], y[:_MOST_ROWS]):
             warn(
                 f"Column {column.name!r} follows the target exactly, like a copy of it. If it is "
-                "not known before the target is, leave it out (--ignore)."
+                "not known before the target is, leave it out (--ignore).",
+                LeakWarning,
             )
         elif _counts_rows(values, total):
             warn(

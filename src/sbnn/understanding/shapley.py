@@ -15,6 +15,9 @@ from sbnn.shapes import Cells
 BASE = "base"
 # Training rows that stand in for an unknown value. Fewer do, past `_STEPS` predictions a row.
 _BACKGROUND, _FEWEST_BACKGROUND, _STEPS = 64, 4, 6400
+# An order of few columns is also rotated, until that has taken about so many steps. On four
+# columns this more than halves the error.
+_ROTATED = 16
 _BALANCED_FEATURES = 100
 _CELLS_AT_ONCE = 4_000_000
 
@@ -44,7 +47,9 @@ def contributions(model: Model, cells: Cells) -> Float[np.ndarray, "rows 1+names
     owners, count = [used.index(column.name) for column in schema.columns], len(used)
     starts, firsts = background(model), np.unique(owners, return_index=True)[1]
     turns = np.random.default_rng(0).random((len(starts), count)).argsort(axis=1)
-    turns, starts = np.r_[turns, count - 1 - turns], np.r_[starts, starts]
+    shifts = np.unique(np.linspace(0, count, max(_ROTATED // count, 1), endpoint=False, dtype=int))
+    turns = np.vstack([(turns + shift) % count for shift in shifts])
+    turns, starts = np.r_[turns, count - 1 - turns], np.tile(starts, (2 * len(shifts), 1))
     first = _expected(model, starts)
 
     def walked(rows: Cells, walks: slice) -> Float[np.ndarray, "rows columns outputs"]:
