@@ -277,12 +277,14 @@ def test_arrow_polars_and_masked_inputs_read_as_the_plain_types():
         prior_alone().fit(numbers, np.ma.masked_greater(y.to_numpy(), 9))
 
 
-def test_wide_parquet_is_streamed_within_its_row_group():
-    pd.DataFrame(np.random.default_rng(0).random((200_000, 50))).rename(columns={0: "y"}).rename(
-        columns=str
-    ).to_parquet("t.parquet")
+@pytest.mark.filterwarnings("error")
+def test_wide_parquet_is_read_whole_in_small_chunks(monkeypatch):
+    monkeypatch.setattr("sbnn.tables.formats._CHUNK_CELLS", 9000)
+    frame = pd.DataFrame(np.random.default_rng(0).random((500, 299))).add_prefix("x.")
+    frame.assign(y=1.0).to_parquet("t.parquet", row_group_size=170)
     with open_table(Path("t.parquet"), ["y"], FileOptions()) as table:
-        assert max(map(len, table.verbatim())) < 20_000
+        assert max(map(len, table.verbatim())) < 150
+    assert np.array_equal(np.array(read(Path("t.parquet")))[:, :-1], frame)
 
 
 def test_compressed_files_pipes_and_folders_are_read():

@@ -47,14 +47,13 @@ def plain(column: pd.Series) -> pd.Series:
     """With pandas' own types in place of Arrow's."""
     if not isinstance(column.dtype, pd.ArrowDtype):
         return column
-    return from_arrow(column.array.__arrow_array__()).set_axis(column.index).rename(column.name)
+    values = without_decimals(column.array.__arrow_array__()).to_pandas(date_as_object=False)
+    return values.set_axis(column.index).rename(column.name)
 
 
-def from_arrow(array: pa.Array | pa.ChunkedArray) -> pd.Series:
-    if pa.types.is_decimal(array.type):
-        # By way of text, which gives the nearest float.
-        array = array.cast(pa.string()).cast(pa.float64())
-    return array.to_pandas(date_as_object=False)
+def without_decimals(array: pa.ChunkedArray) -> pa.ChunkedArray:
+    """By way of text, which gives the nearest float."""
+    return array.cast(pa.string()).cast(pa.float64()) if pa.types.is_decimal(array.type) else array
 
 
 def unmasked(values: Any) -> Any:

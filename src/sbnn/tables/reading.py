@@ -151,7 +151,7 @@ def open_table(path: Path, expected: Collection[str], options: FileOptions) -> I
     with tempfile.TemporaryDirectory(prefix="sbnn-") as folder:
         with explained(path):
             if path.is_dir() or path.suffix.lower() in formats.PARQUET:
-                raw = open_parquet(path, expected)
+                raw = open_parquet(path, Path(folder), expected)
             elif path.suffix.lower() in formats.SPREADSHEETS:
                 raw = open_spreadsheet(path, expected, options.sheet)
             else:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from sbnn.errors import InputError, InputTypeError
 from sbnn.shapes import Positions
@@ -124,7 +125,12 @@ class Spelling:
         if self.unit or (self.decimal == "," and pd.api.types.infer_dtype(column) != "string"):
             return None
         if self.decimal == ",":
-            column = column.astype("string").str.translate(str.maketrans(",.", ".,"))
+            # A point must fail here, and be left for the patterns to judge.
+            column = column.str.replace(".", "!").str.replace(",", ".")
+        with suppress(pa.ArrowException):
+            return pd.Series(
+                np.array(pa.array(column).cast(pa.float64())), column.index, name=column.name
+            )
         return column.astype(float)
 
 

@@ -43,10 +43,12 @@ def with_limits(table: Table, targets: Sequence[str]) -> Table:
 
     def chunks(as_written: bool) -> Chunks:
         for chunk in table.raw.chunks(as_written):
-            chunk = chunk.copy(deep=False)
-            for target, name in found.items():
-                chunk[name], chunk[side_of(target)] = split_limits(uncategorised(chunk[name]))
-            yield chunk
+            split = {t: split_limits(uncategorised(chunk[name])) for t, name in found.items()}
+            columns = {found[target]: cells for target, (cells, _) in split.items()}
+            columns |= {side_of(target): sides for target, (_, sides) in split.items()}
+            yield pd.concat(
+                [chunk.drop(columns=list(found.values())), pd.DataFrame(columns)], axis=1
+            )
 
     names = [*table.names, *map(side_of, found)]
     return replace(table, raw=table.raw._replace(names=names, chunks=chunks))

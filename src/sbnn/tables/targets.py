@@ -50,9 +50,7 @@ def check_targets(names: Sequence[object]) -> None:
 
 def split_limits(column: pd.Series) -> tuple[pd.Series, Vector]:
     """The cells without any `<` or `>` before them, and the side that each such sign stands for."""
-    if not is_text(column) or not any(
-        sign in "".join(map(str, column.tolist())) for sign in "<>≤≥＜＞"
-    ):
+    if not is_text(column) or not column.astype("string").str.contains("[<>≤≥＜＞]").any():
         return column, np.zeros(len(column), np.int8)
     texts = column.astype("string")
     signs = texts.str.extract(LIMIT_SIGN + r"\s*[-+−.,$€£\d]")[0]
