@@ -31,7 +31,8 @@ def test_without_noise_no_member_of_a_batch_is_a_filler():
     assert runs["y"].max() > -1e-3
     assert runs["y"][-5:].min() > -0.05
     again = runs[runs.duplicated(["a", "b"])]
-    assert len(again) <= 1
+    # From ten results no model can rule out noise. From fifteen it can.
+    assert (again["round"] < 4).all()
     assert again["note"].str.startswith("repeat").all()
     assert runs["note"].str.contains("fills the space").tolist() == [True] * 5 + [False] * 15
 

@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.stats import sem
 
 from sbnn import InputError, SBNNRegressor
 from tests.helpers import prior_alone, quick, wave
@@ -37,9 +38,11 @@ def test_all_routes_give_the_same_moments(model):
     assert (functions.mean(axis=1) - mean) / std == pytest.approx(0, abs=0.05)
     assert (functions.std(axis=1) - model_std) / std == pytest.approx(0, abs=0.1)
     usable = np.ix_(*[predictive.cdf(0) < 0.9] * 2) if model.target_range else slice(None)
-    assert ((np.cov(observations) - covariance) / np.outer(std, std))[usable] == pytest.approx(
-        0, abs=0.15
-    )
+    # Under a long tail a sample's covariance is itself far from sure.
+    scaled = (observations - mean[:, None]) / std[:, None]
+    products = scaled[:, None] * scaled
+    misses = abs(products.mean(axis=-1) - covariance / np.outer(std, std))
+    assert (misses - 4 * sem(products, axis=-1))[usable].max() < 0.1
     assert np.linalg.eigvalsh(covariance).min() > 0
 
 

@@ -8,6 +8,7 @@ import sys
 import threading
 from datetime import date, time, timedelta
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -315,7 +316,7 @@ def test_a_dash_is_standard_input_and_output():
 
 
 READERS = {"csv": pd.read_csv, "tsv": pd.read_table, "csv.gz": pd.read_csv}
-READERS |= {"xlsx": pd.read_excel, "parquet": pd.read_parquet}
+READERS |= {"xlsx": partial(pd.read_excel, engine="openpyxl"), "parquet": pd.read_parquet}
 
 
 @pytest.mark.parametrize("ending", READERS)
@@ -362,3 +363,21 @@ def test_units_over_one_column_of_numbers_are_left_out():
     Path("t.csv").write_text("day,y\n,degC\n2024-01-01,1\n2024-01-02,2\n")
     with pytest.warns(SbnnWarning, match="units"):
         assert len(read(Path("t.csv"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "copied"),
+    [
+        ("t.csv", [1.234, 123, "007"]),
+        ("t.txt", ["1.234", "123", "007"]),
+        ("t.xlsx", ["1.234", "123", "007"]),
+    ],
+)
+def test_only_text_that_is_surely_a_number_becomes_one_in_a_workbook(sbnn_cli, name, copied):
+    prior_alone().fit(pd.DataFrame({"x": np.arange(20.0)}), np.arange(20.0)).save("m.sbnn")
+    rows = pd.DataFrame({"x": [1, 2, 3], "code": ["1.234", "123", "007"]})
+    rows.to_csv("t.csv", index=False)
+    rows.to_csv("t.txt", index=False, sep=";")
+    rows.to_excel("t.xlsx", index=False)
+    sbnn_cli("predict", "m.sbnn", name, "-o", "out.xlsx")
+    assert [cell.value for cell in openpyxl.load_workbook("out.xlsx").active["B"][1:]] == copied

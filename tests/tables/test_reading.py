@@ -25,7 +25,7 @@ def dated(*days):
 def read(path, **options):
     with file_source([path], Roles("y"), FileOptions(**options)) as source:
         rows = source.whole()
-    table = rows.x.assign(y=rows.y[:, 0]).astype(object)
+    table = rows.x.copy().assign(y=rows.y[:, 0]).astype(object)
     return list(table.where(table.notna(), None).itertuples(index=False, name=None))
 
 

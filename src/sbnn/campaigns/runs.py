@@ -21,6 +21,7 @@ from sbnn.tables.spelling import Spelling, StrayCellError
 from sbnn.tables.targets import censored_at, split_limits
 
 ROUND, NOTE, CHANCE = "round", "note", "chance_of_limits"
+_TYPED = Conventions()
 _FAILED = ("failed", "fail")
 Results = Float[np.ndarray, "runs outcomes"]
 
@@ -36,6 +37,7 @@ class Runs:
     sides: Int[np.ndarray, "runs outcomes"]
     failed: Mask
     rounds: Vector
+    conventions: Conventions
 
     @property
     def measured(self) -> Mask:
@@ -68,7 +70,7 @@ def read_runs(
     given: Any,
     inputs: Sequence[Input],
     outcomes: Sequence[Outcome],
-    conventions: Conventions | None = None,
+    conventions: Conventions = _TYPED,
 ) -> Runs:
     table, targets = (
         pd.DataFrame() if given is None else as_frame(given),
@@ -86,10 +88,12 @@ def read_runs(
     for at, name in enumerate(targets):
         cells[name], sides[:, at] = split_limits(cells[name].mask(failed))
     amounts = [own.name for own in inputs if not own.levels]
-    numbers = _numbers(cells[[*amounts, *targets]], conventions or Conventions())
+    numbers = _numbers(cells[[*amounts, *targets]], conventions)
     x = [_codes(own, words[own.name]) if own.levels else numbers[own.name] for own in inputs]
     y, sides = censored_at(numbers[targets].to_numpy(float), sides)
-    runs = Runs(table, outcomes, np.array(x, float).T, y, sides, failed, _rounds(table))
+    runs = Runs(
+        table, outcomes, np.array(x, float).T, y, sides, failed, _rounds(table), conventions
+    )
     for own, values in zip(inputs, runs.x.T, strict=True):
         unset = np.isnan(values) & ~runs.measured
         refuse(unset, cells[own.name], "A run without results needs all its settings")

@@ -61,7 +61,8 @@ def command(
         raise InputError("There is nothing to plot until a run has its results.")
     new = campaign.suggest(runs, n, seed, coverage=coverage) if n else pd.DataFrame()
     if n and (output or not as_json):
-        write_table(with_new_runs(campaign, runs, new), output)
+        sheet = with_new_runs(campaign, runs, new)
+        write_table(sheet, output, numbers_in_text=runs.conventions.numbers_in_text)
     if plot:
         from sbnn import plots
 

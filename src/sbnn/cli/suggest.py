@@ -70,7 +70,8 @@ def command(
         # The target is blank until it is measured, whatever the candidates had there.
         own = shown.drop(columns=[name for name in shown if loose(name) == loose(target)])
         added = figures.add_prefix(f"{target}_")
-        write_table(own.assign(**{target: None}).assign(**added), output)
+        sheet = own.assign(**{target: None}).assign(**added)
+        write_table(sheet, output, numbers_in_text=table.conventions.numbers_in_text)
     rows = (
         shown.astype(object)
         .map(lambda cell: "" if pd.isna(cell) is True else str(cell))

@@ -11,6 +11,8 @@ from sbnn.shapes import Gram, Positions, Values, Vector
 _FANTASIES = 256
 # As a share of the function's spread. Without it, two exact results that tie are repeated for ever.
 _SLIGHTEST = 0.01
+# A row so many standard deviations of news behind the best stays behind, whatever it measures.
+_OUT_OF_REACH = 6
 
 
 def most_improving(
@@ -40,11 +42,12 @@ def most_improving(
 
 def log_worth_of_repeats(mean: Vector, variance: Vector, noise: Vector, spread: float) -> Vector:
     """What measuring each row again would add to the best mean, as its knowledge gradient. Rows
-    as good as known, for the function's `spread`, come after any new row but keep their order."""
+    as good as known, for the function's `spread` or for their gap to the best, come after any new
+    row but keep their order."""
     second, first = np.sort(np.r_[mean, [mean.min(initial=0) - 10 * spread] * 2])[-2:]
     gaps = np.where(mean == first, first - second, first - mean)
     news = variance**2 / (variance + noise) + 1e-100
-    known = news < (_SLIGHTEST * spread) ** 2
+    known = np.sqrt(news) < np.maximum(_SLIGHTEST * spread, gaps / _OUT_OF_REACH)
     return np.where(known, -1e200 * (1 + gaps / spread), log_expected_excess(-gaps, news))
 
 

@@ -38,6 +38,12 @@ class Conventions:
     separator: str = ""
     proven: frozenset[str] = frozenset()
 
+    @property
+    def numbers_in_text(self) -> bool:
+        """Whether a cell such as "1.234" is that number: in a text file with decimal points."""
+        decimal = self.decimal or ("," if self.separator == ";" else ".")
+        return bool(self.separator) and decimal == "."
+
 
 class _Found(NamedTuple):
     """A spelling so far, the decimal marks or date orders under which it reads, and its texts."""

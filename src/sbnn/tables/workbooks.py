@@ -19,7 +19,7 @@ _FORMATS |= {timedelta: "[h]:mm:ss"}
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9])?")
 
 
-def write_workbook(frames: Iterable[pd.DataFrame], path: Path) -> None:
+def write_workbook(frames: Iterable[pd.DataFrame], path: Path, numbers_in_text: bool) -> None:
     from xlsxwriter import Workbook
 
     options = {"constant_memory": True, "tmpdir": path.parent, "use_zip64": False}
@@ -37,12 +37,12 @@ def write_workbook(frames: Iterable[pd.DataFrame], path: Path) -> None:
                 )
             for cells in frame.astype(object).itertuples(index=False):
                 for at, cell in enumerate(cells):
-                    _write(sheet, row, at, _value(cell), styles)
+                    _write(sheet, row, at, _value(cell, numbers_in_text), styles)
                 row += 1
 
 
-def _value(cell: Any) -> Any:
-    if isinstance(cell, str):
+def _value(cell: Any, numbers_in_text: bool) -> Any:
+    if isinstance(cell, str) and numbers_in_text:
         exact = _PLAIN_NUMBER.fullmatch(cell) and repr(float(cell)).removesuffix(".0") == cell
         return float(cell) if exact else cell
     # A sheet has no time zones and no infinity.

@@ -28,10 +28,14 @@ def check_output(path: Path | None) -> None:
 
 
 def write_table(
-    table: pd.DataFrame | Iterable[pd.DataFrame], path: Path | None, unchanged: Collection[str] = ()
+    table: pd.DataFrame | Iterable[pd.DataFrame],
+    path: Path | None,
+    unchanged: Collection[str] = (),
+    numbers_in_text: bool = False,
 ) -> None:
     """By the ending of `path`; without one, CSV to standard output. In a text file, text that a
-    spreadsheet would run gets an apostrophe, but for the columns that go back `unchanged`."""
+    spreadsheet would run gets an apostrophe, but for the columns that go back `unchanged`. Cells
+    copied from a text file have their `numbers_in_text`, which a workbook stores as numbers."""
     frames = [table] if isinstance(table, pd.DataFrame) else table
     if path is None:
         return _write_text(frames, sys.stdout, ",", unchanged)
@@ -40,7 +44,7 @@ def write_table(
         if ending in formats.PARQUET:
             return _write_parquet(frames, scratch, typed=isinstance(table, pd.DataFrame))
         if ending == _XLSX:
-            return write_workbook(frames, scratch)
+            return write_workbook(frames, scratch, numbers_in_text)
         separator = "\t" if ".tsv" in map(str.lower, path.suffixes[-2:]) else ","
         opener = import_module(formats.COMPRESSIONS.get(ending, "io")).open
         with opener(scratch, "wt", encoding="utf-8", newline="") as file:

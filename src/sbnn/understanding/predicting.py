@@ -58,7 +58,8 @@ class Predictor:
                 notes = {name: object for name in nothing if "_note" in name}
                 yield pd.concat([pd.DataFrame(columns=kept), nothing.astype(notes)], axis=1)
 
-        write_table(answered(), output, unchanged=kept if table.raw.separator else ())
+        unchanged = kept if table.raw.separator else ()
+        write_table(answered(), output, unchanged, table.conventions.numbers_in_text)
 
 
 def _make_room(names: list[str], added: list[str]) -> list[str]:
