@@ -39,7 +39,7 @@ _LEARNING_RATE = 1.2e-2
 # A call holds 50 batches several times over, which then take about 1 GB.
 _BATCH_CELLS = 640_000
 # An update trains on for this share of a fit's steps, plus the new rows' share, at a lower rate.
-_UPDATE_STEPS, _UPDATE_RATE = 0.05, 0.3
+_UPDATE_STEPS, _UPDATE_RATE = 0.1, 0.6
 
 
 def fit(source: Source, X_query: Any, settings: Settings, report: Report) -> Joint:
