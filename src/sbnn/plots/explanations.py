@@ -44,6 +44,7 @@ def _steps(ax: Axes, base: float, parts: pd.Series, names: list[str], row: pd.Se
     ax.margins(x=0.15)
     label(ax, f"from the base, {base:.4g}, to the prediction, {starts[-1]:.4g}", "")
     shown = row.map(lambda cell: f"{cell:.6g}" if isinstance(cell, float) else str(cell))
+    shown = shown.str.removesuffix(" 00:00:00")
     ticks = [f"{name} = {shown[name]}" if name in row else name for name in names]
     return [*ticks, "all other columns"][: len(steps)]
 
