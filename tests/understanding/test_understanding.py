@@ -177,7 +177,7 @@ def test_the_commands(model, sbnn_cli):
 @pytest.mark.slow
 def test_contrasts_hold_and_sound_models_pass_their_checks():
     hits, passes = [], []
-    for seed in range(40):
+    for seed in range(200):
         rows, y = plant(560, seed)
         fitted = prior_alone().fit(rows[:60], y[:60])
         found = sbnn.contrast(

@@ -50,7 +50,7 @@ def calibrate(
     baseline: Baseline, stacked: Stacked, likelihoods: list[Likelihood], optimism: Vector
 ) -> Calibration:
     """With the likelihood and form that predict best when cross-validated in their turn."""
-    process, at, (mean, variance, sources), tested = stacked
+    process, at, (mean, variance, sources), tested, share = stacked
     data = replace(baseline.data, effects=None) if baseline.data.effects else baseline.data
     rows, covariates = data.rows._replace(x=data.given.x).take(at), Covariates.learn(sources)
     rough = data.likelihood.first_stand_ins(rows).y
@@ -66,12 +66,13 @@ def calibrate(
     imputed = Imputed(process, data.schema, 1.0, data.likelihood.outputs, wary=True)
     from_gaps = np.sum(imputed.factors(rows.x) ** 2, axis=-1)
     parts = np.array([np.minimum(variance, tested), from_gaps, np.maximum(variance - tested, 0)])
-    # The variance of groups, levels and drift is measured, so the factor on it starts at 1. So it
-    # nearly does with few rows for each of the prior's parameters, whose own doubt is left out.
+    # It is the networks' scatter that overstates the error, so without them the factor on the
+    # variance starts at 1. So it does where groups, levels or drift are measured, and nearly with
+    # few rows for each of the prior's parameters, whose own doubt is left out.
     grouped = bool(baseline.priors[0].group_variance)
     measured = grouped or baseline.data.effects or data.forward
     doubt = np.inf if measured else expected_optimism(baseline.priors[0], data.rows)
-    parts[0] *= (whole := min(doubt, 1 / FACTOR_MEDIANS[0]))
+    parts[0] *= (whole := min(doubt * FACTOR_MEDIANS[0] ** share, 1) / FACTOR_MEDIANS[0])
     # Heavy tails would narrow the central interval of a difference between groups.
     heavy = not grouped and any(each.heavy_tails for each in likelihoods)
     scales = HEAVY_TAILS if heavy else ScaleMixture()

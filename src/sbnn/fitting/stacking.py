@@ -37,12 +37,14 @@ REVERSION = 0.3
 
 
 class Stacked(NamedTuple):
-    """A process, and what it would say `at` some rows of the data had it not seen them."""
+    """A process, and what it would say `at` some rows of the data had it not seen them. `share` is
+    the networks' part of its mean."""
 
     process: Process
     at: Positions
     held_out: Marginals
     tested: float
+    share: float
 
 
 def stack(
@@ -80,7 +82,7 @@ def stack(
         tested += float(np.quantile(own.held_out.variance, _TESTED))
     if data.likelihood.classifies and not stated:
         blend = Reverting(blend, low, high, rate / REVERSION)
-    return Stacked(blend, at, held_out, tested)
+    return Stacked(blend, at, held_out, tested, float(shares.sum()))
 
 
 def out_of_fold(ensemble: Ensemble, x: Values, by_member: list[Positions]) -> Functions:
