@@ -14,9 +14,12 @@ import pytest
 import sbnn
 from sbnn import InputError, SbnnWarning
 from sbnn.fitting import sample, shuffle
+from sbnn.fitting.conditioning import _inducing
 from sbnn.inference import checkpoints, training
+from sbnn.kernels import RBF
+from sbnn.processes.sparse import SparsePosterior
 from sbnn.rows import Rows
-from tests.helpers import covered, quick, rmse, wave
+from tests.helpers import covered, prior_alone, quick, rmse, wave
 
 
 @pytest.fixture
@@ -218,3 +221,12 @@ def test_a_dead_host_ends_the_run_and_the_run_resumes(halves, tmp_path):
     resumed = sbnn.load(tmp_path / "0.sbnn").predict_interval(halves[1])
     assert all("Saved" in finished(host) for host in start_hosts(tmp_path, 1000))
     assert np.array_equal(sbnn.load(tmp_path / "0.sbnn").predict_interval(halves[1]), resumed)
+
+
+def test_rows_that_the_first_candidates_miss_become_inducing_points():
+    model = prior_alone(prior=RBF()).fit(*wave(60)).model_
+    (prior,) = (each.prior for each in model.layers(SparsePosterior))
+    x = np.r_[np.linspace(-1.7, 1.7, 2000), 30, 50][:, None]
+    chosen = _inducing(prior, x[:2000], x, 500)
+    assert chosen.project(x).unexplained.max() < prior.noise_variance
+    assert len(chosen.points) < 100

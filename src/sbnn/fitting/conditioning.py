@@ -70,9 +70,7 @@ def condition_prior(data: Dataset, priors: Sequence[sparse.Prior], members: int)
     order = np.r_[np.arange(data.fair, rows.size)[: cap // 4], np.arange(data.fair)]
     most = cap if rows.size <= sparse.MOST_INDUCING else min(cap // 2, _BASIS_CELLS // rows.size)
     candidates = rows.x[order[: sparse.MOST_INDUCING]]
-    chosen = {
-        prior: sparse.choose_inducing(prior, candidates, most) for prior in dict.fromkeys(priors)
-    }
+    chosen = {prior: _inducing(prior, candidates, rows.x, most) for prior in dict.fromkeys(priors)}
     shared = chosen[priors[0]].project(rows.x) if len(chosen) < len(priors) else None
     folds = data.folds if rows.grouped else min(members, data.folds)
     sites, noise = stand_ins_under(priors, data.likelihood, rows)
@@ -89,3 +87,16 @@ def condition_prior(data: Dataset, priors: Sequence[sparse.Prior], members: int)
         for k, (p, h) in enumerate(parts)
     )
     return Baseline(data, tuple(priors), noise, together(posteriors), held_out, tuple(shifts))
+
+
+def _inducing(prior: sparse.Prior, candidates: Features, x: Features, most: int) -> sparse.Inducing:
+    """Room that the candidates leave goes to the rows that they miss by more than the noise."""
+    chosen = sparse.choose_inducing(prior, candidates, most)
+    if len(chosen.points) >= most or len(candidates) == len(x):
+        return chosen
+    unexplained = chosen.project(x).unexplained
+    worst = np.argsort(-unexplained)[:most]
+    missed = x[worst[unexplained[worst] > prior.noise_variance]]
+    if not len(missed):
+        return chosen
+    return sparse.choose_inducing(prior, np.vstack([chosen.points, missed]), most)
