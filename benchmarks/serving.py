@@ -94,7 +94,7 @@ def explanations() -> dict[str, Any]:
     runs = {}
     for orders in (1, 4, 16):
         took = seconds(lambda n=orders: with_shap(n, n)) * EXPLAINED / COMPARED
-        runs[f"shap, {orders} orders"] = took, error(found[orders])
+        runs[f"shap, {orders} order{'s' * (orders > 1)}"] = took, error(found[orders])
     took = seconds(lambda: found.update(ours=sbnn.explain(estimator, X).to_numpy()[:COMPARED, 1:]))
     return {"runs": {"sbnn.explain": (took, error(found["ours"])), **runs}}
 
