@@ -84,6 +84,7 @@ def test_scores_run_forwards():
     )
 
 
+@pytest.mark.slow
 def test_evaluate_sets_the_time_and_keeps_groups_whole():
     X, y = drifting(0, 100)
     data = X.assign(y=y, batch=np.arange(200) // 8)

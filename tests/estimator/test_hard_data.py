@@ -215,6 +215,7 @@ def test_known_errors_weigh_rows_and_leave_some_noise():
         quick().fit(x, y, y_std=-errors)
 
 
+@pytest.mark.slow
 def test_values_on_a_bound_fit_and_one_outside_is_named():
     (x, y), (x_new, y_new) = wave(400, noise=0.3), wave(3000, noise=0.3, seed=1)
     model = quick(target_range=(0, None)).fit(x, y.clip(0))

@@ -122,6 +122,7 @@ def test_far_away_no_mean_is_wild(kind):
     assert np.isfinite([far.std(), far.crps(1.0)]).all()
 
 
+@pytest.mark.slow
 def test_a_count_trains_and_does_all_that_a_model_does(tmp_path):
     X, y, _, _ = drawn("excess zeros", 300)
     X_new, y_new, mean, _ = drawn("excess zeros", 1200, 1)

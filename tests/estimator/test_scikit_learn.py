@@ -37,6 +37,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_pipeline_and_parallel_cross_validation():
     pipeline = make_pipeline(StandardScaler(), quick())
     assert cross_val_score(pipeline, *wave(), cv=2, n_jobs=2).min() > 0.95
