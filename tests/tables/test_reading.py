@@ -53,6 +53,7 @@ SAME = {
     "time of day": CLEAN.replace(",1.5", ",1:30"),
     "wide digits": CLEAN.replace(",7,", ",７,"),
     "byte-order mark": "\ufeff" + CLEAN,
+    "joined exports": "\ufeff" + CLEAN.replace("2024-03", "\ufeffday,site,load,y\n2024-03"),
     "windows": CLEAN.replace("\n", "\r\n"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "gap in words": CLEAN.replace(",,", ",N/A,"),

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sbnn import InputError, SbnnWarning
 from sbnn.tables.writing import write_table
 from tests.tables.test_reading import read
 
@@ -52,3 +53,47 @@ def test_what_people_write_reads_back(tmp_path, seeds):
         above = rng.choice(["", "\ufeff", "Plant log\n\n", "# made by a, b; c\n"])
         (path := tmp_path / "t.csv").write_text(above + text, "utf-8", newline="")
         assert read(path) == rows_of(table), seed
+
+
+@pytest.fixture
+def long_file(tmp_path, monkeypatch):
+    """Many chunks of plain rows, with `odd` lines after the first few."""
+    monkeypatch.setattr("sbnn.tables.formats._CHUNK_CELLS", 90)
+
+    def write(odd, after):
+        lines = [f'{at},"site, ""{at % 3}""",{at / 4}\n' for at in range(100)]
+        text = "".join(["n,site,y\n", *lines[:after], odd, *lines[after:]])
+        (path := tmp_path / "long.csv").write_text(text, "utf-8")
+        return path
+
+    return write
+
+
+PLAIN_ROWS = [(at, f'site, "{at % 3}"', at / 4) for at in range(100)]
+
+
+@pytest.mark.parametrize("after", [0, 30, 45])
+@pytest.mark.parametrize(
+    "odd, rows",
+    [
+        ("\n,,\n", []),
+        ("# paused, 1, 2\n", []),
+        ("n,site,y\n", []),
+        ('7, "a, b",1\n', [(7, "a, b", 1)]),
+        ('7,5" pipe,1\n', [(7, '5" pipe', 1)]),
+        ('7,"two\n8,lines",1\n', [(7, "two 8,lines", 1)]),
+    ],
+)
+def test_an_odd_line_reads_alike_anywhere_in_a_long_file(long_file, odd, rows, after):
+    assert read(long_file(odd, after)) == PLAIN_ROWS[:after] + rows + PLAIN_ROWS[after:]
+
+
+def test_a_long_file_has_its_lines_named_and_its_trimmings_left_out(long_file):
+    with pytest.raises(InputError, match=r"Row 72 .* fewer cells"):
+        read(long_file("7,1\n", 70))
+    with pytest.raises(InputError, match="row 72 has 'x'"):
+        read(long_file("7,a,x\n", 70))
+    with pytest.warns(SbnnWarning, match="Row 2 looks like a row of units"):
+        assert read(long_file("kg,,m\n", 0)) == PLAIN_ROWS
+    with pytest.warns(SbnnWarning, match=r"Row 102 .* looks like a summary"):
+        assert read(long_file("Total,,9\n", 100)) == PLAIN_ROWS

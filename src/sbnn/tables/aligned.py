@@ -21,6 +21,10 @@ class Layout(NamedTuple):
 
     spans: Sequence[tuple[int, int]] = ()
 
+    @property
+    def separator(self) -> str:
+        return " "
+
     def cells(self, line: str) -> list[str]:
         if not self.spans:
             return next(csv.reader([" ".join(line.split())], delimiter=" "))

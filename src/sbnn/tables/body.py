@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,55 +21,68 @@ _SUMMARY = re.compile(r"(?i)\s*(?:grand |sub-?)?(?:totals?|sum|average|mean):?\s
 RULE = re.compile(r"[-=_+|:\s]*[-=_]{3}[-=_+|:\s]*")
 
 
-def body_of(header: list[str], lines: Iterator[Line]) -> tuple[dict[int, str], Iterator[Line]]:
-    """The name at each position that is in use, and the rows' cells there. A column without a name
-    is called by its number."""
-    top = list(islice(lines, _TOP))
-    filled = {at for _, cells in top for at, cell in enumerate(cells) if _text(cell)}
-    used = [at for at, name in enumerate(header) if name or at in filled]
-    names = {at: header[at] or f"column {at + 1}" for at in used}
-    check_names(list(names.values()))
-    # Such as colours or order numbers.
-    hashed = [_text(cells[0]).startswith("#") for _, cells in top if len(cells) == len(header)]
-    rows = _rows(header, used, chain(top, lines), comments=2 * sum(hashed) <= len(hashed))
-    return names, _without_summary(_without_units(rows))
+class Body(NamedTuple):
+    """`names` has the name at each position that is in use. Without `comments`, a row may start
+    with "#", as colours and order numbers do."""
 
+    header: list[str]
+    names: dict[int, str]
+    comments: bool
 
-def _rows(
-    header: list[str], used: list[int], lines: Iterable[Line], comments: bool
-) -> Iterator[Line]:
-    width, plain = len(header), len(used) == len(header)
-    for number, cells in lines:
-        # Nearly every row passes here.
-        if plain and len(cells) == width:
-            start = str(cells[0]).strip()
-            if start and start != header[0] and start[0] != "#":
-                yield number, cells
+    @classmethod
+    def under(cls, header: list[str], lines: Iterable[Line]) -> "Body":
+        """From the first lines. A column without a name is called by its number."""
+        top = [cells for _, cells in islice(lines, _TOP)]
+        filled = {at for cells in top for at, cell in enumerate(cells) if _text(cell)}
+        used = [at for at, name in enumerate(header) if name or at in filled]
+        names = {at: header[at] or f"column {at + 1}" for at in used}
+        check_names(list(names.values()))
+        hashed = [_text(cells[0]).startswith("#") for cells in top if len(cells) == len(header)]
+        return cls(header, names, 2 * sum(hashed) <= len(hashed))
+
+    def rows(self, lines: Iterable[Line]) -> Iterator[Line]:
+        """The cells in use, of all lines but blanks, comments and copies of the header."""
+        header, used = self.header, list(self.names)
+        for number, cells in lines:
+            # Nearly every row passes here.
+            if len(cells) == len(used) == len(header):
+                start = _text(cells[0])
+                if start and start != header[0] and start[0] != "#":
+                    yield number, cells
+                    continue
+            texts = list(map(_text, cells))
+            filled = [at for at, text in enumerate(texts) if text]
+            if not filled or list(filter(None, texts)) == list(filter(None, header)):
                 continue
-        texts = list(map(_text, cells))
-        filled = [at for at, text in enumerate(texts) if text]
-        if not filled or list(filter(None, texts)) == list(filter(None, header)):
-            continue
-        fault = "fewer" if len(cells) <= used[-1] else "" if set(filled) <= set(used) else "more"
-        if (first := texts[filled[0]]).startswith("#") and filled[0] <= used[0]:
-            alone = len(filled) == 1 < len(used)
-            if alone or (comments and (fault or first.startswith("# "))):
-                continue
-        if fault:
-            raise InputError(
-                f"Row {number} ({listed(cells, 4)}) has {fault} cells than the header's "
-                f"{len(used)}. Remove it if it is a note, and put quotes around cells that hold "
-                "the separator."
-            )
-        yield number, [cells[at] for at in used]
+            fault = "" if set(filled) <= set(used) else "more"
+            fault = "fewer" if len(cells) <= used[-1] else fault
+            if (first := texts[filled[0]]).startswith("#") and filled[0] <= used[0]:
+                alone = len(filled) == 1 < len(used)
+                if alone or (self.comments and (fault or first.startswith("# "))):
+                    continue
+            if fault:
+                raise InputError(
+                    f"Row {number} ({listed(cells, 4)}) has {fault} cells than the header's "
+                    f"{len(used)}. Remove it if it is a note, and put quotes around cells that "
+                    "hold the separator."
+                )
+            yield number, [cells[at] for at in used]
 
 
-def _without_units(rows: Iterator[Line]) -> Iterator[Line]:
-    top = list(islice(rows, _NEAR))
-    top = [row for row in top[:2] if not all(RULE.fullmatch(_text(c)) for c in row[1])] + top[2:]
-    if top and _are_units(pd.DataFrame([cells for _, cells in top], dtype=object).map(_text)):
-        warn(f"Row {top.pop(0)[0]} looks like a row of units, and is left out.")
-    yield from chain(top, rows)
+def trimmings(first: pd.DataFrame, last: pd.DataFrame) -> list[int]:
+    """The lines that hold no data: rules and units among the `first` rows, and a summary at the end
+    of the `last`."""
+    top = first.head(_NEAR).astype(object).map(_text)
+    found = [line for line in top.index[:2] if all(map(RULE.fullmatch, top.loc[line]))]
+    if len(top := top.drop(found)) and _are_units(top):
+        found.append(top.index[0])
+        warn(f"Row {found[-1]} looks like a row of units, and is left out.")
+    starts = last.iloc[:, 0].drop(found, errors="ignore").tail(_NEAR)
+    summaries = [bool(_SUMMARY.fullmatch(str(cell))) for cell in starts]
+    if len(starts) > 2 and summaries[-1] and sum(summaries) == 1:
+        found.append(starts.index[-1])
+        warn(f"Row {found[-1]} ({starts.iloc[-1]!r}) looks like a summary, and is left out.")
+    return found
 
 
 def _are_units(top: pd.DataFrame) -> bool:
@@ -87,18 +100,6 @@ def _are_units(top: pd.DataFrame) -> bool:
     return bool(units.nunique() > 1 or alone or any(own[0] in "[(" for own in units))
 
 
-def _without_summary(rows: Iterator[Line]) -> Iterator[Line]:
-    last = list(islice(rows, _NEAR))
-    while more := list(islice(rows, _TOP)):
-        last += more
-        yield from last[:-_NEAR]
-        del last[:-_NEAR]
-    summaries = [bool(_SUMMARY.fullmatch(str(cells[0]))) for _, cells in last]
-    if len(last) > 2 and summaries[-1] and sum(summaries) == 1:
-        number, cells = last.pop()
-        warn(f"Row {number} ({cells[0]!r}) looks like a summary, and is left out.")
-    yield from last
-
-
 def _text(cell: Any) -> str:
-    return str(cell).strip()
+    """Files that were joined end to end have a byte order mark before each header."""
+    return str(cell).lstrip("\ufeff").strip()

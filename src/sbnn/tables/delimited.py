@@ -2,41 +2,51 @@
 
 import csv
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from importlib import import_module
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import TextIO
 
+import pandas as pd
 import pyarrow as pa
 
-from sbnn.errors import InputError
-from sbnn.tables.aligned import find_aligned
-from sbnn.tables.body import Line, body_of
+from sbnn.tables.aligned import Layout, find_aligned
+from sbnn.tables.body import Body, trimmings
 from sbnn.tables.formats import COMPRESSIONS, Chunks, RawTable, chunk_rows
 from sbnn.tables.header import ROWS_SEARCHED, Header, find_header
+from sbnn.tables.separated import Separated
 
 STANDARD_INPUT = Path("-")
 _SEPARATORS = (",", ";", "\t", "|")
 _LONGEST_CELL = 16_000_000
-# A last line, which only a quote that never closes takes into a cell.
-_END = "\x1a"
+Form = Separated | Layout
 
 
 def open_text(path: Path, scratch: Path, expected: Collection[str], encoding: str) -> RawTable:
     csv.field_size_limit(_LONGEST_CELL)
     with _opened(path, encoding) as source:
-        separator, header, lines = _parsed(source, expected)
-        names, rows = body_of(header.cells, lines)
-        _keep(rows, len(names), scratch)
+        head = list(islice(source, ROWS_SEARCHED))
+        header, form = _find_form(head, expected)
+        lines, top = tee(enumerate(chain(head[header.end :], source), header.end + 1))
+        body = Body.under(header.cells, form.rows(top))
+        # Or it would hold on to every line.
+        del top
+        count = _keep(_columns(lines, form, body), len(body.names), scratch)
+    names = list(body.names.values())
+
+    def frames(batches: range) -> Chunks:
+        with pa.OSFile(str(scratch)) as file:
+            for batch in map(pa.ipc.open_file(file).get_batch, batches):
+                yield batch.to_pandas().set_index("line").rename_axis(None).set_axis(names, axis=1)
+
+    ends = (pd.concat(frames(own)) for own in (range(1), range(count)[-2:]))
+    trimmed = trimmings(*ends) if count else []
 
     def chunks(as_written: bool) -> Chunks:
-        with pa.OSFile(str(scratch)) as file:
-            for batch in pa.ipc.open_stream(file):
-                frame = batch.to_pandas().set_index("line").rename_axis(None)
-                yield frame.set_axis(list(names.values()), axis=1)
+        return filter(len, (own[~own.index.isin(trimmed)] for own in frames(range(count))))
 
-    return RawTable(list(names.values()), chunks, separator)
+    return RawTable(names, chunks, form.separator)
 
 
 def _opened(path: Path, encoding: str) -> TextIO:
@@ -47,9 +57,8 @@ def _opened(path: Path, encoding: str) -> TextIO:
     )
 
 
-def _parsed(source: TextIO, expected: Collection[str]) -> tuple[str, Header, Iterator[Line]]:
+def _find_form(head: list[str], expected: Collection[str]) -> tuple[Header, Form]:
     """By the separator under which the header is best."""
-    head = list(islice(source, ROWS_SEARCHED))
 
     def header_by(separator: str) -> Header:
         reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
@@ -66,47 +75,31 @@ def _parsed(source: TextIO, expected: Collection[str]) -> tuple[str, Header, Ite
         )
         titled = parted and header.end < len(head) and spaced.end <= header.end
         if layout and spaced.matches > header.matches and not (titled and "  " not in head[-1]):
-            lines = enumerate(chain(head[spaced.end :], source), spaced.end + 1)
-            return " ", spaced, layout.rows(lines)
-    return separator, header, _records(chain(head[header.end :], source), separator, header)
+            return spaced, layout
+    return header, Separated(separator, header.cells)
 
 
-def _records(lines: Iterable[str], separator: str, header: Header) -> Iterator[Line]:
-    reader, done = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True), 0
-    for cells in reader:
-        first, done = done + 1, reader.line_num
-        if done > first and any(_holds_rows(cell, separator, len(header.cells)) for cell in cells):
-            raise InputError(
-                f"Line {header.end + first} opens a quote that takes in the rows below it. Remove "
-                'the stray ", or write out the value that it stands for.'
-            )
-        if cells != [_END]:
-            yield header.end + first, cells
+def _columns(lines: Iterator[tuple[int, str]], form: Form, body: Body) -> Iterator[list[Sequence]]:
+    """For each chunk: its rows' line numbers, and then its columns."""
+    width = len(body.names)
+    quick = form if isinstance(form, Separated) and width == len(body.header) else None
+    while block := list(islice(lines, chunk_rows(width))):
+        if quick and (columns := quick.plain_columns([text for _, text in block])):
+            yield [range(block[0][0], block[-1][0] + 1), *columns]
+            continue
+        # Flat, since Python's collector would go over a list of rows again and again.
+        numbers, cells = [], []
+        for number, row in islice(body.rows(form.rows(chain(block, lines))), len(block)):
+            numbers.append(number)
+            cells += row
+        if numbers:
+            yield [numbers, *(cells[at::width] for at in range(width))]
 
 
-def _holds_rows(cell: str, separator: str, width: int) -> bool:
-    """As opposed to a text of several lines."""
-    counts = [line.count(separator) for line in cell.split("\n")]
-    between = [count for count in counts[1:-1] if count]
-    ditto = cell[:1] in (separator, "\n") and sum(counts) == (width - 1) * (len(counts) - 1) > 0
-    return (
-        cell.endswith(_END)
-        or ditto
-        or (len(between) > 2 and set(between) == {width - 1} and 2 * len(between) > len(counts))
-    )
-
-
-def _keep(rows: Iterator[Line], width: int, scratch: Path) -> None:
+def _keep(chunks: Iterator[list[Sequence]], width: int, scratch: Path) -> int:
+    """Gives their number."""
     schema = pa.schema([("line", pa.int64()), *((str(at), pa.string()) for at in range(width))])
-    with pa.OSFile(str(scratch), "wb") as file, pa.ipc.new_stream(file, schema) as stream:
-        while True:
-            # Flat, since Python's collector would go over a list of rows again and again.
-            numbers, cells = [], []
-            for number, row in islice(rows, chunk_rows(width)):
-                numbers.append(number)
-                cells += row
-            if not numbers:
-                return
-            stream.write(
-                pa.record_batch([numbers, *(cells[at::width] for at in range(width))], schema)
-            )
+    with pa.OSFile(str(scratch), "wb") as file, pa.ipc.new_file(file, schema) as writer:
+        for columns in chunks:
+            writer.write(pa.record_batch(columns, schema))
+        return writer.stats.num_record_batches

@@ -11,6 +11,7 @@ from sbnn.errors import InputError, SbnnWarning, warn
 from sbnn.tables import dates, numbers
 from sbnn.tables.spelling import (
     GAPS_AMONG_NUMBERS,
+    USUAL_GAPS,
     Distinct,
     Spelling,
     Spellings,
@@ -20,6 +21,7 @@ from sbnn.tables.spelling import (
 )
 
 _UNKNOWN = Spelling("")
+_PLAIN = "-?[01]+(?:[{}][01]+)?(?:[eE][-+]?[01]+)?"
 
 
 class AmbiguousError(InputError):
@@ -98,7 +100,7 @@ def _inspect(column: pd.Series, known: Spelling, strict: bool) -> _Found:
         return _Found(known)
     if holds_numbers(column):
         return _Found(Spelling(known.kind or "number", missing=known.missing))
-    distinct = Distinct.of(column)
+    distinct = Distinct.of(_examples(column, known.missing))
     present = distinct.present(GAPS_AMONG_NUMBERS, known.missing)
     texts = present.drop(distinct.typed.index, errors="ignore")
     parts = numbers.split_quantities(texts)
@@ -119,6 +121,17 @@ def _inspect(column: pd.Series, known: Spelling, strict: bool) -> _Found:
         return _Found(spelling, texts=texts)
     most = max(fit.sum() for fit in fits.values())
     return _Found(spelling, frozenset(m for m, fit in fits.items() if fit.sum() == most), texts)
+
+
+def _examples(column: pd.Series, missing: tuple[str, ...]) -> pd.Series:
+    """Of plain numbers, a cell of each form shows as much as all do, in a fraction of the time."""
+    if pd.api.types.infer_dtype(column) != "string":
+        return column
+    present = column[~column.isin(missing)].dropna()
+    forms = present.str.replace("[2-9]", "1", regex=True)
+    first = ~forms.duplicated() & ~forms.isin(USUAL_GAPS)
+    plain = (forms[first].str.fullmatch(_PLAIN.format(mark)).all() for mark in ".,")
+    return present[first] if any(plain) else column
 
 
 def _kind(

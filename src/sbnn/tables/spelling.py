@@ -23,6 +23,8 @@ GAPS_AMONG_NUMBERS = GAPS | {
     *("none", "missing", "unknown", "nil", "n.a.", "n/d", "-", "--", "–", "—", "?", ".", "\\n"),
     *("#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?"),
 }
+# As programs write them, so that they need no tidying.
+USUAL_GAPS = ("", "NA", "n/a", "N/A")
 # East Asian keyboards type full-width twins of ASCII, and exports leave invisible characters.
 _NARROW = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | dict.fromkeys((0, 0x200B, 0xFEFF))
 _QUOTED = re.compile(r"^'(?=\s*[-+=@])")
@@ -121,7 +123,7 @@ class Spelling:
         """Many times faster than the patterns, and enough for nearly every large file."""
         if not is_text(column) or holds_numbers(column):
             return column.astype(float)
-        column = column.mask(column.isin(["", "NA", "n/a", "N/A"]))
+        column = column.mask(column.isin(USUAL_GAPS))
         if self.unit or (self.decimal == "," and pd.api.types.infer_dtype(column) != "string"):
             return None
         if self.decimal == ",":

@@ -13,7 +13,7 @@ from xlsxwriter.utility import xl_cell_to_rowcol
 from sbnn import limits
 from sbnn.errors import InputError, listed
 from sbnn.numerics.chunks import slices
-from sbnn.tables.body import body_of
+from sbnn.tables.body import Body, trimmings
 from sbnn.tables.formats import Chunks, RawTable, chunk_rows
 from sbnn.tables.frames import loose
 from sbnn.tables.header import ROWS_SEARCHED, Header, find_header
@@ -34,13 +34,15 @@ def open_spreadsheet(path: Path, expected: Collection[str], wanted: str | None) 
         if header.end <= top < len(grid) and left < len(header.cells):
             for row in grid[top + 1 : bottom + 1]:
                 row[left] = grid[top][left]
-    names, lines = body_of(header.cells, enumerate(grid[header.end :], header.end + 1))
-    rows = dict(lines)
+    lines = list(enumerate(grid[header.end :], header.end + 1))
+    body = Body.under(header.cells, lines)
+    names, rows = body.names, dict(body.rows(lines))
     frame = pd.DataFrame(list(rows.values()), list(rows), list(names.values()), dtype=object)
+    frame = frame.drop(trimmings(frame, frame))
     faults = {}
     for cell, formula in reversed(unsaved):
         row, column = xl_cell_to_rowcol(cell)
-        if row + 1 in rows and column in names:
+        if row + 1 in frame.index and column in names:
             faults[names[column]] = (
                 f"Cell {cell}, in column {names[column]!r}, has the formula ={formula[:60]} and no "
                 "stored value. Open the file in a spreadsheet program, and save it again."
