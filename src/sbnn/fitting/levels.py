@@ -13,6 +13,7 @@ from sbnn.fitting.stand_ins import stand_ins_under
 from sbnn.inference import devices
 from sbnn.numerics.chunks import by_chunks
 from sbnn.processes import sparse
+from sbnn.processes.base import Process
 from sbnn.processes.independent import together
 from sbnn.rows import Rows, join
 from sbnn.tables.source import Source
@@ -57,7 +58,7 @@ def from_all_rows(source: Source, drafts: list[Draft], seed: int) -> list[Draft]
                 own = rows.output(at).take(some)
 
                 def summary(
-                    part: slice, cells: np.ndarray = own.x, rest: sparse.Process = rest
+                    part: slice, cells: np.ndarray = own.x, rest: Process = rest
                 ) -> np.ndarray:
                     x = schema.features(cells[part])
                     return np.c_[x[:, schema.coded], rest.mean(x)]
@@ -81,7 +82,7 @@ def _outline(prior: sparse.Prior, rows: Rows, points: int = _INDUCING) -> sparse
     return sparse.choose_inducing(prior, rows.x[:_CANDIDATES], points)
 
 
-def _conditioned(draft: Draft) -> sparse.Process:
+def _conditioned(draft: Draft) -> Process:
     rows = draft.data.rows
     sites, _ = stand_ins_under(draft.priors, draft.data.likelihood, rows)
     each = enumerate(_outline(prior, rows, 2 * _INDUCING) for prior in draft.priors)

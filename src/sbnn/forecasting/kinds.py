@@ -28,7 +28,7 @@ _MOST_DISPERSION = 2.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Facts(ByRow):
+class PastFacts(ByRow):
     """Of the past of each row's series. `least`, `most` and the squared relative `scatter` are
     among its values above zero."""
 
@@ -44,7 +44,7 @@ class Facts(ByRow):
     shift_chance: Vector
 
     @classmethod
-    def of(cls, cases: list[Case], shifts: list[Vector], bounds: Bounds, lag: int) -> "Facts":
+    def of(cls, cases: list[Case], shifts: list[Vector], bounds: Bounds, lag: int) -> "PastFacts":
         """`shifts` has the sizes of each series' shifts of level. `lag` is a season, in rows."""
         lines, chances = [], []
         for case, own in zip(cases, shifts, strict=True):
@@ -71,28 +71,28 @@ class Lesson(NamedTuple):
 class Real:
     """The networks learn the prior's miss, as a standard score."""
 
-    def alone(self, outlook: Outlook, facts: Facts, widening: float) -> Predictive:
+    def alone(self, outlook: Outlook, facts: PastFacts, widening: float) -> Predictive:
         degrees = outlook.degrees[:, None]
         variances = widening**2 * degrees / chi2.ppf(_LEVELS, degrees)
         return self._of(
             GaussianMixture(_CHANCES + 0 * degrees, 0 * variances, variances), outlook, facts
         )
 
-    def lesson(self, outlook: Outlook, facts: Facts) -> Lesson:
+    def lesson(self, outlook: Outlook, facts: PastFacts) -> Lesson:
         return Lesson({}, {"likelihood": "mixture"})
 
-    def target(self, outlook: Outlook, facts: Facts, y: Vector) -> Vector:
+    def target(self, outlook: Outlook, facts: PastFacts, y: Vector) -> Vector:
         scores = unskewed((y - outlook.centre) / outlook.spread, outlook.skew)
         return np.clip(scores, -_FURTHEST_SCORE, _FURTHEST_SCORE)
 
     def learned(
-        self, outlook: Outlook, facts: Facts, taught: Predictive, trust: float
+        self, outlook: Outlook, facts: PastFacts, taught: Predictive, trust: float
     ) -> Predictive:
         scores = as_mixture(taught)
         means = scores.means - (1 - trust) * scores.moments()[0][:, None]
         return self._of(scores._replace(means=means), outlook, facts)
 
-    def _of(self, scores: GaussianMixture, outlook: Outlook, facts: Facts) -> Predictive:
+    def _of(self, scores: GaussianMixture, outlook: Outlook, facts: PastFacts) -> Predictive:
         """A level that has shifted may shift again."""
         chance, (mean, variance) = facts.shift_chance[:, None], scores.moments()
         weights, means = np.c_[(1 - chance) * scores.weights, chance], np.c_[scores.means, mean]
@@ -107,7 +107,7 @@ class Count:
 
     family: Counts | Amounts = Counts()
 
-    def alone(self, outlook: Outlook, facts: Facts, widening: float) -> Predictive:
+    def alone(self, outlook: Outlook, facts: PastFacts, widening: float) -> Predictive:
         """With the prior's mean, variance and chance of zero."""
         chance, size = _chance_and_size(outlook, facts)
         mean = chance * size
@@ -133,16 +133,16 @@ class Count:
         sizes = Sizes(*chances, ones, size[:, None], dispersion[:, None], ones, self.family, 0)
         return NonNegative.of(sizes, unsure, 0 * unsure, Link(lower=0.0))
 
-    def lesson(self, outlook: Outlook, facts: Facts) -> Lesson:
+    def lesson(self, outlook: Outlook, facts: PastFacts) -> Lesson:
         chance, size = _chance_and_size(outlook, facts)
         columns = {"exposure": chance * size, "log mean": np.log(chance * size)}
         return Lesson(columns, {"likelihood": "count", "exposure": "exposure"})
 
-    def target(self, outlook: Outlook, facts: Facts, y: Vector) -> Vector:
+    def target(self, outlook: Outlook, facts: PastFacts, y: Vector) -> Vector:
         return np.rint(y)
 
     def learned(
-        self, outlook: Outlook, facts: Facts, taught: Predictive, trust: float
+        self, outlook: Outlook, facts: PastFacts, taught: Predictive, trust: float
     ) -> Predictive:
         return taught
 
@@ -152,19 +152,19 @@ class Hurdle(Count):
 
     family = Amounts()
 
-    def lesson(self, outlook: Outlook, facts: Facts) -> Lesson:
+    def lesson(self, outlook: Outlook, facts: PastFacts) -> Lesson:
         exposure = -np.log1p(-_chance_and_size(outlook, facts)[0])
         return Lesson({"exposure": exposure}, {"likelihood": "hurdle", "exposure": "exposure"})
 
-    def target(self, outlook: Outlook, facts: Facts, y: Vector) -> Vector:
+    def target(self, outlook: Outlook, facts: PastFacts, y: Vector) -> Vector:
         return y / self._unit(outlook, facts)
 
     def learned(
-        self, outlook: Outlook, facts: Facts, taught: Predictive, trust: float
+        self, outlook: Outlook, facts: PastFacts, taught: Predictive, trust: float
     ) -> Predictive:
         return replace(taught, location=taught.location + np.log(self._unit(outlook, facts)))
 
-    def _unit(self, outlook: Outlook, facts: Facts) -> Vector:
+    def _unit(self, outlook: Outlook, facts: PastFacts) -> Vector:
         chance, size = _chance_and_size(outlook, facts)
         return chance * size / -np.log1p(-chance)
 
@@ -178,7 +178,7 @@ def _scatter(earlier: Vector, later: Vector) -> float:
     return 2 * np.mean(changes**2) / np.mean(sums) ** 2 if both.any() else np.inf
 
 
-def _chance_and_size(outlook: Outlook, facts: Facts) -> tuple[Vector, Vector]:
+def _chance_and_size(outlook: Outlook, facts: PastFacts) -> tuple[Vector, Vector]:
     """Of a value other than zero, which is never certain nor impossible."""
     rare = 0.5 / (facts.rows + 1)
     chance = np.where(facts.piled, np.clip(outlook.chance, rare, 1 - rare), 1)

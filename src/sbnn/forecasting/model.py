@@ -11,7 +11,7 @@ from sbnn.forecasting.breaks import Break, find_breaks, mended
 from sbnn.forecasting.cases import Case
 from sbnn.forecasting.features import features
 from sbnn.forecasting.history import Series
-from sbnn.forecasting.kinds import KINDS, Facts
+from sbnn.forecasting.kinds import KINDS, PastFacts
 from sbnn.forecasting.prior import Outlook, SeriesPrior
 from sbnn.forecasting.scales import Bounds, kind_of
 from sbnn.forecasting.structure import Seasons
@@ -91,12 +91,19 @@ class ForecastModel:
     def pool(self, kind: str) -> Pool:
         return self.pools.get(kind, Pool(None, 1.0, np.zeros(0)))
 
-    def look(self, cases: list[Case], shifts: list[Vector]) -> tuple[Outlook, Facts, list[Vector]]:
+    def look(
+        self, cases: list[Case], shifts: list[Vector]
+    ) -> tuple[Outlook, PastFacts, list[Vector]]:
         outlook, adjusted = self.prior.outlook(cases)
-        return outlook, Facts.of(cases, shifts, self.bounds, self.lag), adjusted
+        return outlook, PastFacts.of(cases, shifts, self.bounds, self.lag), adjusted
 
     def table(
-        self, kind: str, cases: list[Case], outlook: Outlook, facts: Facts, adjusted: list[Vector]
+        self,
+        kind: str,
+        cases: list[Case],
+        outlook: Outlook,
+        facts: PastFacts,
+        adjusted: list[Vector],
     ) -> pd.DataFrame:
         table = features(cases, outlook, adjusted, self.prior.effects.design, self.lag)
         return table.assign(**KINDS[kind].lesson(outlook, facts).columns)

@@ -30,13 +30,12 @@ def paths(
         if (key := (outlook.member[0], case.cut, hash(places.tobytes()))) not in known:
             known = known if len(known) * steps**2 < _KEPT_CELLS else {}
             known[key] = bank.covariance(key[0], places[: case.cut], places[case.cut :])
-        scores = cholesky(_widened(known[key], outlook)) @ rng.standard_normal((steps, drawn))
+        scores = cholesky(_correlation(known[key], outlook)) @ rng.standard_normal((steps, drawn))
         ranks: Positions = scores.argsort(axis=1).argsort(axis=1)
         yield np.take_along_axis(np.sort(predictive.sample(drawn, rng)), ranks, 1)[:, :count]
 
 
-def _widened(covariance: Gram, outlook: Outlook) -> Gram:
-    """As a correlation. Doubt about hyperparameters, and part of that about effects, is the same at
-    every step."""
+def _correlation(covariance: Gram, outlook: Outlook) -> Gram:
+    """Doubt about hyperparameters, and part of that about effects, is the same at every step."""
     own = np.sqrt((1 - outlook.shared) / covariance.diagonal())
     return own[:, None] * covariance * own + np.sqrt(np.outer(outlook.shared, outlook.shared))
