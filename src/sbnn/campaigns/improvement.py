@@ -34,7 +34,7 @@ class Improvement:
         failed = surrogate.runs.x[surrogate.runs.failed]
         self._known, self._rivals = np.r_[rivals, failed], len(rivals)
         count = _FANTASIES if len(reference) == 1 else _FANTASIES_OF_FRONTS
-        values, self._whitenings, self._normal = fantasise(
+        values, self._whitenings, self._normal = _fantasise(
             surrogate.posterior(rivals), count, surrogate.seed
         )
         merits, met = judged(self._outcomes, values)
@@ -72,7 +72,7 @@ class Improvement:
         return logsumexp(gains, axis=0) + spared + self._surrogate.log_chance_of_working(x)
 
 
-def fantasise(posterior: Posterior, count: int, seed: int) -> tuple[Fantasies, Grams, Fantasies]:
+def _fantasise(posterior: Posterior, count: int, seed: int) -> tuple[Fantasies, Grams, Fantasies]:
     """Joint draws at some runs, with the whitenings of the covariances and the normal scores."""
     outcomes, runs = posterior.mean.shape
     engine = qmc.Sobol if 0 < outcomes * runs <= qmc.Sobol.MAXDIM else qmc.LatinHypercube
@@ -98,7 +98,7 @@ def contenders(outcomes: Sequence[Outcome], posterior: Posterior, seed: int) -> 
     """The runs that may well be among the best."""
     found = np.zeros(posterior.mean.shape[1], bool)
     for merits, met in zip(
-        *judged(outcomes, fantasise(posterior, _FANTASIES, seed)[0]), strict=True
+        *judged(outcomes, _fantasise(posterior, _FANTASIES, seed)[0]), strict=True
     ):
         found[met] |= unbeaten(merits[met])
     return found

@@ -3,7 +3,7 @@ import typer
 from sbnn.cli.options import Data, Json, ModelIn, Reading, option
 from sbnn.cli.output import print_json, print_table, say
 
-NO_LONGER_HOLDS = 3
+_NO_LONGER_HOLDS = 3
 
 
 def command(
@@ -46,4 +46,4 @@ def command(
         print_table(["target", by or "", *figures.columns[2:]], figures.itertuples(index=False))
         for sentence in ("", *sentences):
             say(sentence)
-    raise typer.Exit(0 if holds else NO_LONGER_HOLDS)
+    raise typer.Exit(0 if holds else _NO_LONGER_HOLDS)

@@ -21,7 +21,7 @@ from sbnn.processes.imputed import row_keys
 from sbnn.shapes import Array, Values
 from sbnn.tables.columns import DAY, DateColumn
 
-CALENDAR = "1900-01-01", "2199-12-31"
+_CALENDAR = "1900-01-01", "2199-12-31"
 # Of a monotone model's latent function, whose unit is the target's spread or a nat.
 _MOST_SHIFT = 200.0
 
@@ -70,7 +70,7 @@ def _roots(cells: Traced, miss: Callable[[Array, Values], Array], count: int) ->
 
 def _places(column: DateColumn, cells: Array) -> Array:
     """From a table of days. Time zones move a day's start by less than a day."""
-    days = column.cells(pd.Series(pd.date_range(*CALENDAR)))
+    days = column.cells(pd.Series(pd.date_range(*_CALENDAR)))
     with replaced({}):
         if not isinstance(cells, Traced):
             return column.places(cells)

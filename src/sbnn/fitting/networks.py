@@ -41,7 +41,7 @@ _FEW_ROWS, _POINT_WORTH = 4000, 20.0
 # A step is chosen on the other members' folds. On 1,000 rows, chance cost up to 2% of the RMSE.
 _CHECKED_ROWS = 3000
 # An ensemble whose deviance is this many times the prior's after its pilot will not catch up.
-HOPELESS = 50.0
+_HOPELESS = 50.0
 # Of the time left, the rest is for calibration.
 _TRAINING_SHARE = 0.8
 
@@ -130,7 +130,7 @@ def _early_stopping(baselines: Sequence[Baseline], members: int) -> EarlyStoppin
 
     pairs = zip(baselines, map(np.concatenate, checked), strict=True)
     # A monotone mean has no prior to fall back on.
-    hopeless = HOPELESS if baselines[0].data.schema.directions is None else np.inf
+    hopeless = _HOPELESS if baselines[0].data.schema.directions is None else np.inf
     return EarlyStopping(
         errors, hopeless * np.array([b.deviance(at, b.held_out.mean[at]) for b, at in pairs])
     )

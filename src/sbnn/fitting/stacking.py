@@ -22,7 +22,7 @@ _MOST_ROWS = 12_000
 ENSEMBLE_GAIN = 1.3
 _LEAST_SHARE = 0.02
 # In nats, for a whole share. Counts and classes say little, and chance would hand out shares.
-SHARE_COST = 2.0
+_SHARE_COST = 2.0
 # Held-out rows have tested the variance up to this quantile of theirs, plus the noise's.
 _TESTED = 0.95
 # Caution starts at this many times the tested variance. It adds at most twice the target's own.
@@ -33,7 +33,7 @@ CAUTION = 12.0
 # The networks fade over this much of a column's range outside it; sooner under a stated prior.
 FADE, _STATED_FADE = 1.0, 0.25
 # Chances return to the base rates over this much of it.
-REVERSION = 0.3
+_REVERSION = 0.3
 
 
 class Stacked(NamedTuple):
@@ -81,7 +81,7 @@ def stack(
         blend, held_out = Levelled(blend, data.effects.effects), added(held_out, own.held_out)
         tested += float(np.quantile(own.held_out.variance, _TESTED))
     if data.likelihood.classifies and not stated:
-        blend = Reverting(blend, low, high, rate / REVERSION)
+        blend = Reverting(blend, low, high, rate / _REVERSION)
     return Stacked(blend, at, held_out, tested, float(shares.sum()))
 
 
@@ -112,7 +112,7 @@ def _shares(
         def loss(free: Parameters) -> float:
             f = Gaussians(mean + moves @ free[:count], variance)
             each = likelihood.log_predictive(own, f, baseline.noise + free[count] * sharper)
-            return (SHARE_COST * free[:count].sum() - own.weight @ each) / own.size**0.5
+            return (_SHARE_COST * free[:count].sum() - own.weight @ each) / own.size**0.5
 
         bounds, options = [(0, 1)] * count + [(-2, 2)], {"maxiter": 15, "eps": 1e-5, "ftol": 1e-6}
         return minimize(loss, [0.3] * count + [0], bounds=bounds, options=options).x[:count]

@@ -22,7 +22,7 @@ Names = str | Sequence[str] | None
 Periods = Length | Sequence[Length] | None
 
 
-def names_of(given: Names) -> list[str]:
+def _names_of(given: Names) -> list[str]:
     return [given] if isinstance(given, str) else [] if given is None else list(map(str, given))
 
 
@@ -36,7 +36,7 @@ def history_of(data: Any, settings: dict[str, Any]) -> History:
     if settings["holidays"] is not None:
         calendar_of(settings["holidays"])
     table, roles = table_of(data, settings["time"]), (settings["time"], settings["target"])
-    by, inputs = names_of(settings["by"]), names_of(settings["inputs"])
+    by, inputs = _names_of(settings["by"]), _names_of(settings["inputs"])
     history, rows = read_history(table, *roles, by, inputs, (low, high))
     columns, given = history.columns, ~np.isnan(history.y)
     if settings["holidays"] and not isinstance(history.times, pd.DatetimeIndex):

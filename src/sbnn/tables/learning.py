@@ -39,7 +39,7 @@ class Declared(NamedTuple):
     directions: Mapping[str, int] = {}
 
 
-NOTHING = Declared()
+_NOTHING = Declared()
 
 
 class Whole(NamedTuple):
@@ -54,7 +54,7 @@ def learn_schema(
     spellings: Spellings,
     form: str,
     warp: bool,
-    declared: Declared = NOTHING,
+    declared: Declared = _NOTHING,
     whole: Whole | None = None,
 ) -> Schema:
     """From typed columns. With `warp`, features are made to suit the default prior. Without it

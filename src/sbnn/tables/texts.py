@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from sbnn.shapes import Cells
 from sbnn.tables.columns import NumberColumn
 
-TOPICS = 24
+_TOPICS = 24
 _BUCKETS, _MOST_TERMS, _MOST_ROWS = 2**20, 10_000, 20_000
 # Text has at least so many words a cell, and at least this share of its words recur.
 _WORDS, _RECURRING = 2.5, 0.5
@@ -88,7 +88,7 @@ def learn_topics(name: str, column: pd.Series) -> tuple[TopicColumn, ...]:
     ]
     weighing = TfidfTransformer()
     weighted = weighing.fit_transform(present[:, terms])
-    count = min(TOPICS, len(terms), weighted.shape[0] // 5)
+    count = min(_TOPICS, len(terms), weighted.shape[0] // 5)
     _, sizes, topics = randomized_svd(weighted, count, random_state=0)
     reading = {"terms": terms, "rarity": weighing.idf_, "topics": topics[sizes > 1e-6 * sizes[0]].T}
     draft = TextColumn(**vars(NumberColumn.learn(name, np.zeros(1), False)), **reading)

@@ -17,7 +17,7 @@ from sbnn.tables.inferring import Conventions, infer_spellings
 from sbnn.tables.novelty import FLAG
 from sbnn.tables.source import NO_FACTS, checked_rows
 
-ALL, MISSING = "all", "(missing)"
+ALL, _MISSING = "all", "(missing)"
 # A model that holds is said not to in at most this share of checks, however many parts they have.
 _FALSE_ALARMS = 0.01
 # No model is exact, and enough rows would show that. It fails under this coverage, or past this
@@ -56,7 +56,7 @@ def scored(joint: Joint, rows: Rows, parts: pd.Series | None) -> pd.DataFrame:
     labels = (
         np.full(rows.size, ALL, object)
         if parts is None
-        else parts.astype(object).fillna(MISSING).to_numpy()
+        else parts.astype(object).fillna(_MISSING).to_numpy()
     )
     for at, model in enumerate(joint.models):
         if (known := ~np.isnan(rows.y[:, at])).any():

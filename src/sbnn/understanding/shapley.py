@@ -12,7 +12,7 @@ from sbnn.model.model import Model
 from sbnn.numerics.chunks import by_chunks, slices
 from sbnn.shapes import Cells
 
-BASE = "base"
+_BASE = "base"
 # Training rows that stand in for an unknown value. Fewer do, past `_STEPS` predictions a row.
 _BACKGROUND, _FEWEST_BACKGROUND, _STEPS = 64, 4, 6400
 # An order of few columns is also rotated, until that has taken about so many steps. On four
@@ -32,7 +32,7 @@ def explain(model: Estimator, X: Any) -> Any:
     table = joint.schema.select(X)
     cells, names = joint.schema.cells_of_typed(table), joint.schema.names
     # A column of the user's may have that name too.
-    columns = [BASE, *(f"{name}_input" if name == BASE else name for name in names)]
+    columns = [_BASE, *(f"{name}_input" if name == _BASE else name for name in names)]
     for target, own in zip(joint.targets, joint.models, strict=True):
         found = contributions(own, cells)
         for at, label in enumerate(own.summary.classes if found.shape[2] > 1 else [target]):  # type: ignore[arg-type]
