@@ -69,11 +69,11 @@ def read_dates(texts: pd.Series, order: str) -> pd.Series:
     spelled_out = tidy[times.isna()].dropna()
     if len(spelled_out):
         lenient = pd.to_datetime(spelled_out, format="mixed", utc=True, errors="coerce")
-        times[spelled_out.index] = lenient.dt.as_unit("us")
+        times = times.fillna(lenient.dt.as_unit("us"))
     serials = texts[texts.str.fullmatch(_SERIAL).astype(bool)]
     if len(serials) and not zoned.any():
         seconds = (serials.str.replace(",", ".").astype(float) * 86400).round()
-        times[serials.index] = (_DAY_ZERO + pd.to_timedelta(seconds, "s")).dt.as_unit("us")
+        times = times.fillna((_DAY_ZERO + pd.to_timedelta(seconds, "s")).dt.as_unit("us"))
     if zoned.mean() > 0.5 and times.notna().any():
         return times.dt.tz_convert(pd.Timestamp(tidy[times.idxmax()]).tz)
     return times.dt.tz_localize(None)

@@ -8,6 +8,7 @@ from itertools import chain, islice, tee
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -20,6 +21,8 @@ from sbnn.tables.separated import Separated
 STANDARD_INPUT = Path("-")
 _SEPARATORS = (",", ";", "\t", "|")
 _LONGEST_CELL = 16_000_000
+# pandas 3's own choice. pandas 2 would make an object of each cell, at several times the cost.
+_TEXT = {pa.string(): pd.StringDtype("pyarrow", na_value=np.nan)}
 Form = Separated | Layout
 
 
@@ -38,7 +41,8 @@ def open_text(path: Path, scratch: Path, expected: Collection[str], encoding: st
     def frames(batches: range) -> Chunks:
         with pa.OSFile(str(scratch)) as file:
             for batch in map(pa.ipc.open_file(file).get_batch, batches):
-                yield batch.to_pandas().set_index("line").rename_axis(None).set_axis(names, axis=1)
+                frame = batch.to_pandas(types_mapper=_TEXT.get).set_index("line")
+                yield frame.rename_axis(None).set_axis(names, axis=1)
 
     ends = (pd.concat(frames(own)) for own in (range(1), range(count)[-2:]))
     trimmed = trimmings(*ends) if count else []
