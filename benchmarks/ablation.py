@@ -19,15 +19,15 @@ from benchmarks import real_tables
 from benchmarks.records import recorded
 from benchmarks.suite import Fold, folds
 from sbnn import SBNNRegressor
+from sbnn.distributions import ScaleMixture
 from sbnn.evaluation import uci
 from sbnn.evaluation.splits import SHIFTS, Split, named_split, standard_split
 from sbnn.fitting import calibration, networks, stacking
-from sbnn.inference.measurement import fixed_sets
 from sbnn.likelihoods import Gaussians
-from sbnn.predictive import ScaleMixture
 from sbnn.processes.independent import together
 from sbnn.recipes import default
 from sbnn.shapes import Vector
+from sbnn.training.measurement import fixed_sets
 
 FEW_ROWS = 60
 

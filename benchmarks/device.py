@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.large_table import large_table
 from benchmarks.records import recorded
 from sbnn import SBNNRegressor
-from sbnn.inference.devices import describe
+from sbnn.training.devices import describe
 
 
 def run(settings: dict[str, int]) -> dict[str, float]:

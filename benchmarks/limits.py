@@ -24,7 +24,7 @@ import sbnn
 from benchmarks.large_table import large_table
 from benchmarks.records import recorded
 from sbnn import limits
-from sbnn.tables.categories import ONE_HOT_LEVELS
+from sbnn.encoding.categories import ONE_HOT_LEVELS
 
 CAP, TESTED = 6 * 10**9, 1000
 Made = tuple[pd.DataFrame, np.ndarray]

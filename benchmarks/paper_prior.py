@@ -7,9 +7,9 @@ import pandas as pd
 
 from benchmarks.records import RESULTS
 from sbnn import SBNNRegressor, kernels
+from sbnn.distributions.predictive import Predictive, gaussians
 from sbnn.evaluation import uci
 from sbnn.evaluation.benchmark import run_split
-from sbnn.predictive.distribution import Predictive, gaussians
 from sbnn.processes.sparse import SparsePosterior
 from sbnn.shapes import Vector
 

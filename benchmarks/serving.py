@@ -21,7 +21,7 @@ import sbnn
 from benchmarks.large_table import large_table
 from benchmarks.records import RESULTS, recorded
 from benchmarks.speed import seconds
-from sbnn.understanding.shapley import background
+from sbnn.questions.shapley import background
 
 EXPLAINED, COMPARED, REFERENCE_ORDERS = 1000, 6, 64
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from benchmarks.records import recorded
 from sbnn import SBNNRegressor
+from sbnn.distributions.scores import score
 from sbnn.evaluation import uci
 from sbnn.evaluation.splits import SHIFTS, named_split
-from sbnn.predictive.scores import score
 
 
 def run(name: str, shift: str, seed: int) -> dict[str, float]:

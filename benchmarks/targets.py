@@ -46,7 +46,7 @@ def regressor(fold: Fold, exposure: str | None) -> peers.Counted:
     return predictive.mean(), predictive.logpdf(fold.y_test)
 
 
-def classifier(fold: Fold) -> peers.Chances:
+def classifier(fold: Fold) -> peers.ClassProbabilities:
     return sbnn.SBNNClassifier(random_state=0).fit(fold.X, fold.y).predict_proba(fold.X_test)
 
 

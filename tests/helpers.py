@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 from sbnn import SBNNRegressor
-from sbnn.tables.learning import learn_schema
+from sbnn.encoding.learning import learn_schema
 
 
 def quick(**settings):

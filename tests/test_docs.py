@@ -7,7 +7,7 @@ import typer
 
 import sbnn
 from sbnn.cli import app
-from sbnn.estimator import Estimator
+from sbnn.estimators import Estimator
 
 ROOT = Path(__file__).parents[1]
 PAGES = [

@@ -14,13 +14,13 @@ from safetensors.numpy import save_file
 import sbnn
 from sbnn import SbnnError
 from sbnn.kernels.parsing import parse_prior
+from sbnn.parsing.frames import read_texts
+from sbnn.parsing.inferring import Conventions, infer_spellings
+from sbnn.parsing.spelling import Spelling
 from sbnn.storage import model_file
-from sbnn.tables.frames import read_texts
-from sbnn.tables.inferring import Conventions, infer_spellings
-from sbnn.tables.spelling import Spelling
 from tests.helpers import plant, prior_alone
-from tests.tables.test_hard_files import ALIGNED
-from tests.tables.test_reading import SAME, read
+from tests.reading.test_hard_files import ALIGNED
+from tests.reading.test_reading import SAME, read
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::sbnn.SbnnWarning")]
 FILES = Path(__file__).parent / "storage" / "files"

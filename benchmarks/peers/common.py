@@ -12,7 +12,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from sbnn.predictive import Link, Predictive
+from sbnn.distributions import Link, Predictive
 
 Rows = Float[np.ndarray, "rows features"]
 Target = Float[np.ndarray, " rows"]

@@ -22,7 +22,7 @@ from sbnn.shapes import Vector
 Counted = tuple[Vector, Vector]
 # Means and, if the method has them, quantiles.
 Predicted = tuple[Vector, Float[np.ndarray, "levels rows"] | None]
-Chances = Float[np.ndarray, "rows classes"]
+ClassProbabilities = Float[np.ndarray, "rows classes"]
 
 
 def lightgbm(fold: Fold, exposure: str | None, objective: str) -> Counted:
@@ -65,7 +65,7 @@ def negative_binomial(fold: Fold, exposure: str | None) -> Counted:
     return mean, stats.nbinom.logpmf(fold.y_test, shape, shape / (shape + mean))
 
 
-def cat_boost(fold: Fold) -> Chances:
+def cat_boost(fold: Fold) -> ClassProbabilities:
     from catboost import CatBoostClassifier
 
     # With its defaults, one fold of 32 classes ran for over 20 minutes.
@@ -74,7 +74,7 @@ def cat_boost(fold: Fold) -> Chances:
     return model.predict_proba(X_test)
 
 
-def logistic_regression(fold: Fold) -> Chances:
+def logistic_regression(fold: Fold) -> ClassProbabilities:
     """With the penalty that cross-validates best."""
     search = LogisticRegressionCV(Cs=np.logspace(-3, 3, 13), scoring="neg_log_loss", max_iter=500)
     return make_pipeline(_encoder(fold.X), search).fit(fold.X, fold.y).predict_proba(fold.X_test)

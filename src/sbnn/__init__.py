@@ -7,18 +7,18 @@ from sbnn.errors import DivergenceError, InputError, ModelFileError, SbnnError, 
 
 if TYPE_CHECKING:
     from sbnn import kernels, plots, priors
-    from sbnn.campaigns.campaign import Campaign
-    from sbnn.decisions.suggestions import suggest
-    from sbnn.estimator import SBNNClassifier, SBNNRegressor
+    from sbnn.distributions import Predictive
+    from sbnn.estimators import SBNNClassifier, SBNNRegressor
     from sbnn.evaluation.comparison import evaluate
     from sbnn.evaluation.tuning import tune
-    from sbnn.exporting.export import export_onnx
+    from sbnn.experiments.campaign import Campaign
+    from sbnn.experiments.suggestions import suggest
+    from sbnn.export.onnx_file import export_onnx
     from sbnn.forecasting.forecaster import Forecaster, forecast
     from sbnn.loading import load
-    from sbnn.predictive import Predictive
-    from sbnn.understanding.changes import contrast
-    from sbnn.understanding.checking import check
-    from sbnn.understanding.shapley import explain
+    from sbnn.questions.changes import contrast
+    from sbnn.questions.checking import check
+    from sbnn.questions.shapley import explain
 
 __version__ = "0.1.0"
 __all__ = ["DivergenceError", "InputError", "ModelFileError", "SbnnError", "SbnnWarning"]
@@ -28,19 +28,19 @@ __all__ += ["check", "contrast", "explain", "export_onnx"]
 
 # Imported on first use, so that `sbnn --help` starts at once.
 _HOMES = {
-    "Campaign": "campaigns.campaign",
+    "Campaign": "experiments.campaign",
     "Forecaster": "forecasting.forecaster",
-    "Predictive": "predictive",
-    "SBNNClassifier": "estimator",
-    "SBNNRegressor": "estimator",
-    "check": "understanding.checking",
-    "contrast": "understanding.changes",
+    "Predictive": "distributions",
+    "SBNNClassifier": "estimators",
+    "SBNNRegressor": "estimators",
+    "check": "questions.checking",
+    "contrast": "questions.changes",
     "evaluate": "evaluation.comparison",
-    "explain": "understanding.shapley",
-    "export_onnx": "exporting.export",
+    "explain": "questions.shapley",
+    "export_onnx": "export.onnx_file",
     "forecast": "forecasting.forecaster",
     "load": "loading",
-    "suggest": "decisions.suggestions",
+    "suggest": "experiments.suggestions",
     "tune": "evaluation.tuning",
 }
 

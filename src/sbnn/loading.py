@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 from sbnn.errors import InputError
-from sbnn.estimator import Estimator
-from sbnn.estimator.deferred import unfitted
+from sbnn.estimators import Estimator
+from sbnn.estimators.deferred import unfitted
 from sbnn.model.joint import Joint
 from sbnn.storage.model_file import damage_named, read_model
 

@@ -64,7 +64,7 @@ class Rows(NamedTuple):
         y, error, censoring = (part if part is None else part[:, at] for part in self[1:4])
         return self._replace(y=y, known_error=error, censoring=censoring)
 
-    def standing_in(self, y: Array, variance: Array) -> "Rows":
+    def as_sites(self, y: Array, variance: Array) -> "Rows":
         """Gaussian values of the latent functions, in place of the targets."""
         error, uncensored = np.sqrt(variance + 0 * y), np.zeros(y.shape, np.int8)
         return self._replace(y=y, known_error=error, censoring=uncensored)

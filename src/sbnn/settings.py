@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sbnn.encoding.columns import exposure_cells
+from sbnn.encoding.learning import Declared
 from sbnn.errors import InputError, check_count, listed
 from sbnn.kernels.base import Columns, Expression
 from sbnn.likelihoods import LIKELIHOODS, of_kind
+from sbnn.parsing.frames import find_columns, refuse
 from sbnn.priors import Simulator
 from sbnn.rows import Rows
-from sbnn.tables.columns import exposure_cells
-from sbnn.tables.frames import find_columns, refuse
-from sbnn.tables.learning import Declared
 
 # Takes the name of a stage, and the share of it that is done.
 Report = Callable[[str, float], None]

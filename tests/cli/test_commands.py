@@ -102,7 +102,7 @@ def test_predict_writes_the_users_columns_back_unchanged(fitted, sbnn_cli):
 
 
 def test_predict_streams_parquet_in_order_and_keeps_its_types(fitted, sbnn_cli, monkeypatch):
-    monkeypatch.setattr("sbnn.tables.formats._CHUNK_CELLS", 2000)
+    monkeypatch.setattr("sbnn.reading.formats._CHUNK_CELLS", 2000)
     table = write("new.csv", 5000, seed=1)
     types = csv.ConvertOptions(column_types={"load": pa.decimal128(9, 2)})
     parquet.write_table(given := csv.read_csv("new.csv", convert_options=types), "new.parquet")

@@ -15,10 +15,10 @@ import sbnn
 from sbnn import InputError, SbnnWarning
 from sbnn.fitting import sample, shuffle
 from sbnn.fitting.conditioning import _inducing
-from sbnn.inference import checkpoints, training
 from sbnn.kernels import RBF
 from sbnn.processes.sparse import SparsePosterior
 from sbnn.rows import Rows
+from sbnn.training import checkpoints, loop
 from tests.helpers import covered, prior_alone, quick, rmse, wave
 
 
@@ -26,7 +26,7 @@ from tests.helpers import covered, prior_alone, quick, rmse, wave
 def small_sample(monkeypatch):
     monkeypatch.setattr(sample, "SAMPLE_ROWS", 500)
     monkeypatch.setattr(shuffle, "_BUCKET_BYTES", 20_000)
-    monkeypatch.setattr("sbnn.tables.source.CHUNK_CELLS", 700)
+    monkeypatch.setattr("sbnn.encoding.source.CHUNK_CELLS", 700)
 
 
 def test_the_shuffle_keeps_every_row_and_mixes_them(small_sample, tmp_path):
@@ -115,7 +115,7 @@ def test_max_time_ends_an_endless_fit_with_a_calibrated_model():
 
 def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
     x, y = wave()
-    y, calls, real = y + np.sign(x[:, 0]), [], training.take_steps
+    y, calls, real = y + np.sign(x[:, 0]), [], loop.take_steps
     unbroken = quick(max_steps=400).fit(x, y)
 
     def counted(*arguments):
@@ -125,7 +125,7 @@ def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
         return real(*arguments)
 
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN", 0)
-    monkeypatch.setattr(training, "take_steps", counted)
+    monkeypatch.setattr(loop, "take_steps", counted)
     model = quick(max_steps=400, checkpoint=tmp_path / "state")
     with pytest.raises(KeyboardInterrupt):
         model.fit(x, y)

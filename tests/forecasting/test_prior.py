@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 from scipy import integrate, stats
 
+from sbnn.distributions.skewed import Skewed
 from sbnn.forecasting.bank import Bank
 from sbnn.forecasting.cases import Batch, Case, batches
 from sbnn.forecasting.effects import Regression
 from sbnn.forecasting.history import Series
 from sbnn.forecasting.structure import Season, Structure
-from sbnn.predictive.skewed import Skewed
 
 STRUCTURE = Structure((Season(7.0), Season(17.3)), 12.0)
 

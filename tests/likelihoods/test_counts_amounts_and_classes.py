@@ -7,9 +7,9 @@ import pytest
 import statsmodels.api as sm
 from scipy import integrate, special, stats
 
+from sbnn.distributions import Intercepts, ScaleMixture
 from sbnn.likelihoods import LIKELIHOODS, Gaussians, Likelihood
 from sbnn.likelihoods.categorical import Categorical
-from sbnn.predictive import Intercepts, ScaleMixture
 from sbnn.rows import Rows
 
 Y, SIDES = np.array([0.0, 1, 4, 9, 2, 6]), np.array([0, 0, 0, 0, -1, 1])

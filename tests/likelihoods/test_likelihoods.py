@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
+from sbnn.distributions import Link, ScaleMixture
 from sbnn.likelihoods import LIKELIHOODS, Likelihood
 from sbnn.likelihoods.base import Gaussians
-from sbnn.predictive import Link, ScaleMixture
 from sbnn.rows import Rows
 from tests.helpers import covered, prior_alone, quick, wave
 
@@ -76,7 +76,7 @@ def test_a_stand_in_gives_the_true_posteriors_moments(name):
         over_f(lambda f, k=k: f[:, 0] ** k * np.exp(likelihood.log_density(ROWS, f, noise, np)))
         for k in range(3)
     )
-    sites = likelihood.stand_ins(ROWS, F, noise, ROWS.with_noise(0.5))
+    sites = likelihood.sites(ROWS, F, noise, ROWS.with_noise(0.5))
     variance = 1 / (1 / F.variance + 1 / sites.variance)
     mean = variance * (F.mean / F.variance + sites.y / sites.variance)
     assert mean[:, 0] == pytest.approx(first / mass, abs=1e-4)

@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import sbnn
+from sbnn.distributions.predictive import gaussians
 from sbnn.likelihoods import Likelihood
 from sbnn.numerics.arrays import special
-from sbnn.predictive.distribution import gaussians
 from tests.helpers import quick, rmse
 
 GRID = np.linspace(-2.5, 2.5, 40)[:, None]
@@ -23,7 +23,7 @@ class Poisson(Likelihood):
     def log_density(self, rows, f, noise, xp):
         return (rows.y * f - xp.exp(f) - special(xp).gammaln(rows.y + 1))[..., 0]
 
-    def first_stand_ins(self, rows):
+    def first_sites(self, rows):
         return rows._replace(y=np.log(rows.y + 0.5), known_error=(rows.y + 0.5) ** -0.5)
 
     def predictive(self, rows, f, noise, link, scales):
@@ -41,7 +41,7 @@ class Switch(Likelihood):
         size = -0.5 * ((y - f[..., 1]) / xp.exp(log_scale)) ** 2 - log_scale
         return xp.where(y != 0, f[..., 0] + size, 0) - xp.logaddexp(f[..., 0], 0)
 
-    def first_stand_ins(self, rows):
+    def first_sites(self, rows):
         on = rows.y != 0
         y, errors = np.c_[4.0 * on - 2, rows.y], np.c_[2 + 0 * rows.y, 100.0 * ~on]
         return rows._replace(y=y, known_error=errors, censoring=np.zeros(y.shape))

@@ -20,11 +20,11 @@ def command(
     """
     import pandas as pd
 
+    from sbnn.encoding.source import NO_FACTS
     from sbnn.loading import load_estimator
-    from sbnn.tables.labelled import labelled_rows
-    from sbnn.tables.reading import explained, open_table
-    from sbnn.tables.source import NO_FACTS
-    from sbnn.understanding import checking
+    from sbnn.questions import checking
+    from sbnn.reading.labelled import labelled_rows
+    from sbnn.reading.table import explained, open_table
 
     joint, lines = load_estimator(model).joint_, []
     schema, classes = joint.schema, joint.models[0].summary.classes

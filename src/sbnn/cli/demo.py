@@ -20,7 +20,7 @@ def command(
     from sklearn.model_selection import train_test_split
 
     from sbnn import SBNNRegressor, plots
-    from sbnn.predictive import score
+    from sbnn.distributions import score
 
     plots.check_picture(output)
     (X, y), target = load_diabetes(return_X_y=True, as_frame=True, scaled=False), "progression"

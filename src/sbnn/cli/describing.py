@@ -7,9 +7,9 @@ from sbnn.cli.output import print_table, say, score_lines
 from sbnn.errors import listed
 
 if TYPE_CHECKING:
-    from sbnn.estimator import Estimator
+    from sbnn.encoding.schema import Schema
+    from sbnn.estimators import Estimator
     from sbnn.model.model import Model
-    from sbnn.tables.schema import Schema
 
 _MOST_COLUMNS_SHOWN = 80
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ms": "minutes:seconds, as hours"}

@@ -30,7 +30,7 @@ def command(
     The baselines are a constant, a linear model and gradient boosting.
     """
     from sbnn.evaluation.comparison import evaluate_source
-    from sbnn.tables.labelled import file_source
+    from sbnn.reading.labelled import file_source
 
     protect(report, *data)
     with file_source(

@@ -25,8 +25,8 @@ def command(
 
     from sbnn import explain
     from sbnn.loading import load_estimator
-    from sbnn.tables.reading import explained, open_table
-    from sbnn.tables.writing import write_table
+    from sbnn.reading.table import explained, open_table
+    from sbnn.reading.writing import write_table
 
     for path in (output, plot):
         protect(path, model, data)
@@ -57,7 +57,7 @@ def command(
 
 
 def _one(found: "pd.DataFrame | dict[object, pd.DataFrame]", wanted: str | None) -> "pd.DataFrame":
-    from sbnn.tables.frames import loose
+    from sbnn.parsing.frames import loose
 
     if not isinstance(found, dict):
         if wanted:

@@ -61,7 +61,7 @@ def command(
     """
     started = time.monotonic()
     protect(output, *data)
-    from sbnn.tables.labelled import file_source
+    from sbnn.reading.labelled import file_source
 
     with file_source(
         data, columns.roles(measurements, modelling), reading.file_options()

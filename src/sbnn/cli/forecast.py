@@ -48,7 +48,7 @@ def command(
     """Forecast one series or many. Trend and seasons are found, and checked by a backtest."""
     from sbnn import Forecaster
     from sbnn.forecasting.forecaster import fit_and_test
-    from sbnn.tables.writing import write_table
+    from sbnn.reading.writing import write_table
 
     if as_json and not output:
         raise InputError("--json takes standard output, so name a file for the forecast with -o.")
@@ -90,8 +90,8 @@ def _read(
     import pandas as pd
 
     from sbnn.forecasting.reading import in_zone
-    from sbnn.tables.reading import open_table
-    from sbnn.tables.spelling import Spelling
+    from sbnn.parsing.spelling import Spelling
+    from sbnn.reading.table import open_table
 
     with open_table(path, [time, *filter(None, [target])], reading.file_options()) as table:
         by, inputs = (table.find(table.split(names)) for names in (by, inputs))

@@ -15,14 +15,14 @@ from sbnn.errors import InputError, listed
 from sbnn.files import check_writable
 
 if TYPE_CHECKING:
-    from sbnn.estimator import Estimator
-    from sbnn.tables.labelled import Roles
-    from sbnn.tables.reading import FileOptions
-    from sbnn.tables.source import Facts, Source
+    from sbnn.encoding.source import Facts, Source
+    from sbnn.estimators import Estimator
+    from sbnn.reading.labelled import Roles
+    from sbnn.reading.table import FileOptions
 
 
 def _checked_table(path: Path | None) -> Path | None:
-    from sbnn.tables.writing import check_output
+    from sbnn.reading.writing import check_output
 
     check_output(path := None if str(path) == "-" else path)
     return path
@@ -81,7 +81,7 @@ class Reading(Group):
     text: Names = option("Read as categories, as written. Repeatable.", "COLUMN")
 
     def file_options(self) -> "FileOptions":
-        from sbnn.tables.reading import FileOptions
+        from sbnn.reading.table import FileOptions
 
         for flag, (one, other) in {"decimal": (".", ","), "dates": ("dmy", "mdy")}.items():
             if (value := getattr(self, flag)) not in (None, one, other):
@@ -105,7 +105,7 @@ class Measurements(Group):
     )
 
     def facts(self) -> "Facts":
-        from sbnn.tables.source import Facts
+        from sbnn.encoding.source import Facts
 
         return Facts(**vars(self))
 
@@ -117,7 +117,7 @@ class Columns(Group):
     task: Text = option("Default: classify text and booleans.", "regress|classify")
 
     def roles(self, measurements: Measurements, modelling: "Modelling") -> "Roles":
-        from sbnn.tables.labelled import Roles
+        from sbnn.reading.labelled import Roles
 
         task = self.task and self.task.lower()
         if task not in (None, "regress", "classify"):

@@ -19,7 +19,7 @@ from sbnn.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from sbnn.campaigns.runs import Runs
+    from sbnn.experiments.runs import Runs
 
 _BEST_SHOWN = 10
 
@@ -45,10 +45,10 @@ def command(
     """
     import pandas as pd
 
-    from sbnn.campaigns.files import read_campaign, read_sheet, with_new_runs
-    from sbnn.tables.frames import loose
-    from sbnn.tables.sheets import check_no_results
-    from sbnn.tables.writing import write_table
+    from sbnn.experiments.files import read_campaign, read_sheet, with_new_runs
+    from sbnn.parsing.frames import loose
+    from sbnn.reading.sheets import check_no_results
+    from sbnn.reading.writing import write_table
 
     campaign = read_campaign(description)
     protect(output, description, *([so_far] if so_far and not overwrite else []))

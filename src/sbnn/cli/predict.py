@@ -32,8 +32,8 @@ def command(
     Writes each row with its prediction, its interval, and a note where the model doesn't know.
     """
     from sbnn.loading import load_estimator
-    from sbnn.tables.reading import open_table
-    from sbnn.understanding.predicting import Predictor
+    from sbnn.questions.predicting import Predictor
+    from sbnn.reading.table import open_table
 
     check_coverage(coverage)
     protect(output, model, data)
@@ -52,7 +52,7 @@ def command(
 
 
 def _spec(joint: "Joint", text: str) -> tuple[int, tuple[float, float]]:
-    from sbnn.tables.frames import find_columns
+    from sbnn.parsing.frames import find_columns
 
     (target, _, ends), names = text.rpartition("="), [own.summary.target for own in joint.models]
     if names[1:] and not target:

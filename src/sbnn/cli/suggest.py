@@ -30,12 +30,12 @@ def command(
     import pandas as pd
 
     from sbnn import suggest
-    from sbnn.decisions.suggestions import chance_of_beating, notes_on
+    from sbnn.experiments.suggestions import chance_of_beating, notes_on
     from sbnn.loading import load_estimator
-    from sbnn.tables.frames import loose
-    from sbnn.tables.reading import Table, open_table
-    from sbnn.tables.sheets import check_no_results
-    from sbnn.tables.writing import check_output, write_table
+    from sbnn.parsing.frames import loose
+    from sbnn.reading.sheets import check_no_results
+    from sbnn.reading.table import Table, open_table
+    from sbnn.reading.writing import check_output, write_table
 
     check_output(output)
     protect(output, model, candidates, *filter(None, [pending]))

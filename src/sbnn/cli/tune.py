@@ -30,7 +30,7 @@ def command(
     It maximises the held-out log-likelihood.
     """
     from sbnn.evaluation.tuning import tune_source
-    from sbnn.tables.labelled import file_source
+    from sbnn.reading.labelled import file_source
 
     protect(output, *data)
     if modelling.kl_weight is not None:

@@ -9,9 +9,9 @@ def command(
 ) -> None:
     """Take new rows into a model, in a fraction of a fit's time."""
     from sbnn.loading import load_estimator
+    from sbnn.reading.labelled import labelled_rows
+    from sbnn.reading.table import explained, open_table
     from sbnn.rows import join
-    from sbnn.tables.labelled import labelled_rows
-    from sbnn.tables.reading import explained, open_table
 
     protect(output, data)
     estimator, facts, parts = load_estimator(model), measurements.facts(), []

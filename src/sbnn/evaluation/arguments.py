@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from sbnn.encoding.source import Facts, Source, memory_source
+from sbnn.encoding.targets import are_words, classes_of, target_numbers
 from sbnn.errors import InputError, SbnnWarning
-from sbnn.estimator import Estimator, SBNNClassifier, SBNNRegressor
-from sbnn.tables.frames import as_frame, find_columns, warn_of_dropped
-from sbnn.tables.source import Facts, Source, memory_source
-from sbnn.tables.targets import are_words, classes_of, target_numbers
+from sbnn.estimators import Estimator, SBNNClassifier, SBNNRegressor
+from sbnn.parsing.frames import as_frame, find_columns, warn_of_dropped
 
 
 def labelled_source(

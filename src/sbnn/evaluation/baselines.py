@@ -11,10 +11,10 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import TargetEncoder
 
+from sbnn.distributions import ClassProbabilities, Predictive, gaussians, linear_link
+from sbnn.distributions.predictive import proportional
 from sbnn.evaluation.splits import cross_validation
 from sbnn.model.model import Model
-from sbnn.predictive import Chances, Predictive, gaussians, linear_link
-from sbnn.predictive.distribution import proportional
 from sbnn.rows import Rows
 from sbnn.shapes import Vector
 
@@ -43,7 +43,7 @@ BASELINES: dict[str, Callable[[int], tuple[Any, Any]]] = {
 
 def predict_baseline(
     name: str, model: Model, train: Rows, test: Rows
-) -> tuple[Predictive | Chances, Vector | None]:
+) -> tuple[Predictive | ClassProbabilities, Vector | None]:
     """On the features and within the bounds of sbnn's `model`, from rows of cells. With the
     distribution comes the point prediction, which a bound on the noise must not move."""
     schema, (regressor, classifier) = model.schema, BASELINES[name](train.size)
@@ -64,7 +64,9 @@ def predict_baseline(
             x, codes, sample_weight=weight
         )
         chances[:, fitted.classes_] = fitted.predict_proba(new) + 1e-12
-        return Chances(np.log(chances / chances.sum(axis=1, keepdims=True)), 0 * chances), None
+        return ClassProbabilities(
+            np.log(chances / chances.sum(axis=1, keepdims=True)), 0 * chances
+        ), None
 
     exposure, weight = schema.exposure(test.x), weight * schema.exposure(train.x)
     link = linear_link(

@@ -9,12 +9,12 @@ from typing import Any
 
 import pandas as pd
 
+from sbnn.distributions import Predictive, score
 from sbnn.errors import InputError, listed
-from sbnn.estimator import SBNNRegressor
+from sbnn.estimators import SBNNRegressor
 from sbnn.evaluation.splits import SHIFTS, named_split
 from sbnn.evaluation.uci import SETS, SMALL, load_uci
 from sbnn.files import atomic_path
-from sbnn.predictive import Predictive, score
 from sbnn.settings import Report
 from sbnn.shapes import Vector
 

@@ -9,22 +9,22 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from sbnn.distributions import Predictive, row_scores
+from sbnn.distributions.scores import ranks
+from sbnn.encoding.frequencies import spread_out
+from sbnn.encoding.source import Facts, Source
 from sbnn.errors import InputError, SbnnWarning, check_count
-from sbnn.estimator import Estimator
+from sbnn.estimators import Estimator
 from sbnn.evaluation import splits
 from sbnn.evaluation.arguments import labelled_source, seeded_copy
 from sbnn.evaluation.baselines import BASELINES, predict_baseline
 from sbnn.evaluation.evidence import Evaluation
 from sbnn.evaluation.pictures import OURS
 from sbnn.model.model import Model
-from sbnn.predictive import Predictive, row_scores
-from sbnn.predictive.scores import ranks
 from sbnn.progress import progress_bar
 from sbnn.rows import Rows
 from sbnn.settings import seed_from
 from sbnn.shapes import Values
-from sbnn.tables.frequencies import spread_out
-from sbnn.tables.source import Facts, Source
 
 _FEWEST_ROWS = 20
 _UNORDERED = ("category", "text")

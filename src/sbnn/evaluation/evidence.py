@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pandas as pd
 
-from sbnn.estimator import Estimator
+from sbnn.distributions import COVERAGE, pooled
+from sbnn.estimators import Estimator
 from sbnn.evaluation.pictures import OURS
 from sbnn.evaluation.report import write_report
-from sbnn.predictive import COVERAGE, pooled
 from sbnn.rows import Rows
 
 

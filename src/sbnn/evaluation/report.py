@@ -14,11 +14,11 @@ from matplotlib.axes import Axes
 from scipy.stats import binom
 
 from sbnn import plots
+from sbnn.distributions import COVERAGE
 from sbnn.evaluation import pictures
 from sbnn.evaluation.pictures import OURS
 from sbnn.files import FilePath, atomic_path
 from sbnn.model.model import Model
-from sbnn.predictive import COVERAGE
 from sbnn.rows import Rows
 from sbnn.shapes import Cells
 

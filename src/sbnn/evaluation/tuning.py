@@ -8,14 +8,14 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
+from sbnn.distributions import pooled, row_scores
+from sbnn.encoding.source import Facts, Source
 from sbnn.errors import SbnnError, SbnnWarning, check_count
-from sbnn.estimator import Estimator
+from sbnn.estimators import Estimator
 from sbnn.evaluation.arguments import labelled_source, seeded_copy
 from sbnn.evaluation.splits import cross_validation
-from sbnn.predictive import pooled, row_scores
 from sbnn.progress import progress_bar
 from sbnn.settings import PAPER_KL_WEIGHT, seed_from
-from sbnn.tables.source import Facts, Source
 
 _RANGE = (1e-3, 10.0)
 

@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Float
 
 from sbnn.fitting.choice import stages
-from sbnn.fitting.conditioning import Baseline, condition_prior
+from sbnn.fitting.conditioning import ConditionedPrior, condition_prior
 from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.optimism import COST_OF_A_PARAMETER, check_optimism
-from sbnn.fitting.stand_ins import stand_ins_under
+from sbnn.fitting.sites import sites_under
 from sbnn.likelihoods import Gaussians
 from sbnn.priors.evidence import EVIDENCE_ROWS
 from sbnn.processes.borrowing import Borrowing
@@ -29,11 +29,11 @@ _CLEARLY = 0.9
 
 
 def with_borrowing(
-    fits: Sequence[tuple[Baseline, Vector]], settings: Settings, members: int
-) -> list[tuple[Baseline, Vector]]:
+    fits: Sequence[tuple[ConditionedPrior, Vector]], settings: Settings, members: int
+) -> list[tuple[ConditionedPrior, Vector]]:
     """Each target's baseline and optimism: as given or, if that predicts better, built on
     others."""
-    done: dict[int, tuple[Baseline, Vector]] = {}
+    done: dict[int, tuple[ConditionedPrior, Vector]] = {}
     for at in sorted(range(len(fits)), key=lambda at: -fits[at][0].data.used.sum()):
         (own, optimism), data = fits[at], fits[at][0].data
         lenders = {other: each for other, (each, _) in done.items() if _can_lend(each.data, data)}
@@ -49,8 +49,8 @@ def with_borrowing(
 
 
 def built_on(
-    data: Dataset, prior: Prior, lenders: Mapping[int, Baseline], members: int
-) -> Baseline:
+    data: Dataset, prior: Prior, lenders: Mapping[int, ConditionedPrior], members: int
+) -> ConditionedPrior:
     """With `prior` for what the lenders leave over."""
     design, count = _design(data, lenders), len(lenders)
     coefficients = _coefficients(data, design, prior)
@@ -66,7 +66,9 @@ def built_on(
         shifts += tuple(shift._replace(weights=factor * shift.weights) for shift in lender.shifts)
     functions = tuple(lender.posterior for lender in lenders.values())
     posterior = Borrowing(own.posterior, functions, tuple(lenders), factors, constant)
-    return Baseline(data, own.priors, own.noise, posterior, Gaussians(mean, variance), shifts)
+    return ConditionedPrior(
+        data, own.priors, own.noise, posterior, Gaussians(mean, variance), shifts
+    )
 
 
 def _can_lend(lender: Dataset, data: Dataset) -> bool:
@@ -75,8 +77,8 @@ def _can_lend(lender: Dataset, data: Dataset) -> bool:
 
 
 def _fitted(
-    data: Dataset, lenders: Mapping[int, Baseline], settings: Settings, members: int
-) -> tuple[Baseline, Vector]:
+    data: Dataset, lenders: Mapping[int, ConditionedPrior], settings: Settings, members: int
+) -> tuple[ConditionedPrior, Vector]:
     """The coefficients and the prior for what they leave over, each fitted twice in turn."""
     design, prior = _design(data, lenders), None
     for _ in range(2):
@@ -88,7 +90,7 @@ def _fitted(
     return built_on(data, draft.priors[0], lenders, members), optimism
 
 
-def _design(data: Dataset, lenders: Mapping[int, Baseline]) -> Design:
+def _design(data: Dataset, lenders: Mapping[int, ConditionedPrior]) -> Design:
     """A constant, each lender's function, and its noise, which the target's own may follow."""
     means, misses = [], []
     for lender in lenders.values():
@@ -101,14 +103,14 @@ def _design(data: Dataset, lenders: Mapping[int, Baseline]) -> Design:
 
 
 def _coefficients(data: Dataset, design: Design, prior: Prior | None) -> Parameters:
-    """By generalised least squares; before there is a prior, from each row's first stand-in."""
+    """By generalised least squares; before there is a prior, from each row's first site."""
     head = slice(EVIDENCE_ROWS)
-    rough = data.likelihood.first_stand_ins(data.rows.take(head))
+    rough = data.likelihood.first_sites(data.rows.take(head))
     coefficients = _solved(design[head], rough, 0.1 * np.eye(rough.size))
     if prior is None:
         return coefficients
     rest = replace(data, borrowed=design @ coefficients).rows.take(head)
-    sites = stand_ins_under([prior], data.likelihood, rest)[0]
+    sites = sites_under([prior], data.likelihood, rest)[0]
     sites = sites._replace(y=sites.y + (design @ coefficients)[head, None])
     return _solved(design[head], sites, prior.covariance(rest.x, rest.x))
 

@@ -10,7 +10,8 @@ from scipy.optimize import minimize
 from scipy.special import ndtri, stdtrit
 from scipy.stats import rankdata
 
-from sbnn.fitting.conditioning import Baseline
+from sbnn.distributions import ScaleMixture, Scores, pooled, row_scores
+from sbnn.fitting.conditioning import ConditionedPrior
 from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.optimism import expected_optimism
 from sbnn.fitting.stacking import Stacked
@@ -20,7 +21,6 @@ from sbnn.likelihoods.mixture_noise import LOG_VARIANCE
 from sbnn.likelihoods.noise import NoiseModel
 from sbnn.likelihoods.steady import SteadyNoise
 from sbnn.numerics.linalg import cholesky, inverse_factor
-from sbnn.predictive import ScaleMixture, Scores, pooled, row_scores
 from sbnn.processes.calibrated import Calibrated
 from sbnn.processes.imputed import Imputed
 from sbnn.rows import Rows
@@ -47,13 +47,13 @@ class Validation(NamedTuple):
 
 
 def calibrate(
-    baseline: Baseline, stacked: Stacked, likelihoods: list[Likelihood], optimism: Vector
+    baseline: ConditionedPrior, stacked: Stacked, likelihoods: list[Likelihood], optimism: Vector
 ) -> Calibration:
     """With the likelihood and form that predict best when cross-validated in their turn."""
     process, at, (mean, variance, sources), tested, share = stacked
     data = replace(baseline.data, effects=None) if baseline.data.effects else baseline.data
     rows, covariates = data.rows._replace(x=data.given.x).take(at), Covariates.learn(sources)
-    rough = data.likelihood.first_stand_ins(rows).y
+    rough = data.likelihood.first_sites(rows).y
     miss = (rough - mean) * np.sqrt(optimism[data.used][at, None])
     if data.forward:
         times = rankdata(rows.x[:, data.schema.time], "min").astype("u8")
@@ -110,7 +110,7 @@ def calibrate(
     return replace(imputed, base=calibrated, gap_factor=gap_factor), noise, _scores(fits, data, at)
 
 
-def _luck(baseline: Baseline, at: Positions) -> float:
+def _luck(baseline: ConditionedPrior, at: Positions) -> float:
     """How much further the prior's means fall short of all rows than of those `at` hand. Under a
     long tail, the total of a part is off by a tenth or more."""
     data, (mean, variance) = baseline.data, baseline.held_out

@@ -8,16 +8,16 @@ from scipy.optimize import minimize
 from scipy.special import ndtr
 from scipy.stats import rankdata, skew
 
+from sbnn.distributions import ScaleMixture
+from sbnn.distributions.scores import log_chances
 from sbnn.fitting import latent_prior, prior
-from sbnn.fitting.conditioning import Baseline
+from sbnn.fitting.conditioning import ConditionedPrior
 from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.levels import with_effects
 from sbnn.fitting.optimism import COST_OF_A_PARAMETER
-from sbnn.fitting.prior import Draft
-from sbnn.fitting.stand_ins import cavities, stand_ins_under
+from sbnn.fitting.prior import PriorFit
+from sbnn.fitting.sites import cavities, sites_under
 from sbnn.likelihoods import LIKELIHOODS, Gaussians, Likelihood, of_kind, real_noises
-from sbnn.predictive import ScaleMixture
-from sbnn.predictive.scores import log_chances
 from sbnn.priors.evidence import PILOT_ROWS
 from sbnn.priors.starting import starting_process
 from sbnn.settings import Settings
@@ -43,7 +43,7 @@ _RELATIVE_ERROR = 0.3
 _GAIN, _GAIN_A_ROW = 3.0, 0.05
 
 
-def fit_prior(data: Dataset, settings: Settings, possible: Vector) -> Draft:
+def fit_prior(data: Dataset, settings: Settings, possible: Vector) -> PriorFit:
     """With the likelihood that predicts held-out rows best, of those that can give every value in
     the sample and those that are `possible` too."""
     auto = settings.likelihood == "auto" and data.likelihood.additive
@@ -78,7 +78,7 @@ def noises(data: Dataset, settings: Settings) -> list[Likelihood]:
     return real_noises() if free else [data.likelihood]
 
 
-def bounded(baseline: Baseline, settings: Settings, possible: Vector) -> Baseline:
+def bounded(baseline: ConditionedPrior, settings: Settings, possible: Vector) -> ConditionedPrior:
     """With the added noise of an amount cut off at zero."""
     data, auto = baseline.data, settings.likelihood == "auto" and settings.target_range is None
     free = auto and data.likelihood.additive and np.all(possible >= 0)
@@ -95,7 +95,7 @@ def _leans_on_zero(data: Dataset, held_out: Gaussians, noise_variance: Values) -
     return bool(y.min() >= 0 and np.ptp(y) and (data.link.knee or often))
 
 
-def _chosen(data: Dataset, settings: Settings, possible: Vector) -> Draft:
+def _chosen(data: Dataset, settings: Settings, possible: Vector) -> PriorFit:
     y, exposed = data.given.y[:, 0], data.schema.exposed is not None
     if np.ptp(y) and not exposed and (binary := _able(data, possible, "binary")):
         return _pilot(data.under(binary[0]), settings)
@@ -134,7 +134,7 @@ def _able(data: Dataset, possible: Vector, *names: str) -> list[Likelihood]:
     return [each for each in able if _suits(each, data)]
 
 
-def _pilot(data: Dataset, settings: Settings) -> Draft:
+def _pilot(data: Dataset, settings: Settings) -> PriorFit:
     return stages(data).pilot(data, settings.prior, settings.seed)
 
 
@@ -158,13 +158,13 @@ def _suits(variant: Likelihood, data: Dataset) -> bool:
     return variant.name != "zero-heavy count" or (_piled(data) and data.schema.exposed is None)
 
 
-def _held_out(draft: Draft) -> Gaussians:
+def _held_out(draft: PriorFit) -> Gaussians:
     rows = draft.data.rows.take(slice(_JUDGED_ROWS))
-    sites, _ = stand_ins_under(draft.priors, draft.data.likelihood, rows)
+    sites, _ = sites_under(draft.priors, draft.data.likelihood, rows)
     return cavities(draft.priors, rows)(sites)
 
 
-def _relative_error(real: Draft) -> float:
+def _relative_error(real: PriorFit) -> float:
     """A typical held-out row's standard deviation, over a typical size."""
     rates = real.data.given.y[:, 0] / real.data.given.exposure
     rows, typical = real.data.rows.take(slice(PILOT_ROWS)), np.median(abs(rates[rates != 0]))
@@ -173,7 +173,7 @@ def _relative_error(real: Draft) -> float:
     return float(np.sqrt(variance) * real.data.link.slope(np.median(rates)) / typical)
 
 
-def _merit(draft: Draft, whole: bool) -> float:
+def _merit(draft: PriorFit, whole: bool) -> float:
     """The held-out log-probability in the user's units, with noise that follows the predicted
     level, less what the kernels' parameters flatter it by. Of `whole` numbers, a density gives way
     to their chance."""

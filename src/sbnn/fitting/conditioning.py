@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from sbnn.fitting.dataset import Dataset
-from sbnn.fitting.stand_ins import stand_ins_under
+from sbnn.fitting.sites import sites_under
 from sbnn.kernels.base import PerFeature
 from sbnn.likelihoods import Gaussians, Noise
 from sbnn.processes import sparse
@@ -27,7 +27,7 @@ class FoldShift(NamedTuple):
     weights: Float[np.ndarray, "points folds"]
 
 
-class Baseline(NamedTuple):
+class ConditionedPrior(NamedTuple):
     """The conditioned priors, one an output, against which the networks are trained and judged."""
 
     data: Dataset
@@ -63,7 +63,9 @@ class Baseline(NamedTuple):
         return float(np.sum(rows.weight * np.maximum(lost, 0)) / max(len(at), 1)) + 1e-300
 
 
-def condition_prior(data: Dataset, priors: Sequence[sparse.Prior], members: int) -> Baseline:
+def condition_prior(
+    data: Dataset, priors: Sequence[sparse.Prior], members: int
+) -> ConditionedPrior:
     # Many outputs share out the room that one would take.
     rows, cap = data.rows, int(sparse.MOST_INDUCING / np.sqrt(len(priors)))
     # Rows that are in the sample for a rare level or an extreme have the first claim.
@@ -73,7 +75,7 @@ def condition_prior(data: Dataset, priors: Sequence[sparse.Prior], members: int)
     chosen = {prior: _inducing(prior, candidates, rows.x, most) for prior in dict.fromkeys(priors)}
     shared = chosen[priors[0]].project(rows.x) if len(chosen) < len(priors) else None
     folds = data.folds if rows.grouped else min(members, data.folds)
-    sites, noise = stand_ins_under(priors, data.likelihood, rows)
+    sites, noise = sites_under(priors, data.likelihood, rows)
     parts = [
         sparse.condition(chosen[p], sites.output(k), folds, shared, data.forward)
         for k, p in enumerate(priors)
@@ -86,7 +88,9 @@ def condition_prior(data: Dataset, priors: Sequence[sparse.Prior], members: int)
         FoldShift(k, p.inducing, h.fold_weights - p.weights[:, None])
         for k, (p, h) in enumerate(parts)
     )
-    return Baseline(data, tuple(priors), noise, together(posteriors), held_out, tuple(shifts))
+    return ConditionedPrior(
+        data, tuple(priors), noise, together(posteriors), held_out, tuple(shifts)
+    )
 
 
 def _inducing(prior: sparse.Prior, candidates: Features, x: Features, most: int) -> sparse.Inducing:

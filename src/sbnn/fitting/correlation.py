@@ -7,10 +7,10 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.special import ndtri
 
+from sbnn.distributions.scores import ranks
 from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.stacking import Stacked
 from sbnn.model.model import Model
-from sbnn.predictive.scores import ranks
 
 Correlation = Float[np.ndarray, "targets targets"]
 _FEWEST_ROWS = 4

@@ -9,23 +9,23 @@ import numpy as np
 import pandas as pd
 
 from sbnn import limits
+from sbnn.distributions import Link
+from sbnn.encoding.categories import ONE_HOT_LEVELS
+from sbnn.encoding.frequencies import copies_merged, spread_out
+from sbnn.encoding.leaks import warn_of_leaks
+from sbnn.encoding.learning import Whole, learn_schema
+from sbnn.encoding.schema import Schema
+from sbnn.encoding.source import Source
 from sbnn.errors import InputError, warn
 from sbnn.fitting.effects import FittedEffects, Keys
 from sbnn.fitting.outliers import believable
 from sbnn.fitting.sample import MEASURED_ROWS, Sample, count_levels, gather_sample, random_keys
-from sbnn.inference.measurement import Region
 from sbnn.likelihoods import Likelihood, of_kind, real_noises
 from sbnn.likelihoods.categorical import Categorical
-from sbnn.predictive import Link
 from sbnn.rows import Rows
 from sbnn.settings import Settings
 from sbnn.shapes import Cells, Features, Mask, Positions, Vector
-from sbnn.tables.categories import ONE_HOT_LEVELS
-from sbnn.tables.frequencies import copies_merged, spread_out
-from sbnn.tables.leaks import warn_of_leaks
-from sbnn.tables.learning import Whole, learn_schema
-from sbnn.tables.schema import Schema
-from sbnn.tables.source import Source
+from sbnn.training.measurement import Region
 
 # Caps on the sample's features, and on its rows times a classifier's functions, in numbers held.
 _FEATURE_CELLS, _OUTPUT_CELLS = 30_000_000, 150_000

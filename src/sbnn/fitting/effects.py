@@ -10,20 +10,20 @@ from jaxtyping import Float, Int, UInt
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 
-from sbnn.fitting.stand_ins import propagate
+from sbnn.encoding.schema import Schema
+from sbnn.fitting.sites import propagate
 from sbnn.likelihoods import Gaussians, Likelihood, Noise
 from sbnn.numerics.linalg import cholesky, inverse_factor, squared_norms, whiten
 from sbnn.processes.levelled import Effects
 from sbnn.processes.sparse import Projection
 from sbnn.rows import Rows
 from sbnn.shapes import Outputs, Vector
-from sbnn.tables.schema import Schema
 
 Keys = UInt[np.ndarray, " rows"]
 PerColumn = Float[np.ndarray, "rows coded"]
 # The variance between levels at the start, and how many levels' worth that guess has.
 _FIRST_SPREAD, _GUESS_WORTH = 0.1, 0.1
-# Each sweep of the stand-ins takes so many rounds of the variances, and steps of the solver.
+# Each sweep of the sites takes so many rounds of the variances, and steps of the solver.
 _ROUNDS, _SOLVER_STEPS = 2, 8
 _NOISE_ROWS = 10_000
 
@@ -77,7 +77,7 @@ def fit_effects(
         return likelihood.working_noise(rows.take(head), Gaussians(f.mean[head], f.variance[head]))
 
     propagate(
-        likelihood, rows, likelihood.first_stand_ins(rows).with_noise(_FIRST_SPREAD), cavity, noise
+        likelihood, rows, likelihood.first_sites(rows).with_noise(_FIRST_SPREAD), cavity, noise
     )
     alone = held_out = _stacked([own.without(lambda values, at: values) for own in solvers])
     if schema.time is not None or rows.grouped:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from sbnn.inference.measurement import MARGIN, Region
+from sbnn.encoding.schema import Schema
 from sbnn.kernels.base import PerFeature
 from sbnn.networks.base import Inputs
 from sbnn.numerics.hats import Hats
 from sbnn.shapes import Features
-from sbnn.tables.schema import Schema
+from sbnn.training.measurement import MARGIN, Region
 
 _KNOTS, _HATTED_COLUMNS, _HAT_HEIGHT = 17, 24, 2.0
 # Every feature reaches the networks, however little the prior makes of it.

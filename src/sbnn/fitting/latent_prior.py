@@ -1,4 +1,4 @@
-"""Fitting priors whose functions are logarithms or logits, by the evidence of stand-ins."""
+"""Fitting priors whose functions are logarithms or logits, by the evidence of sites."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,8 +8,8 @@ import pandas as pd
 
 from sbnn.errors import InputError
 from sbnn.fitting.dataset import Dataset
-from sbnn.fitting.prior import Draft
-from sbnn.fitting.stand_ins import stand_ins_under
+from sbnn.fitting.prior import PriorFit
+from sbnn.fitting.sites import sites_under
 from sbnn.kernels.base import Expression
 from sbnn.likelihoods.base import SILENT
 from sbnn.priors.evidence import EVIDENCE_ROWS, LEAST_NOISE, PILOT_ROWS, Search
@@ -22,31 +22,31 @@ from sbnn.rows import Rows
 _PILOT_ROUNDS, _ROUNDS, _EVALUATIONS = 2, 3, 12
 
 
-def pilot(data: Dataset, stated: Expression | Simulator | None, seed: int) -> Draft:
+def pilot(data: Dataset, stated: Expression | Simulator | None, seed: int) -> PriorFit:
     """From few rows. A `stated` kernel is about the logarithm or the logit."""
     if isinstance(stated, Simulator):
         raise InputError(
             f"A simulator cannot be the prior under the likelihood {data.likelihood.kind!r}."
         )
-    rough = data.likelihood.first_stand_ins(_head(data, PILOT_ROWS))
+    rough = data.likelihood.first_sites(_head(data, PILOT_ROWS))
     searches = [Search.start(data.schema, own, stated) for own in _parts(data, rough, PILOT_ROWS)]
     return _alternated(
-        Draft(data, _priors(data, searches, rough), tuple(searches)), PILOT_ROWS, _PILOT_ROUNDS
+        PriorFit(data, _priors(data, searches, rough), tuple(searches)), PILOT_ROWS, _PILOT_ROUNDS
     )
 
 
-def finished(draft: Draft) -> Draft:
+def finished(draft: PriorFit) -> PriorFit:
     # Each class costs a factorisation, so many classes get fewer rows.
     shared = draft.data.likelihood.outputs if draft.data.likelihood.classifies else 1
     return _alternated(draft, int(EVIDENCE_ROWS / max(shared / 3, 1) ** (1 / 3)), _ROUNDS)
 
 
-def _alternated(draft: Draft, count: int, rounds: int) -> Draft:
-    """The stand-ins hold all the noise, so the evidence adds none."""
+def _alternated(draft: PriorFit, count: int, rounds: int) -> PriorFit:
+    """The sites hold all the noise, so the evidence adds none."""
     (data, priors, searches), sites = draft, None
     rows = _head(data, count)
     for _ in range(rounds):
-        sites, _ = stand_ins_under(priors, data.likelihood, rows, sites)
+        sites, _ = sites_under(priors, data.likelihood, rows, sites)
         quiet = (
             each._replace(hyperprior=replace(each.hyperprior, most_noise=LEAST_NOISE))
             for each in searches
@@ -54,7 +54,7 @@ def _alternated(draft: Draft, count: int, rounds: int) -> Draft:
         pairs = zip(quiet, _parts(data, sites, count), strict=True)
         searches = tuple(search.continued(own, _EVALUATIONS) for search, own in pairs)
         priors = _priors(data, searches, sites)
-    return Draft(data, priors, searches)
+    return PriorFit(data, priors, searches)
 
 
 def _head(data: Dataset, count: int) -> Rows:
@@ -72,7 +72,7 @@ def _head(data: Dataset, count: int) -> Rows:
 
 
 def _parts(data: Dataset, sites: Rows, count: int) -> list[Rows]:
-    """For each search, its functions' stand-ins, without the silent ones."""
+    """For each search, its functions' sites, without the silent ones."""
     if data.likelihood.classifies:
         return [sites]
     parts = (sites.output(at) for at in range(data.likelihood.outputs))
@@ -81,7 +81,7 @@ def _parts(data: Dataset, sites: Rows, count: int) -> list[Rows]:
 
 
 def _priors(data: Dataset, searches: Sequence[Search], sites: Rows) -> tuple[Prior, ...]:
-    """Each with the variance of an average stand-in as its noise."""
+    """Each with the variance of an average site as its noise."""
     priors = []
     for search, own in zip(searches, _parts(data, sites, sites.size), strict=True):
         precision = np.mean(1 / (own.known_error**2 + search.process.noise_variance))

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from sbnn.encoding.source import Source
 from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.effects import fit_effects
-from sbnn.fitting.prior import Draft
+from sbnn.fitting.prior import PriorFit
 from sbnn.fitting.shuffle import streamed
-from sbnn.fitting.stand_ins import stand_ins_under
-from sbnn.inference import devices
+from sbnn.fitting.sites import sites_under
 from sbnn.numerics.chunks import by_chunks
 from sbnn.processes import sparse
 from sbnn.processes.base import Process
 from sbnn.processes.independent import together
 from sbnn.rows import Rows, join
-from sbnn.tables.source import Source
+from sbnn.training import devices
 
 # The effects need only the outline of the rest of the function.
 _CANDIDATES, _INDUCING = 1000, 150
@@ -39,7 +39,7 @@ def with_effects(data: Dataset, priors: Sequence[sparse.Prior]) -> Dataset:
     )
 
 
-def from_all_rows(source: Source, drafts: list[Draft], seed: int) -> list[Draft]:
+def from_all_rows(source: Source, drafts: list[PriorFit], seed: int) -> list[PriorFit]:
     """Of a table larger than its sample, with the rest of each function as the sample shows it."""
     datasets = [draft.data for draft in drafts]
     schema, total = datasets[0].schema, datasets[0].total
@@ -67,7 +67,7 @@ def from_all_rows(source: Source, drafts: list[Draft], seed: int) -> list[Draft]
                 parts.append((data.link.encode(own), keys[some]))
         return chunks
 
-    def refitted(draft: Draft, *parts: tuple[Rows, np.ndarray]) -> Draft:
+    def refitted(draft: PriorFit, *parts: tuple[Rows, np.ndarray]) -> PriorFit:
         rows, keys = join([own for own, _ in parts]), np.concatenate([own for _, own in parts])
         codes, means = np.split(rows.x, [schema.coded.size], axis=1)
         known = [sparse.Projection(codes[:, :0], mean, 0 * mean) for mean in means.T]
@@ -82,8 +82,8 @@ def _outline(prior: sparse.Prior, rows: Rows, points: int = _INDUCING) -> sparse
     return sparse.choose_inducing(prior, rows.x[:_CANDIDATES], points)
 
 
-def _conditioned(draft: Draft) -> Process:
+def _conditioned(draft: PriorFit) -> Process:
     rows = draft.data.rows
-    sites, _ = stand_ins_under(draft.priors, draft.data.likelihood, rows)
+    sites, _ = sites_under(draft.priors, draft.data.likelihood, rows)
     each = enumerate(_outline(prior, rows, 2 * _INDUCING) for prior in draft.priors)
     return together(tuple(sparse.condition(own, sites.output(k))[0] for k, own in each))

@@ -12,16 +12,10 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from sbnn.fitting.conditioning import Baseline
+from sbnn.fitting.conditioning import ConditionedPrior
 from sbnn.fitting.dataset import Dataset, region_of
 from sbnn.fitting.inputs import both_inputs, partly_undated
 from sbnn.fitting.shuffle import Shuffled
-from sbnn.inference.checkpoints import Checkpoint
-from sbnn.inference.kl import gaussian_kl
-from sbnn.inference.measurement import fixed_sets
-from sbnn.inference.optimiser import Optimiser
-from sbnn.inference.selbo import Method
-from sbnn.inference.training import STEPS_PER_CALL, Budget, EarlyStopping, History, Trainer
 from sbnn.likelihoods import output_slices
 from sbnn.networks.base import Network
 from sbnn.networks.monotone import Monotone
@@ -31,6 +25,12 @@ from sbnn.rows import Rows, side_by_side
 from sbnn.settings import Report, Settings
 from sbnn.shapes import Features, Positions, Values
 from sbnn.threads import available, pool_of
+from sbnn.training.checkpoints import Checkpoint
+from sbnn.training.kl import gaussian_kl
+from sbnn.training.loop import STEPS_PER_CALL, Budget, EarlyStopping, History, Trainer
+from sbnn.training.measurement import fixed_sets
+from sbnn.training.optimiser import Optimiser
+from sbnn.training.selbo import Method
 
 # Weighting rows by their noise's size keeps a network from giving up on the hard ones.
 BETA = 0.5
@@ -59,7 +59,7 @@ class Plan(NamedTuple):
     budget: Budget
 
 
-def untrained(baselines: Sequence[Baseline], plan: Plan, seed: int) -> Ensembles:
+def untrained(baselines: Sequence[ConditionedPrior], plan: Plan, seed: int) -> Ensembles:
     """All targets share the hidden layers, and each has its own outputs."""
     region = region_of([each.data for each in baselines])
     outputs = sum(len(each.priors) for each in baselines)
@@ -74,7 +74,7 @@ def untrained(baselines: Sequence[Baseline], plan: Plan, seed: int) -> Ensembles
 
 
 def out_of_fold_trainers(
-    baselines: Sequence[Baseline], starts: Ensembles, rows: Shuffled, plan: Plan, seed: int
+    baselines: Sequence[ConditionedPrior], starts: Ensembles, rows: Shuffled, plan: Plan, seed: int
 ) -> list[Trainer]:
     """Each member's KL is to the prior given that member's own rows."""
     if not starts:
@@ -107,17 +107,17 @@ def out_of_fold_trainers(
     return trainers
 
 
-def _restraint(baseline: Baseline) -> float:
+def _restraint(baseline: ConditionedPrior) -> float:
     return 0.0 if baseline.data.likelihood.additive else min(_FEW_ROWS / baseline.data.total, 1)
 
 
-def _early_stopping(baselines: Sequence[Baseline], members: int) -> EarlyStopping:
+def _early_stopping(baselines: Sequence[ConditionedPrior], members: int) -> EarlyStopping:
     most = _CHECKED_ROWS // (members - 1)
     slices = output_slices([each.data.likelihood for each in baselines])
     checked = [[at[:most] for at in each.data.held_out(members)] for each in baselines]
 
     def of_target(
-        ensemble: Ensemble, baseline: Baseline, own: list[Positions], outputs: slice
+        ensemble: Ensemble, baseline: ConditionedPrior, own: list[Positions], outputs: slice
     ) -> list[float]:
         x = baseline.data.as_tested
         means = (

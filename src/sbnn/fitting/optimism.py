@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sbnn.fitting.prior import Draft
+from sbnn.fitting.prior import PriorFit
 from sbnn.priors.evidence import EVIDENCE_ROWS, Search
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.processes.sparse import Prior, choose_inducing, condition
@@ -23,7 +23,7 @@ _TESTED_ROWS = 200
 _SUSPECT, _CLEARLY = 3.0, 1.5
 
 
-def check_optimism(draft: Draft) -> tuple[Draft, Vector]:
+def check_optimism(draft: PriorFit) -> tuple[PriorFit, Vector]:
     """The priors to use, and for each row of the sample the factor by which its held-out squared
     error is too small."""
     data, optimism = draft.data, np.ones(draft.data.sample.size)
@@ -32,7 +32,7 @@ def check_optimism(draft: Draft) -> tuple[Draft, Vector]:
         factor = expected_optimism(search.process, rows)
         if data.likelihood.additive:
             search, factor = _checked(search, rows)
-            draft = Draft(data, (search.process,), (search,))
+            draft = PriorFit(data, (search.process,), (search,))
         optimism[np.flatnonzero(data.used)[: rows.size]] = factor
     return draft, optimism
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sbnn.distributions import linear_link
+from sbnn.encoding.schema import Schema
 from sbnn.errors import listed, warn
-from sbnn.predictive import linear_link
 from sbnn.priors.evidence import PILOT_ROWS, Search
 from sbnn.processes.sparse import choose_inducing, condition
 from sbnn.rows import Rows
 from sbnn.shapes import Cells, Mask, Positions, Values, Vector
-from sbnn.tables.schema import Schema
 
 _FEWEST_ROWS = 15
 # Rows are in question if they lie this many times further from the median than any nearer row.

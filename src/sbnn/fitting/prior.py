@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sbnn.distributions import Link
 from sbnn.fitting.dataset import Dataset
-from sbnn.fitting.stand_ins import stand_ins_under
+from sbnn.fitting.sites import sites_under
 from sbnn.kernels.base import Expression
-from sbnn.predictive import Link
 from sbnn.priors.evidence import EVIDENCE_ROWS, PILOT_ROWS, Search
 from sbnn.priors.simulator import SimulatedProcess, Simulator
 from sbnn.processes.sparse import Prior
@@ -26,7 +26,7 @@ _TOLERATED = 1.1
 _HEAD = slice(EVIDENCE_ROWS)
 
 
-class Draft(NamedTuple):
+class PriorFit(NamedTuple):
     """The data with its link chosen, a prior for each output, and the searches behind them."""
 
     data: Dataset
@@ -36,13 +36,13 @@ class Draft(NamedTuple):
 
 def pilot(
     data: Dataset, stated: Expression | Simulator | None, seed: int, bend: bool = True
-) -> Draft:
+) -> PriorFit:
     """From few rows. A `stated` prior is about the target in the user's units, so it keeps the
     first link. So does any, without `bend`."""
     link = data.link
     if isinstance(stated, Simulator):
         process = SimulatedProcess(stated, data.schema, link, seed)
-        return Draft(data, (process.fitted(data.rows.take(_HEAD)),), ())
+        return PriorFit(data, (process.fitted(data.rows.take(_HEAD)),), ())
     search = Search.start(data.schema, data.rows, stated, link.unit * link.scale)
     search = search if stated else search.smoothed(data.rows.take(slice(PILOT_ROWS)))
     curves = data.likelihood.links(data.given, link.lower, link.upper)[1:]
@@ -50,7 +50,7 @@ def pilot(
     added = data.schema.exposed, data.borrowed, data.effects, data.schema.directions
     if curves and bend and not stated and all(part is None for part in added):
         search, link = _consider_logarithm(search, data, curves)
-    return Draft(
+    return PriorFit(
         data if link is data.link else replace(data, link=link), (search.process,), (search,)
     )
 
@@ -63,14 +63,14 @@ def with_likelier_features(datasets: list[Dataset]) -> list[Dataset]:
 
     def evidence(data: Dataset) -> float:
         rows = data.rows.take(slice(PILOT_ROWS))
-        return Search.start(data.schema, data.likelihood.first_stand_ins(rows)).evidence
+        return Search.start(data.schema, data.likelihood.first_sites(rows)).evidence
 
     schema = replace(datasets[0].schema, contrasts=None)
     plain = [replace(data, schema=schema) for data in datasets]
     return max(plain, datasets, key=lambda each: sum(in_threads(evidence, each)))
 
 
-def finished(draft: Draft) -> Draft:
+def finished(draft: PriorFit) -> PriorFit:
     if not draft.searches:
         return draft
     data, (search,) = draft.data, draft.searches
@@ -80,19 +80,19 @@ def finished(draft: Draft) -> Draft:
     rounding = data.likelihood.resolution(y, link, error) ** 2 / 12
     least_noise = max(search.hyperprior.least_noise, rounding)
     search = search.extended(rows, least_noise, 15 if len(y) < _MANY_ROWS else 30)
-    return settled(Draft(data, (search.process,), (search,)), EVIDENCE_ROWS)
+    return settled(PriorFit(data, (search.process,), (search,)), EVIDENCE_ROWS)
 
 
-def settled(draft: Draft, count: int) -> Draft:
-    """Refitted to stand-ins for the first rows, if those are not Gaussian."""
+def settled(draft: PriorFit, count: int) -> PriorFit:
+    """Refitted to sites for the first rows, if those are not Gaussian."""
     data, (search,) = draft.data, draft.searches
     rows = data.rows.take(slice(count))
     for _ in range(0 if data.likelihood.is_gaussian(rows) else 2):
-        sites, _ = stand_ins_under([search.process], data.likelihood, rows)
+        sites, _ = sites_under([search.process], data.likelihood, rows)
         # The evidence fits the noise itself.
         excess = np.maximum(sites.known_error**2 - search.process.noise_variance, 0)
         search = search.continued(sites._replace(known_error=np.sqrt(excess)), 10)
-    return Draft(data, (search.process,), (search,))
+    return PriorFit(data, (search.process,), (search,))
 
 
 def _consider_logarithm(plain: Search, data: Dataset, curves: list[Link]) -> tuple[Search, Link]:

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from sbnn import limits
+from sbnn.encoding.categories import level_counts
+from sbnn.encoding.source import Source
 from sbnn.errors import InputError
-from sbnn.inference import devices
 from sbnn.rows import Rows, join
 from sbnn.shapes import Mask
-from sbnn.tables.categories import level_counts
-from sbnn.tables.source import Source
+from sbnn.training import devices
 
 SAMPLE_ROWS = 50_000
 _SAMPLE_CELLS = 20_000_000

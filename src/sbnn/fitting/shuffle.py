@@ -10,16 +10,16 @@ import jax
 import numpy as np
 import pandas as pd
 
+from sbnn.encoding.source import Source
 from sbnn.errors import InputError
 from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.effects import Keys
 from sbnn.fitting.outliers import comparable
 from sbnn.fitting.sample import random_keys
-from sbnn.inference import devices
 from sbnn.numerics.chunks import by_chunks
 from sbnn.rows import Rows, side_by_side
 from sbnn.shapes import Values
-from sbnn.tables.source import Source
+from sbnn.training import devices
 
 _BUCKET_BYTES = 2**26
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize, nnls
 
-from sbnn.fitting.conditioning import Baseline
+from sbnn.fitting.conditioning import ConditionedPrior
 from sbnn.fitting.dataset import region_of
 from sbnn.likelihoods import Gaussians
 from sbnn.networks.base import Functions
@@ -48,7 +48,7 @@ class Stacked(NamedTuple):
 
 
 def stack(
-    baseline: Baseline, ensembles: Ensembles, final: Ensembles, members: int, stated: bool
+    baseline: ConditionedPrior, ensembles: Ensembles, final: Ensembles, members: int, stated: bool
 ) -> Stacked:
     """The `ensembles` are judged, and the `final` ones get their shares."""
     data = baseline.data
@@ -91,7 +91,7 @@ def out_of_fold(ensemble: Ensemble, x: Values, by_member: list[Positions]) -> Fu
 
 
 def _shares(
-    baseline: Baseline, at: Positions, prior: Marginals, functions: list[Functions]
+    baseline: ConditionedPrior, at: Positions, prior: Marginals, functions: list[Functions]
 ) -> tuple[Vector, Values]:
     """The likeliest: from all rows, and for each row from the other folds alone."""
     if not functions:

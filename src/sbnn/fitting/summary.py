@@ -2,17 +2,21 @@
 
 import numpy as np
 
+from sbnn.encoding.novelty import Novelty
+from sbnn.encoding.source import Source
 from sbnn.fitting.calibration import Calibration
-from sbnn.fitting.conditioning import Baseline
-from sbnn.inference import devices
-from sbnn.inference.training import History
+from sbnn.fitting.conditioning import ConditionedPrior
 from sbnn.model.model import Model, Summary
-from sbnn.tables.novelty import Novelty
-from sbnn.tables.source import Source
+from sbnn.training import devices
+from sbnn.training.loop import History
 
 
 def summarised(
-    baseline: Baseline, source: Source, at: int, history: tuple[History, ...], fitted: Calibration
+    baseline: ConditionedPrior,
+    source: Source,
+    at: int,
+    history: tuple[History, ...],
+    fitted: Calibration,
 ) -> Model:
     """The model of the target `at` this position."""
     data, (process, noise, scores), target = baseline.data, fitted, source.targets[at]

@@ -5,10 +5,10 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
+from sbnn.distributions import Link, Predictive, Scores, gaussians, pooled, row_scores
 from sbnn.forecasting.cases import spread
 from sbnn.forecasting.history import History, Series
 from sbnn.forecasting.learning import Wishes, learn
-from sbnn.predictive import Link, Predictive, Scores, gaussians, pooled, row_scores
 from sbnn.rows import Rows
 
 _ORIGINS, _SCORED_SERIES, _SCORED_ROWS = 6, 200, 1000

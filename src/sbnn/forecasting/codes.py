@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from sbnn.encoding.columns import number_cells
 from sbnn.errors import InputError
 from sbnn.shapes import Vector
-from sbnn.tables.columns import number_cells
 
 _YEARS = 1900, 2100
 # The months of decimal years lie this near a grid, if rounded to two digits or counted in days.

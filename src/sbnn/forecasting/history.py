@@ -10,8 +10,8 @@ import pandas as pd
 from sbnn.forecasting.codes import Code
 from sbnn.forecasting.structure import Places
 from sbnn.forecasting.timeline import Timeline, common_timeline
+from sbnn.parsing.spelling import Spelling
 from sbnn.shapes import Cells, Mask, Positions, Vector
-from sbnn.tables.spelling import Spelling
 
 # Exact inference takes the cube of the rows. Older ones are thinned, and serve the long seasons.
 _MOST_ROWS, _LATEST_ROWS = 1500, 1125

@@ -7,16 +7,16 @@ import numpy as np
 from scipy.special import lambertw
 from scipy.stats import chi2
 
+from sbnn.distributions import Link, Predictive
+from sbnn.distributions.families import Amounts, Counts
+from sbnn.distributions.gaussian_mixture import GaussianMixture
+from sbnn.distributions.non_negative import NonNegative
+from sbnn.distributions.predictive import ByRow
+from sbnn.distributions.sizes import Sizes
+from sbnn.distributions.skewed import Skewed, as_mixture, unskewed
 from sbnn.forecasting.cases import Case
 from sbnn.forecasting.prior import Outlook
 from sbnn.forecasting.scales import Bounds, piled
-from sbnn.predictive import Link, Predictive
-from sbnn.predictive.distribution import ByRow
-from sbnn.predictive.families import Amounts, Counts
-from sbnn.predictive.gaussian_mixture import GaussianMixture
-from sbnn.predictive.non_negative import NonNegative
-from sbnn.predictive.sizes import Sizes
-from sbnn.predictive.skewed import Skewed, as_mixture, unskewed
 from sbnn.shapes import Mask, Vector
 
 # Three quantiles of the scale's posterior stand for it (Pearson and Tukey, 1965).

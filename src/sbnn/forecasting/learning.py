@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from sbnn.distributions import Predictive
 from sbnn.errors import SbnnWarning
-from sbnn.estimator import SBNNRegressor
+from sbnn.estimators import SBNNRegressor
 from sbnn.forecasting.bank import Bank
 from sbnn.forecasting.cases import Case, spread
 from sbnn.forecasting.design import Design
@@ -22,7 +23,6 @@ from sbnn.forecasting.profiles import Profile
 from sbnn.forecasting.scales import Bounds, level
 from sbnn.forecasting.search import find_seasons, shown_seasons
 from sbnn.forecasting.structure import Seasons, Structure
-from sbnn.predictive import Predictive
 from sbnn.shapes import Vector
 
 # The series that the prior's own settings rest on, and of those the ones that its search does.

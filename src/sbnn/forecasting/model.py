@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from sbnn.distributions import Predictive
 from sbnn.forecasting.breaks import Break, find_breaks, mended
 from sbnn.forecasting.cases import Case
 from sbnn.forecasting.features import features
@@ -17,7 +18,6 @@ from sbnn.forecasting.scales import Bounds, kind_of
 from sbnn.forecasting.structure import Seasons
 from sbnn.model.joint import Joint
 from sbnn.model.model import Model
-from sbnn.predictive import Predictive
 from sbnn.shapes import Cells, Positions, Vector
 
 # A longer season is left to the prior.

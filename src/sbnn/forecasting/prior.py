@@ -7,14 +7,14 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import logsumexp, softmax
 
+from sbnn.distributions import concatenate
+from sbnn.distributions.predictive import ByRow
 from sbnn.forecasting.bank import Bank, Evidence
 from sbnn.forecasting.cases import Batch, Case, Changes, batches
 from sbnn.forecasting.effects import Effects, Explained
 from sbnn.forecasting.history import Series
 from sbnn.forecasting.profiles import Profile
 from sbnn.forecasting.scales import Scale, level
-from sbnn.predictive import concatenate
-from sbnn.predictive.distribution import ByRow
 from sbnn.shapes import Positions, Values, Vector
 from sbnn.threads import in_threads
 

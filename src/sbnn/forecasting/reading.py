@@ -8,14 +8,21 @@ import numpy as np
 import pandas as pd
 
 from sbnn import limits
+from sbnn.encoding.columns import number_cells
 from sbnn.errors import InputError, listed, warn
 from sbnn.forecasting.codes import Code
 from sbnn.forecasting.history import Columns, History, Series, named
+from sbnn.parsing.frames import (
+    as_frame,
+    find_columns,
+    label_of,
+    read_texts,
+    refuse,
+    warn_of_dropped,
+)
+from sbnn.parsing.inferring import Conventions, infer_spellings
+from sbnn.parsing.spelling import Spelling
 from sbnn.shapes import Cells, Positions
-from sbnn.tables.columns import number_cells
-from sbnn.tables.frames import as_frame, find_columns, label_of, read_texts, refuse, warn_of_dropped
-from sbnn.tables.inferring import Conventions, infer_spellings
-from sbnn.tables.spelling import Spelling
 
 _FEWEST_TIMES = 3
 Keys = tuple[tuple[Any, ...], ...]

@@ -1,7 +1,7 @@
 """Amounts: positive sizes with a long tail, and with or without exact zeros."""
 
+from sbnn.distributions.families import Amounts
 from sbnn.likelihoods.log_mean import LogMean
-from sbnn.predictive.families import Amounts
 from sbnn.shapes import Values
 
 

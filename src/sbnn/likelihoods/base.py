@@ -11,8 +11,8 @@ import scipy
 from jaxtyping import Float
 from scipy.special import logsumexp
 
+from sbnn.distributions import Link, Predictive, ScaleMixture
 from sbnn.likelihoods import covariates
-from sbnn.predictive import Link, Predictive, ScaleMixture
 from sbnn.rows import Rows
 from sbnn.shapes import Array, Mask, Values, Vector
 
@@ -24,10 +24,10 @@ PerRow = Float[Array, "*members rows"]
 _NODES, NUDGE = 16, 1e-4
 # A row that would widen the posterior narrows it by this share instead, and keeps its pull.
 _LEAST_PRECISION = 1e-4
-# A stand-in lies about this far from the function at most, which keeps Newton's steps from
+# A site lies about this far from the function at most, which keeps Newton's steps from
 # overshooting.
 _REACH = 4.0
-# The variance of a stand-in that says nothing.
+# The variance of a site that says nothing.
 SILENT = 1e6
 
 
@@ -140,16 +140,16 @@ class Likelihood:
         start, wider = (self.noise(np.full((1, self.outputs), log_scale + s), np) for s in (0, 0.5))
         return [Form(start[0], covariates.scaling(wider[0] - start[0]))]
 
-    def first_stand_ins(self, rows: Rows) -> Rows:
+    def first_sites(self, rows: Rows) -> Rows:
         """A rough value of each latent function at each row, from the row alone."""
         return rows
 
     def saturated(self, rows: Rows, noise: Noise) -> PerRow:
         """The log density of each row under the functions that suit it best."""
-        return self.log_density(rows, self.first_stand_ins(rows).y, noise, np)
+        return self.log_density(rows, self.first_sites(rows).y, noise, np)
 
     def is_gaussian(self, rows: Rows) -> bool:
-        """Whether the first stand-ins, with noise of one size, are exact."""
+        """Whether the first sites, with noise of one size, are exact."""
         return False
 
     def expected_log_density(
@@ -176,7 +176,7 @@ class Likelihood:
         by_noise = slopes(lambda h: self.log_predictive(rows, f, noise + h), noise.shape[-1])
         return wider(np.zeros(1)), by_noise, slopes(wider, self.outputs) / f.variance
 
-    def stand_ins(self, rows: Rows, cavity: Gaussians, noise: Noise, sites: Rows) -> Rows:
+    def sites(self, rows: Rows, cavity: Gaussians, noise: Noise, sites: Rows) -> Rows:
         """Gaussian rows that move the `cavity`, the posterior without each row, as the real ones
         would: a step of expectation propagation (Minka, 2001). `sites` are the last step's."""
         rough = sites.known_error**2
@@ -188,10 +188,10 @@ class Likelihood:
         slope, curvature = (up - down) / (2 * steps), (2 * here - up - down) / steps**2
         least = _LEAST_PRECISION / (cavity.variance + rough)
         total = 1 / np.clip(curvature, least, (1 - 1e-9) / cavity.variance)
-        return rows.standing_in(cavity.mean + slope * total, total - cavity.variance)
+        return rows.as_sites(cavity.mean + slope * total, total - cavity.variance)
 
-    def laplace_stand_ins(self, rows: Rows, cavity: Gaussians, noise: Noise, sites: Rows) -> Rows:
-        """A step of Newton's method towards the posterior's mode. Unlike `stand_ins` it needs no
+    def laplace_sites(self, rows: Rows, cavity: Gaussians, noise: Noise, sites: Rows) -> Rows:
+        """A step of Newton's method towards the posterior's mode. Unlike `sites` it needs no
         quadrature, which misses a density that is far narrower than the cavity."""
         pull = cavity.variance / (cavity.variance + sites.variance)
         mode, step = cavity.mean + pull * (sites.y - cavity.mean), 1e-3
@@ -203,7 +203,7 @@ class Likelihood:
         )
         slope, curvature = (up - down) / (2 * step), (2 * here - up - down) / step**2
         variance = within_reach(1 / np.maximum(curvature, 1 / SILENT), slope)
-        return rows.standing_in(mode + slope * variance, variance)
+        return rows.as_sites(mode + slope * variance, variance)
 
     def _at_nodes(
         self, rows: Rows, f: Gaussians, noise: Noise, xp: ModuleType
@@ -215,7 +215,7 @@ class Likelihood:
 
 
 def within_reach(variance: Values, slope: Values) -> Values:
-    """A stand-in's variance, cut so that it pulls with this `slope` from no further than
+    """A site's variance, cut so that it pulls with this `slope` from no further than
     `_REACH`."""
     return np.minimum(variance, _REACH / np.maximum(abs(slope), _REACH / SILENT))
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from sbnn.distributions import Link, Predictive, ScaleMixture
+from sbnn.distributions.families import Counts
+from sbnn.distributions.non_negative import NonNegative
+from sbnn.distributions.sizes import Sizes
 from sbnn.likelihoods.base import Gaussians, Noise
 from sbnn.likelihoods.categorical import Categorical
-from sbnn.predictive import Link, Predictive, ScaleMixture
-from sbnn.predictive.families import Counts
-from sbnn.predictive.non_negative import NonNegative
-from sbnn.predictive.sizes import Sizes
 from sbnn.rows import Rows
 from sbnn.shapes import Mask, Values
 

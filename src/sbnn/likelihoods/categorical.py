@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from sbnn.distributions import ClassProbabilities, Intercepts, Link, ScaleMixture
+from sbnn.distributions.classes import LOGISTIC_VARIANCE
 from sbnn.likelihoods.base import Form, Gaussians, Latent, Likelihood, Noise, PerRow, within_reach
 from sbnn.likelihoods.covariates import ONE, along
 from sbnn.numerics.arrays import special
-from sbnn.predictive import Chances, Intercepts, Link, ScaleMixture
-from sbnn.predictive.chances import LOGISTIC_VARIANCE
 from sbnn.rows import Rows
 from sbnn.shapes import Array, Values
 
@@ -54,7 +54,7 @@ class Categorical(Likelihood):
         self, rows: Rows, f: Gaussians, noise: Noise, link: Link, scales: ScaleMixture
     ) -> Any:
         variances = np.hstack([np.zeros((rows.size, int(self.outputs == 1))), f.variance])
-        return Chances(self._log_chances(rows, moderated(f), noise, np), variances)
+        return ClassProbabilities(self._log_chances(rows, moderated(f), noise, np), variances)
 
     def links(self, rows: Rows, lower: float, upper: float) -> list[Link]:
         counts = np.bincount(rows.y[:, 0].astype(int), rows.weight, max(self.outputs, 2)) + 0.5
@@ -71,16 +71,16 @@ class Categorical(Likelihood):
         moves = np.diag([_LOG_SHARPNESS, _SHIFT])
         return [Form(np.zeros(2), np.concatenate([along(move, {ONE: 1.0}) for move in moves]))]
 
-    def first_stand_ins(self, rows: Rows) -> Rows:
+    def first_sites(self, rows: Rows) -> Rows:
         at_base_rates = Gaussians(0 * rows.offset, 0 * rows.offset)
-        return self.stand_ins(rows, at_base_rates, np.zeros((1, 2)), rows)
+        return self.sites(rows, at_base_rates, np.zeros((1, 2)), rows)
 
     def saturated(self, rows: Rows, noise: Noise) -> PerRow:
         return np.zeros(rows.size)
 
-    def stand_ins(self, rows: Rows, cavity: Gaussians, noise: Noise, sites: Rows) -> Rows:
+    def sites(self, rows: Rows, cavity: Gaussians, noise: Noise, sites: Rows) -> Rows:
         truth, chances = self._truth_and_chances(rows, cavity, noise)
-        return rows.standing_in(*logit_stand_ins(truth, chances, cavity))
+        return rows.as_sites(*logit_sites(truth, chances, cavity))
 
     def _truth_and_chances(self, rows: Rows, f: Gaussians, noise: Noise) -> tuple[Latent, Latent]:
         log_chances = self._log_chances(rows, moderated(f), noise, np)
@@ -99,7 +99,7 @@ def moderated(f: Gaussians) -> Latent:
     return f.mean / np.sqrt(1 + f.variance / LOGISTIC_VARIANCE)
 
 
-def logit_stand_ins(truth: Values, chances: Values, cavity: Gaussians) -> tuple[Values, Values]:
+def logit_sites(truth: Values, chances: Values, cavity: Gaussians) -> tuple[Values, Values]:
     """Expectation propagation in closed form, from the `chances` of the moderated cavity."""
     squared = 1 / (1 + cavity.variance / LOGISTIC_VARIANCE)
     slope, curvature = np.sqrt(squared) * (truth - chances), squared * chances * (1 - chances)

@@ -1,7 +1,7 @@
 """Whole numbers from 0 up."""
 
+from sbnn.distributions.families import Counts
 from sbnn.likelihoods.log_mean import LogMean
-from sbnn.predictive.families import Counts
 from sbnn.shapes import Values
 
 

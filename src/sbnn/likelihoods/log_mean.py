@@ -9,14 +9,14 @@ from typing import ClassVar
 import numpy as np
 import scipy
 
+from sbnn.distributions import Intercepts, Link, Predictive, ScaleMixture
+from sbnn.distributions.classes import LOGISTIC_VARIANCE
+from sbnn.distributions.families import Family
+from sbnn.distributions.non_negative import NonNegative
+from sbnn.distributions.sizes import Sizes
 from sbnn.likelihoods.base import NUDGE, SILENT, Form, Gaussians, Latent, Likelihood, Noise, PerRow
-from sbnn.likelihoods.categorical import logit_stand_ins, moderated
+from sbnn.likelihoods.categorical import logit_sites, moderated
 from sbnn.likelihoods.covariates import LOG_SCALE, ONE, along, scaling
-from sbnn.predictive import Intercepts, Link, Predictive, ScaleMixture
-from sbnn.predictive.chances import LOGISTIC_VARIANCE
-from sbnn.predictive.families import Family
-from sbnn.predictive.non_negative import NonNegative
-from sbnn.predictive.sizes import Sizes
 from sbnn.rows import Rows
 from sbnn.shapes import Array, Parameters, Values
 
@@ -46,7 +46,7 @@ class LogMean(Likelihood):
     family: ClassVar[Family]
     # What is added to a size, so that it is never zero.
     least: ClassVar[int] = 0
-    stand_ins = Likelihood.laplace_stand_ins
+    sites = Likelihood.laplace_sites
 
     def log_density(self, rows: Rows, f: Latent, noise: Noise, xp: ModuleType) -> PerRow:
         side = None if rows.censoring is None else rows.censoring[..., 0]
@@ -151,16 +151,16 @@ class LogMean(Likelihood):
     def shortfall(self, rows: Rows, f: Gaussians) -> float:
         return 0.0 if rows.censoring.any() else self._balance(rows, f, np.zeros((1, 6)))
 
-    def first_stand_ins(self, rows: Rows) -> Rows:
+    def first_sites(self, rows: Rows) -> Rows:
         size, sized = np.maximum(rows.y[:, 0] - self.least, 0), self._sized(rows)
         size = size + 0.5 if self.family.whole else np.where(size > 0, size, 1)
         y = np.where(sized, np.log(size / rows.exposure) - rows.offset[:, 0], 0)
         variance = np.where(sized, self.family.whole / size, SILENT)
         if self.outputs == 1:
-            return rows.standing_in(y[:, None], variance[:, None])
+            return rows.as_sites(y[:, None], variance[:, None])
         chance = np.exp(-np.logaddexp(0, -rows.offset[:, 1]))
-        logit, its_variance = logit_stand_ins(sized, chance, Gaussians(0.0, 0.0))
-        return rows.standing_in(np.c_[y, logit], np.c_[variance, its_variance])
+        logit, its_variance = logit_sites(sized, chance, Gaussians(0.0, 0.0))
+        return rows.as_sites(np.c_[y, logit], np.c_[variance, its_variance])
 
     def saturated(self, rows: Rows, noise: Noise) -> PerRow:
         size = np.maximum(rows.y[:, 0] - self.least, 1e-9) / rows.exposure

@@ -7,10 +7,10 @@ from typing import ClassVar
 import numpy as np
 from jaxtyping import Float
 
+from sbnn.distributions import Link, Predictive, ScaleMixture, linear_link
+from sbnn.distributions.predictive import proportional
 from sbnn.likelihoods.base import Gaussians, Latent, Likelihood, Noise, PerRow
 from sbnn.numerics.arrays import special
-from sbnn.predictive import Link, Predictive, ScaleMixture, linear_link
-from sbnn.predictive.distribution import proportional
 from sbnn.rows import Rows
 from sbnn.shapes import Array, Parameters, Values, Vector
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
+from sbnn.distributions import Link, Predictive, ScaleMixture
 from sbnn.likelihoods.base import Gaussians, Likelihood, Noise
 from sbnn.likelihoods.covariates import COUNT, ONE, Covariates, Sources
-from sbnn.predictive import Link, Predictive, ScaleMixture
 from sbnn.rows import Rows
 from sbnn.shapes import Vector
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
+from sbnn.distributions import Link, Predictive
 from sbnn.likelihoods.base import Gaussians
 from sbnn.likelihoods.covariates import Sources
 from sbnn.likelihoods.noise import NoiseModel
 from sbnn.numerics.replacing import replaceable
-from sbnn.predictive import Link, Predictive
 from sbnn.shapes import Outputs, Values, Vector
 
 

@@ -5,8 +5,8 @@ from types import ModuleType
 
 import numpy as np
 
+from sbnn.distributions import Link, Predictive, ScaleMixture, gaussians
 from sbnn.likelihoods.base import Gaussians, Latent, Likelihood, Noise, PerRow
-from sbnn.predictive import Link, Predictive, ScaleMixture, gaussians
 from sbnn.rows import Rows
 from sbnn.shapes import Mask
 
@@ -16,7 +16,7 @@ class Widened(Likelihood):
     trains."""
 
     kind = "heteroscedastic"
-    stand_ins = Likelihood.laplace_stand_ins
+    sites = Likelihood.laplace_sites
 
     def __init__(self, base: Likelihood) -> None:
         self.base, self.outputs = base, base.outputs

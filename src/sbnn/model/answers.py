@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sbnn.distributions import Predictive
+from sbnn.encoding.targets import are_truths
 from sbnn.model.model import Model
-from sbnn.predictive import Predictive
 from sbnn.shapes import Cells, Intervals, Vector
-from sbnn.tables.targets import are_truths
 
 SUFFIXES = ("mean", "std", "model_std", "noise_std", "lower", "upper", "novelty", "note")
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from sbnn.encoding.schema import Schema
 from sbnn.model.model import Model, in_parts
 from sbnn.shapes import Cells, Values
-from sbnn.tables.schema import Schema
 
 TargetDraws = Float[np.ndarray, "rows targets draws"]
 # Fewer draws than this are too few to rank, so more are drawn and the rest left unused.

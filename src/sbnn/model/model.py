@@ -10,21 +10,21 @@ from jaxtyping import Float
 from scipy.special import ndtri
 
 from sbnn import limits
+from sbnn.distributions import ClassProbabilities, Conformal, Link, Predictive, Scores, concatenate
+from sbnn.encoding.novelty import Novelty
+from sbnn.encoding.schema import Schema
+from sbnn.encoding.targets import Label
 from sbnn.errors import InputError, warn
 from sbnn.kernels.base import Expression
 from sbnn.likelihoods.binary import Binary
 from sbnn.likelihoods.noise import NoiseModel
 from sbnn.likelihoods.widened import Widened
 from sbnn.numerics.chunks import by_chunks, slices
-from sbnn.predictive import Chances, Conformal, Link, Predictive, Scores, concatenate
 from sbnn.priors import Simulator
 from sbnn.processes.base import Process
 from sbnn.processes.imputed import Imputed
 from sbnn.rows import Rows
 from sbnn.shapes import Cells, Draws, Gram, Intervals, Mask, OutputDraws, Vector
-from sbnn.tables.novelty import Novelty
-from sbnn.tables.schema import Schema
-from sbnn.tables.targets import Label
 from sbnn.threads import in_threads, one_blas_thread
 
 T = TypeVar("T")
@@ -69,7 +69,7 @@ class Model:
     """The posterior of one target.
 
     `rows` are those of updates, after the fit's own if they were `kept`. Those that are
-    `believed`, and that the `posterior` has not learned from, have `stand_ins`."""
+    `believed`, and that the `posterior` has not learned from, have `sites`."""
 
     posterior: Imputed
     noise: NoiseModel
@@ -78,13 +78,13 @@ class Model:
     summary: Summary
     rows: Rows
     believed: Mask
-    stand_ins: Rows
+    sites: Rows
     kept: Kept | None = None
     conformal: Conformal | None = None
 
     @cached_property
     def process(self) -> Process:
-        return self.posterior.condition(self.stand_ins) if self.stand_ins.size else self.posterior
+        return self.posterior.condition(self.sites) if self.sites.size else self.posterior
 
     @property
     def schema(self) -> Schema:
@@ -138,9 +138,9 @@ class Model:
         second = self.predictive(others)._functions(alike * shared + np.sqrt(1 - alike**2) * own)
         return np.where(np.all(cells == others, axis=1)[:, None], 0, first - second)
 
-    def chances(self, cells: Cells) -> Chances:
+    def chances(self, cells: Cells) -> ClassProbabilities:
         """Of a model with classes."""
-        return cast(Chances, self.predictive(cells))
+        return cast(ClassProbabilities, self.predictive(cells))
 
     def as_numbers(self) -> "Model":
         """With two classes read as 0 and 1."""

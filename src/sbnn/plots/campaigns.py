@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from sbnn.campaigns.campaign import Campaign
-from sbnn.campaigns.runs import Runs
+from sbnn.experiments.campaign import Campaign
+from sbnn.experiments.runs import Runs
 from sbnn.plots.drawing import ACCENT, INK, MUTED, label, new_axes
 from sbnn.shapes import Vector
 

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from sbnn.errors import InputError
+from sbnn.parsing.frames import as_frame
 from sbnn.plots.drawing import ACCENT, INK, MUTED, label, new_axes
-from sbnn.tables.frames import as_frame
 
 _MOST_COLUMNS, _MOST_ROWS = 12, 1000
 

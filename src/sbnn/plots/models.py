@@ -8,19 +8,19 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
+from sbnn.distributions import Link
+from sbnn.encoding.categories import CategoryColumn
+from sbnn.encoding.learning import learn_schema
+from sbnn.encoding.schema import Schema
+from sbnn.encoding.source import memory_source
 from sbnn.errors import InputError, check_count, listed
-from sbnn.estimator import Estimator
+from sbnn.estimators import Estimator
 from sbnn.kernels.base import Expression
 from sbnn.model.model import Model
 from sbnn.plots.drawing import ACCENT, INK, MUTED, band, label, new_axes
-from sbnn.predictive import Link
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.priors.simulator import SimulatedProcess, Simulator
 from sbnn.shapes import Cells, Vector
-from sbnn.tables.categories import CategoryColumn
-from sbnn.tables.learning import learn_schema
-from sbnn.tables.schema import Schema
-from sbnn.tables.source import memory_source
 
 _MOST_LEVELS, _MOST_CLASSES = 12, 8
 

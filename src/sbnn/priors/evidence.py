@@ -10,13 +10,13 @@ import numpy as np
 import scipy
 from scipy.linalg import cho_solve, lapack
 
+from sbnn.encoding.schema import Schema
 from sbnn.kernels import RBF
 from sbnn.numerics.linalg import cholesky
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.priors.starting import starting_process, with_fixed_effects
 from sbnn.rows import Rows
 from sbnn.shapes import Gram, Parameters, Vector
-from sbnn.tables.schema import Schema
 
 # Below this the evidence fits the typical row at the cost of large errors on a few.
 LEAST_NOISE = 1e-6

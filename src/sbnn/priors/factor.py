@@ -8,12 +8,12 @@ from datetime import timedelta
 import numpy as np
 from jaxtyping import Float, Int
 
+from sbnn.distributions import Link
+from sbnn.encoding.columns import NumberColumn
+from sbnn.encoding.schema import Schema
 from sbnn.errors import InputError
 from sbnn.kernels.base import FeatureMap, Kernel, PerFeature, magnitude
-from sbnn.predictive import Link
 from sbnn.shapes import Features, Gram, Mask, Parameters, Vector
-from sbnn.tables.columns import NumberColumn
-from sbnn.tables.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from functools import partial, reduce
 import numpy as np
 from jaxtyping import Float
 
+from sbnn.encoding.schema import Schema
 from sbnn.errors import InputError
 from sbnn.kernels.base import Expression, FeatureMap, Kernel, PerFeature
 from sbnn.priors.factor import Factor
@@ -16,7 +17,6 @@ from sbnn.processes.base import Marginals
 from sbnn.processes.sparse import Prior
 from sbnn.rows import Rows
 from sbnn.shapes import Features, Gram, Outputs, Parameters, Values, Vector
-from sbnn.tables.schema import Schema
 
 _RANDOM_FEATURES = 4096
 

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import scipy
 
+from sbnn.distributions import Link
+from sbnn.encoding.schema import Schema
 from sbnn.errors import InputError
 from sbnn.kernels.base import FeatureMap, PerFeature
 from sbnn.kernels.settable import Settable
-from sbnn.predictive import Link
 from sbnn.priors.evidence import gaussian_evidence
 from sbnn.processes.base import Marginals
 from sbnn.processes.sparse import Prior
 from sbnn.rows import Rows
 from sbnn.shapes import Draws, Features, Gram, Vector
-from sbnn.tables.schema import Schema
 
 Draw = Callable[[np.random.Generator], Callable[[Any], Any]]
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from sbnn.encoding.schema import Schema
 from sbnn.kernels import Linear, Matern
 from sbnn.kernels.base import Expression
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.rows import Rows
-from sbnn.tables.schema import Schema
 
 # The amplitude of fixed effects together, for a target whose own spread is 1.
 _FIXED = 1.5

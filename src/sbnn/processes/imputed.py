@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
+from sbnn.encoding.categories import ManyLevelsColumn
+from sbnn.encoding.schema import Schema
 from sbnn.numerics.chunks import by_chunks
 from sbnn.numerics.replacing import replaceable
 from sbnn.processes.base import Keyed, Marginals, Process
 from sbnn.shapes import Cells, Features, OutputDraws, Outputs, Vector
-from sbnn.tables.categories import ManyLevelsColumn
-from sbnn.tables.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,13 +13,13 @@ import scipy
 from jaxtyping import Float
 from scipy.linalg import blas, cho_solve
 
+from sbnn.encoding.schema import Schema
 from sbnn.kernels.base import FeatureMap, PerFeature
 from sbnn.numerics.chunks import by_chunks
 from sbnn.numerics.linalg import cholesky, inverse_factor, pivoted_cholesky, squared_norms, whiten
 from sbnn.processes.base import Marginals, Process, Sampled
 from sbnn.rows import Rows
 from sbnn.shapes import Array, Features, Gram, Mask, OutputDraws, Outputs, Positions, Values, Vector
-from sbnn.tables.schema import Schema
 
 MOST_INDUCING = 2000
 # Inducing points are added until they leave this share of the noise variance unexplained.

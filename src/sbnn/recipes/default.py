@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 
 from sbnn import limits
+from sbnn.encoding.schema import Schema
+from sbnn.encoding.source import Source
 from sbnn.fitting import networks
 from sbnn.fitting.borrowing import built_on, with_borrowing
 from sbnn.fitting.calibration import calibrate
 from sbnn.fitting.choice import bounded, fit_prior, noises
-from sbnn.fitting.conditioning import Baseline, condition_prior
+from sbnn.fitting.conditioning import ConditionedPrior, condition_prior
 from sbnn.fitting.correlation import error_correlation
 from sbnn.fitting.dataset import Dataset, read
 from sbnn.fitting.levels import from_all_rows, with_effects
 from sbnn.fitting.optimism import check_optimism
-from sbnn.fitting.prior import Draft, with_likelier_features
+from sbnn.fitting.prior import PriorFit, with_likelier_features
 from sbnn.fitting.shuffle import InMemory, believed_rows, shuffled
 from sbnn.fitting.stacking import stack
 from sbnn.fitting.summary import summarised
-from sbnn.inference.devices import on_first_host
-from sbnn.inference.training import STEPS_PER_CALL, Budget, cosine
 from sbnn.model.joint import Joint
 from sbnn.model.model import Kept
 from sbnn.networks.last_layer import GaussianLastLayer
@@ -31,9 +31,9 @@ from sbnn.processes.borrowing import Borrowing
 from sbnn.processes.sparse import Prior, SparsePosterior
 from sbnn.settings import PAPER_KL_WEIGHT, Report, Settings
 from sbnn.shapes import Vector
-from sbnn.tables.schema import Schema
-from sbnn.tables.source import Source
 from sbnn.threads import in_threads
+from sbnn.training.devices import on_first_host
+from sbnn.training.loop import STEPS_PER_CALL, Budget, cosine
 
 _LEARNING_RATE = 1.2e-2
 # A call holds 50 batches several times over, which then take about 1 GB.
@@ -64,7 +64,7 @@ def fit_read(source: Source, datasets: list[Dataset], settings: Settings, report
     starts = networks.untrained(baselines, plan, seed) if plan.budget.steps else ()
     with shuffled(source, datasets, seed, needed=bool(starts)) as rows:
 
-        def trained(against: Sequence[Baseline], settings: Settings) -> networks.Trained:
+        def trained(against: Sequence[ConditionedPrior], settings: Settings) -> networks.Trained:
             trainers = networks.out_of_fold_trainers(against, starts, rows, plan, seed)
             return networks.train(trainers, [each.data for each in against], settings, report)
 
@@ -134,20 +134,20 @@ def refit(joint: Joint, datasets: list[Dataset], added: int, settings: Settings)
     return Joint(tuple(models), joint.targets, error_correlation(models, datasets, stacks))
 
 
-def _prior(data: Dataset, settings: Settings, possible: Vector) -> tuple[Draft, Vector]:
+def _prior(data: Dataset, settings: Settings, possible: Vector) -> tuple[PriorFit, Vector]:
     return check_optimism(fit_prior(data, settings, possible))
 
 
 def _conditioned(
-    drafts: list[Draft], optimisms: list[Vector], plan: networks.Plan, settings: Settings
-) -> list[tuple[Baseline, Vector]]:
+    drafts: list[PriorFit], optimisms: list[Vector], plan: networks.Plan, settings: Settings
+) -> list[tuple[ConditionedPrior, Vector]]:
     alone = in_threads(
         lambda draft: condition_prior(draft.data, draft.priors, plan.members), drafts
     )
     return with_borrowing(list(zip(alone, optimisms, strict=True)), settings, plan.members)
 
 
-def _lenders(baselines: Sequence[Baseline]) -> list[tuple[int, ...]]:
+def _lenders(baselines: Sequence[ConditionedPrior]) -> list[tuple[int, ...]]:
     return [getattr(each.posterior, "targets", ()) for each in baselines]
 
 
@@ -156,11 +156,11 @@ def _reconditioned(
     priors: Sequence[Sequence[Prior]],
     lenders: Sequence[tuple[int, ...]],
     plan: networks.Plan,
-) -> list[Baseline]:
+) -> list[ConditionedPrior]:
     """With the priors' parameters, and the targets that each borrows from, as they were."""
 
     @cache
-    def conditioned(at: int) -> Baseline:
+    def conditioned(at: int) -> ConditionedPrior:
         if others := {other: conditioned(other) for other in lenders[at]}:
             return built_on(datasets[at], priors[at][0], others, plan.members)
         return condition_prior(datasets[at], priors[at], plan.members)

@@ -6,19 +6,15 @@ from typing import Any
 import jax
 import numpy as np
 
+from sbnn.encoding.source import Source
 from sbnn.errors import InputError
 from sbnn.fitting import networks
-from sbnn.fitting.conditioning import Baseline, condition_prior
+from sbnn.fitting.conditioning import ConditionedPrior, condition_prior
 from sbnn.fitting.dataset import read, region_of
 from sbnn.fitting.inputs import scaled_inputs
 from sbnn.fitting.prior import finished, pilot
 from sbnn.fitting.shuffle import shuffled
 from sbnn.fitting.summary import summarised
-from sbnn.inference.kl import stein_kl
-from sbnn.inference.measurement import batch_and_box
-from sbnn.inference.optimiser import Optimiser
-from sbnn.inference.selbo import Method
-from sbnn.inference.training import Budget, Trainer, constant
 from sbnn.kernels import RBF
 from sbnn.likelihoods.noise import NoiseModel
 from sbnn.model.joint import Joint
@@ -27,7 +23,11 @@ from sbnn.networks.mean_field import MeanField
 from sbnn.processes.ensemble import Ensemble
 from sbnn.processes.imputed import Imputed
 from sbnn.settings import PAPER_KL_WEIGHT, Report, Settings
-from sbnn.tables.source import Source
+from sbnn.training.kl import stein_kl
+from sbnn.training.loop import Budget, Trainer, constant
+from sbnn.training.measurement import batch_and_box
+from sbnn.training.optimiser import Optimiser
+from sbnn.training.selbo import Method
 
 _EPOCHS, _BATCH_SIZE, _LEARNING_RATE = 2000, 16, 2e-4
 # About two minutes. All the epochs of a large table would take hours.
@@ -70,7 +70,7 @@ def fit(source: Source, X_query: Any, settings: Settings, report: Report) -> Joi
     return Joint((model,), source.targets)
 
 
-def _inputs(baseline: Baseline) -> Inputs:
+def _inputs(baseline: ConditionedPrior) -> Inputs:
     """The noise stays above the prior's held-out error."""
     rows = baseline.data.rows
     inputs = scaled_inputs(region_of([baseline.data]), baseline.relevance, 1, knots=0)

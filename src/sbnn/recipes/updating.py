@@ -6,25 +6,25 @@ import numpy as np
 import pandas as pd
 
 from sbnn import limits
+from sbnn.distributions import Intercepts
+from sbnn.distributions.scores import ranks
+from sbnn.encoding.source import Source
 from sbnn.errors import InputError, warn
 from sbnn.fitting.choice import noises
 from sbnn.fitting.dataset import Dataset, as_stated
 from sbnn.fitting.outliers import believable
-from sbnn.fitting.stand_ins import propagate
+from sbnn.fitting.sites import propagate
 from sbnn.likelihoods import Gaussians
 from sbnn.likelihoods.widened import Widened
 from sbnn.model.joint import Joint
 from sbnn.model.model import Model, Summary
 from sbnn.numerics.linalg import squared_norms
-from sbnn.predictive import Intercepts
-from sbnn.predictive.scores import ranks
 from sbnn.processes.base import whitenings
 from sbnn.processes.blend import Blend
 from sbnn.recipes.default import fit_read, refit
 from sbnn.rows import Rows, join
 from sbnn.settings import Settings
 from sbnn.shapes import Mask
-from sbnn.tables.source import Source
 
 
 def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joint:
@@ -90,8 +90,8 @@ def _holding(model: Model, rows: Rows, believed: Mask, learned: Mask) -> Model:
     first_gap = np.any(model.schema.never_seen(rows.x) & np.isnan(rows.x), axis=1)
     # Conditioning a monotone mean could bend it back.
     free = model.schema.directions is None
-    stand_ins = _stand_ins(model, rows.take(believed & ~learned & ~first_gap & free))
-    return replace(model, rows=rows, believed=believed, stand_ins=stand_ins, conformal=None)
+    sites = _stand_ins(model, rows.take(believed & ~learned & ~first_gap & free))
+    return replace(model, rows=rows, believed=believed, sites=sites, conformal=None)
 
 
 def _dataset(model: Model, rows: Rows, learned: Mask, settings: Settings) -> Dataset:
@@ -149,7 +149,7 @@ def _stand_ins(model: Model, given: Rows) -> Rows:
         return Gaussians(sites.y - total * pull, np.maximum(total - sites.variance, 1e-9 * total))
 
     likelihood, noise = model.noise.likelihood, model.noise(before.sources)
-    first = likelihood.stand_ins(rows, before.gaussians, noise, rows.standing_in(*before.gaussians))
+    first = likelihood.sites(rows, before.gaussians, noise, rows.as_sites(*before.gaussians))
     return propagate(likelihood, rows, first, cavity, lambda _: noise)[0]
 
 

@@ -11,9 +11,9 @@ from sbnn import kernels
 from sbnn.errors import InputError, ModelFileError
 from sbnn.kernels.base import Expression, Product, Sum, magnitude
 from sbnn.likelihoods import LIKELIHOODS, Likelihood
+from sbnn.parsing.dates import zone_name
 from sbnn.priors import Simulator
 from sbnn.storage.schema import attributes, record_of
-from sbnn.tables.dates import zone_name
 
 _KERNELS = {"Sum": Sum, "Product": Product} | {n: getattr(kernels, n) for n in kernels.__all__}
 Arrays = dict[str, np.ndarray]

@@ -6,6 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from sbnn.distributions import Conformal, Link, ScaleMixture, Scores
+from sbnn.encoding.categories import CategoryColumn
+from sbnn.encoding.columns import DateColumn, NumberColumn
+from sbnn.encoding.novelty import Novelty
+from sbnn.encoding.schema import Schema
 from sbnn.kernels.base import PerFeature
 from sbnn.likelihoods import LIKELIHOODS
 from sbnn.likelihoods.covariates import ONE, Covariates
@@ -17,7 +22,7 @@ from sbnn.networks.last_layer import GaussianLastLayer
 from sbnn.networks.mean_field import MeanField
 from sbnn.numerics.hats import Hats
 from sbnn.numerics.linalg import squared_norms
-from sbnn.predictive import Conformal, Link, ScaleMixture, Scores
+from sbnn.parsing.spelling import Spelling
 from sbnn.priors.factor import Factor
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.priors.simulator import SimulatedProcess
@@ -29,11 +34,6 @@ from sbnn.processes.imputed import Imputed
 from sbnn.processes.sparse import Inducing, SparsePosterior
 from sbnn.rows import Rows
 from sbnn.shapes import Features, OutputDraws, Vector
-from sbnn.tables.categories import CategoryColumn
-from sbnn.tables.columns import DateColumn, NumberColumn
-from sbnn.tables.novelty import Novelty
-from sbnn.tables.schema import Schema
-from sbnn.tables.spelling import Spelling
 
 # Constants that version 1 rested on, and did not store.
 _HAT_HEIGHT, _MOST_CAUTION = 2.0, 4.0
@@ -74,16 +74,16 @@ def _model(old: Record) -> Joint:
     calibrated = Calibrated(blend, *_variance_knots(calibration))
     posterior = Imputed(calibrated, old.process.posterior.schema, calibration.gap_trust)
     noise, cells, y = _noise(calibration), old.process.cells, old.process.y
-    rows = stand_ins = Rows.of(cells, old.link.to_target(y))
+    rows = sites = Rows.of(cells, old.link.to_target(y))
     if len(y):
         f = posterior.marginals(cells)
         std = noise.predictive(f.gaussians, f.sources, Link(), np.ones(len(y))).noise_std()
-        stand_ins = Rows.of(cells, y, std)
+        sites = Rows.of(cells, y, std)
         # Rounding must not move a target off its bound.
         for bound in (old.link.lower, old.link.upper):
             rows.y[y == old.link.to_latent(np.array(bound))] = bound
     summary = Summary(**vars(old.summary), updated_rows=len(y), history=())
-    taken_in = rows, np.ones(len(y), bool), stand_ins
+    taken_in = rows, np.ones(len(y), bool), sites
     model = Model(posterior, noise, old.link, old.novelty, summary, *taken_in, None, old.conformal)
     return Joint((model,), (summary.target,))
 

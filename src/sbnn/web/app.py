@@ -18,11 +18,11 @@ from starlette.routing import Route
 
 from sbnn import limits
 from sbnn.errors import InputError
-from sbnn.estimator import Estimator
+from sbnn.estimators import Estimator
 from sbnn.files import json_text
-from sbnn.tables import formats
-from sbnn.tables.reading import FileOptions, open_table
-from sbnn.understanding.predicting import Predictor
+from sbnn.questions.predicting import Predictor
+from sbnn.reading import formats
+from sbnn.reading.table import FileOptions, open_table
 from sbnn.web import views
 from sbnn.web.records import typed_records
 

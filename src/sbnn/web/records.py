@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 
 from sbnn import limits
+from sbnn.encoding.schema import Schema
 from sbnn.errors import InputError
+from sbnn.parsing.frames import from_records
 from sbnn.shapes import Cells
-from sbnn.tables.frames import from_records
-from sbnn.tables.schema import Schema
 
 
 def typed_records(schema: Schema, records: Any) -> tuple[pd.DataFrame, Cells]:

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sbnn.distributions import Predictive
+from sbnn.encoding.categories import CategoryColumn
+from sbnn.encoding.schema import Column
 from sbnn.errors import InputError
-from sbnn.estimator import Estimator
+from sbnn.estimators import Estimator
 from sbnn.model.joint import Joint
 from sbnn.model.model import Model
-from sbnn.predictive import Predictive
+from sbnn.questions.changes import contrast_of
+from sbnn.questions.shapley import contributions
 from sbnn.shapes import Cells
-from sbnn.tables.categories import CategoryColumn
-from sbnn.tables.schema import Column
-from sbnn.understanding.changes import contrast_of
-from sbnn.understanding.shapley import contributions
 
 _LEVELS_OFFERED, _BINS, _REASONS, _CLASSES = 200, 60, 8, 8
 Described = dict[str, Any]

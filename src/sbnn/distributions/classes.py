@@ -1,0 +1,68 @@
+"""The chance of each class at each row, and how unsure those chances are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.special import log_ndtr, ndtr, ndtri, owens_t
+
+from sbnn.distributions.predictive import ByRow
+from sbnn.errors import check_coverage
+from sbnn.shapes import Values, Vector
+
+PerClass = Float[np.ndarray, "rows classes"]
+Sets = Bool[np.ndarray, "rows classes"]
+# The variance of the normal distribution whose cdf has the logistic's slope at one half.
+LOGISTIC_VARIANCE = 8 / np.pi
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassProbabilities(ByRow):
+    """`variances` are those of each class's logit."""
+
+    log_chances: PerClass
+    variances: PerClass
+
+    def mean(self) -> PerClass:
+        return np.exp(self.log_chances)
+
+    def std(self) -> PerClass:
+        return np.sqrt(chance_variance(self.mean(), self._against_the_rest()))
+
+    def interval(self, coverage: float) -> Float[np.ndarray, "2 rows classes"]:
+        """For each chance."""
+        scores = ndtri((1 + check_coverage(coverage) * np.array([-1, 1])) / 2)
+        return uncertain_chance(self.mean(), self._against_the_rest(), scores[:, None, None])
+
+    def log_likely(self) -> PerClass:
+        """The log probability that each class's own chance is over one half."""
+        ratio = self._against_the_rest() / LOGISTIC_VARIANCE + 1e-12
+        return log_ndtr(ndtri(self.mean().clip(1e-15, 1 - 1e-15)) * np.sqrt(1 + 1 / ratio))
+
+    def logpdf(self, codes: Vector) -> Vector:
+        return self.log_chances[np.arange(len(self)), codes.astype(int)]
+
+    def sets(self, coverage: float) -> Sets:
+        """The fewest classes that together have that chance."""
+        chances = self.mean()
+        ranked = -np.sort(-chances, axis=1)
+        last = np.sum(ranked.cumsum(axis=1)[:, :-1] < check_coverage(coverage), axis=1)
+        return chances >= np.take_along_axis(ranked, last[:, None], 1)
+
+    def _against_the_rest(self) -> PerClass:
+        """The variance of each class's logit less that of the others, weighted by their chances."""
+        chances, others = self.mean() + 1e-100, 1 - np.eye(self.variances.shape[1])
+        return self.variances + (chances**2 * self.variances) @ others / (chances @ others) ** 2
+
+
+def chance_variance(chance: Values, logit_variance: Values) -> Values:
+    """The variance of `uncertain_chance` over its scores."""
+    slope = (1 + 2 * logit_variance / LOGISTIC_VARIANCE) ** -0.5
+    return np.maximum(chance * (1 - chance) - 2 * owens_t(ndtri(chance), slope), 0)
+
+
+def uncertain_chance(chance: Values, logit_variance: Values, scores: Values) -> Values:
+    """What a chance would be at these standard normal `scores` of its logit. Its mean is
+    `chance`."""
+    ratio = logit_variance / LOGISTIC_VARIANCE
+    return ndtr(ndtri(chance) * np.sqrt(1 + ratio) + np.sqrt(ratio) * scores)

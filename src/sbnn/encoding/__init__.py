@@ -1,0 +1,1 @@
+"""Features from cells: what a fit learns of each column."""

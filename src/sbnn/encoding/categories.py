@@ -1,0 +1,154 @@
+"""What is learned of a column of levels."""
+
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cached_property
+from re import fullmatch
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from sbnn.encoding.columns import QUANTILES, is_gap
+from sbnn.numerics.arrays import lookup
+from sbnn.shapes import Features, Vector
+
+# The greatest code of a level that the fit never saw. Each such level has its own.
+UNSEEN = -1.0
+# Up to here each level is a feature, so that the kernel can give it a curve of its own.
+ONE_HOT_LEVELS = 400
+_TRUTHS = {"true": ("1", "yes", "y", "t"), "false": ("0", "no", "n", "f")}
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryColumn:
+    """A cell is its level's position or, for a new level, at most `UNSEEN`."""
+
+    name: str
+    gaps: int
+    typical: Float[np.ndarray, " typical"]
+    levels: tuple[str, ...]
+    kind = "category"
+
+    @property
+    def roles(self) -> list[str]:
+        return ["level"] * (len(self.levels) + (self.gaps > 0))
+
+    def cells(self, column: pd.Series) -> Vector:
+        positions, distinct = pd.factorize(column)
+        texts = np.array(list(map(str, distinct)), object)
+        codes = self._index.get_indexer(texts).astype(float)
+        if (others := codes < 0).any():
+            keys = list(map(_key, texts[others]))
+            hashes = pd.util.hash_array(np.array([key.casefold() for key in keys], object))
+            codes[others] = [
+                self._codes.get(key, self._codes.get(key.casefold(), UNSEEN - new))
+                for key, new in zip(keys, hashes >> 16, strict=True)
+            ]
+        return np.append(codes, np.nan)[positions]
+
+    def plain_cell(self, value: object) -> float | None:
+        if isinstance(value, str | int):
+            return self._positions.get(str(value))
+        return np.nan if is_gap(value) else None
+
+    def features(self, cells: Vector) -> Features:
+        return self._with_gaps_coded(cells)[:, None] == np.arange(len(self.roles))
+
+    def values(self, cells: Vector) -> pd.Series:
+        codes = np.fmax(cells, UNSEEN).astype(int)
+        return pd.Series(np.array([*self.levels, None], object)[codes], dtype=object)
+
+    def show(self, cell: float) -> str:
+        return repr(self.levels[int(cell)])
+
+    def spellings(self) -> set[str]:
+        """Texts that stand for a level."""
+        return {*self.levels, *self._codes}
+
+    def describe(self) -> str:
+        more = ", ..." if len(self.levels) > 4 else ""
+        first = ", ".join(text[:20] for text in self.levels[:4])
+        return f"{len(self.levels):,} levels: {first}{more}"
+
+    def _with_gaps_coded(self, cells: Vector) -> Vector:
+        return np.where(np.isnan(cells), len(self.levels), cells)
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.levels, object)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {level: at for at, level in enumerate(self.levels)}
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        exact = {_key(level): code for code, level in enumerate(self.levels)}
+        folded = {key.casefold(): code for key, code in exact.items()}
+        for truth, others in _TRUTHS.items():
+            words = (truth, *others)
+            if len(folded) <= 2 and (word := next((w for w in words if w in folded), None)):
+                exact = dict.fromkeys(words, folded[word]) | exact
+        return folded | exact
+
+
+@dataclass(frozen=True, eq=False)
+class ManyLevelsColumn(CategoryColumn):
+    """Each level is a random effect, which is looked up by its code. The commonest come first.
+
+    Its other feature is how common the level is, from the `rows` that have it.
+    """
+
+    rows: Float[np.ndarray, " levels"]
+
+    @property
+    def counts(self) -> tuple[Vector]:
+        """For its code: the rows with each level, and with a gap."""
+        return (np.r_[self.rows, self.gaps],)
+
+    @property
+    def roles(self) -> list[str]:
+        return ["code", "count"]
+
+    def features(self, cells: Vector) -> Features:
+        codes = self._with_gaps_coded(cells)
+        commonness = lookup(self._commonness, np.maximum(codes, UNSEEN).astype(int))
+        return np.column_stack([codes, commonness])
+
+    @cached_property
+    def _commonness(self) -> Vector:
+        """Of each level, of a gap, and of a new level."""
+        logs = np.log(np.r_[self.rows, max(self.gaps, 1), 1])
+        return logs - np.average(logs[:-2], weights=self.rows)
+
+
+def learn_levels(name: str, column: pd.Series, counts: pd.Series, many: bool) -> CategoryColumn:
+    """From a sample of the `column`, and the `counts` of each text. With `many`, a column may have
+    too many levels to be one-hot."""
+    keep_case = isinstance(column.dtype, pd.CategoricalDtype)
+    counts = counts.sort_values(ascending=False, kind="stable")
+    keys = [_key(text) if keep_case else _key(text).casefold() for text in counts.index]
+    merged = pd.DataFrame({"text": counts.index, "rows": counts.to_numpy()}).groupby(
+        keys, sort=False
+    )
+    texts, gaps = merged["text"].first(), int(column.isna().sum())
+    draft: CategoryColumn
+    if many and len(texts) > ONE_HOT_LEVELS:
+        rows = merged["rows"].sum().sort_values(ascending=False, kind="stable")
+        levels = tuple(texts[rows.index])
+        draft = ManyLevelsColumn(name, gaps, np.zeros(0), levels, rows.to_numpy(float))
+    else:
+        levels = tuple(sorted(texts, key=lambda text: (_key(text).casefold(), text)))
+        draft = CategoryColumn(name, gaps, np.zeros(0), levels)
+    return replace(draft, typical=np.nanquantile(draft.cells(column), QUANTILES, method="nearest"))
+
+
+def level_counts(column: pd.Series) -> pd.Series:
+    return column.dropna().astype(str).value_counts(sort=False)
+
+
+def _key(text: str) -> str:
+    """One spelling for `1`, `1.0` and `01`."""
+    text = " ".join(text.split())
+    return f"{Decimal(text).normalize():f}" if fullmatch(r"-?\d{1,24}(\.0*)?", text) else text

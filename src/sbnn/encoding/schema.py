@@ -1,0 +1,230 @@
+"""The columns of the training table, which rule how every later table is read."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+from sbnn.encoding.categories import UNSEEN, CategoryColumn
+from sbnn.encoding.columns import ConstantColumn, NumberColumn
+from sbnn.encoding.whitening import Whitening
+from sbnn.errors import InputError, listed, warn
+from sbnn.parsing.frames import (
+    as_array,
+    as_frame,
+    find_columns,
+    form_of,
+    from_records,
+    in_form,
+    loose,
+    read_texts,
+    records_in,
+)
+from sbnn.parsing.inferring import Conventions, infer_spellings
+from sbnn.parsing.spelling import Spelling
+from sbnn.shapes import Cells, Features, Mask, Vector
+
+Column = NumberColumn | CategoryColumn
+_FEW_ROWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """`names` are all the columns given to the fit, and `columns` those that are of use. A
+    text has several of those, one for each topic.
+
+    The model is for rows that are later by the column at `time`, and later rows will go past the
+    columns at `clocks`. Along each column the expected target keeps any of `directions`: 1 never
+    to fall, and -1 never to rise.
+    """
+
+    names: tuple[str, ...]
+    columns: tuple[Column, ...]
+    spellings: dict[str, Spelling]
+    form: str
+    time: int | None = None
+    directions: Int[np.ndarray, " columns"] | None = None
+    contrasts: Whitening | None = None
+    clocks: tuple[int, ...] = ()
+
+    @cached_property
+    def owner(self) -> Int[np.ndarray, " features"]:
+        """The column that each feature comes from."""
+        return np.repeat(np.arange(len(self.columns)), [len(c.roles) for c in self.columns])
+
+    @cached_property
+    def roles(self) -> np.ndarray:
+        """For each feature: "value", "gap", "level", "code", "count", "exposure" or "cycle N"."""
+        return np.concatenate([column.roles for column in self.columns])
+
+    @cached_property
+    def coded(self) -> Int[np.ndarray, " coded"]:
+        """The features that are a level's code."""
+        return np.flatnonzero(self.roles == "code")
+
+    @cached_property
+    def counts(self) -> list[Vector]:
+        """For each of those, the rows with each code."""
+        return [own for column in self.columns for own in getattr(column, "counts", ())]
+
+    @cached_property
+    def temporal(self) -> Mask:
+        """The `clocks`, by feature."""
+        return np.isin(self.owner, self.clocks) & (self.roles == "value")
+
+    @cached_property
+    def slopes(self) -> Int[np.ndarray, " features"]:
+        """The `directions`, by feature."""
+        directions = 0 * self.owner if self.directions is None else self.directions[self.owner]
+        return directions * (self.roles == "value")
+
+    @cached_property
+    def inputs(self) -> dict[str, Column]:
+        """The columns of the user's table that are read."""
+        first: dict[str, Column] = {}
+        for column in self.columns:
+            first.setdefault(column.name, column)
+        return first
+
+    def readable(self, present: Iterable[str]) -> list[str]:
+        """The `inputs`, less any free text that a table with these names lacks."""
+        there = set(map(loose, present))
+        return [n for n, c in self.inputs.items() if c.kind != "text" or loose(n) in there]
+
+    @cached_property
+    def typical(self) -> Float[np.ndarray, "typical columns"]:
+        """A Latin hypercube of each column's typical values."""
+        values = np.column_stack([column.typical for column in self.columns])
+        # A stride that is coprime to the count visits every value, in another order per column.
+        at, column = np.ogrid[: len(values), : len(self.columns)]
+        return np.take_along_axis(values, (at * (2 * column + 1) + column // 4) % len(values), 0)
+
+    @cached_property
+    def expected_spellings(self) -> dict[str, Spelling]:
+        kinds = {"exposure": "number", "category": "text"}
+        plain = {c.name: Spelling(kinds.get(c.kind, c.kind)) for c in self.columns}
+        return plain | self.spellings
+
+    def select(self, X: Any) -> pd.DataFrame:
+        """The columns of use, typed, under the names and in the order of the fit."""
+        if (records := records_in(X)) is not None:
+            return self.typed(from_records(records, self.inputs, self.readable([])))
+        frame = as_frame(X)
+        if "array" in (self.form, form_of(X)):
+            self._check_width(frame.shape[1])
+            frame = frame.set_axis(self.names, axis=1)
+        return self.typed(frame)
+
+    def typed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The same, of a frame whose columns are found by their names."""
+        wanted = self.readable(frame.columns)
+        frame = frame[find_columns(wanted, frame.columns)].set_axis(wanted, axis=1)
+        return read_texts(frame, infer_spellings(frame, Conventions(), self.expected_spellings))
+
+    def cells(self, X: Any) -> Cells:
+        if self._all_numbers and type(X) is np.ndarray and X.dtype.kind == "f":
+            array = as_array(X)
+            self._check_width(array.shape[1])
+            if not np.isinf(array).any():
+                return array
+        quick = self._plain_cells(X)
+        return self.cells_of_typed(self.select(X)) if quick is None else quick
+
+    def cells_of_typed(self, table: pd.DataFrame) -> Cells:
+        if absent := [name for name in self.inputs if name not in table]:
+            warn(f"The table lacks the text {listed(absent)}, which is taken as a gap.")
+            table = table.assign(**dict.fromkeys(absent))
+        return np.column_stack([c.cells(without_periods(table[n])) for n, c in self.inputs.items()])
+
+    def features(self, cells: Cells) -> Features:
+        by_column = cells.T.astype(float, order="C")
+        parts = [c.features(v) for c, v in zip(self.columns, by_column, strict=True)]
+        features = np.concatenate(parts, axis=1, dtype=float)
+        return self.contrasts(features) if self.contrasts else features
+
+    @cached_property
+    def exposed(self) -> int | None:
+        """Where in `columns` the exposure is."""
+        return next((at for at, each in enumerate(self.columns) if each.kind == "exposure"), None)
+
+    def exposure(self, cells: Cells) -> Vector:
+        """Each row's, over that of an average training row."""
+        if (at := self.exposed) is None:
+            return np.ones(len(cells))
+        return cells[:, at] / self.columns[at].link.unit  # type: ignore[union-attr]
+
+    def never_seen(self, cells: Cells) -> Bool[np.ndarray, "rows columns"]:
+        """The cells that hold a new level, or a gap in a column that had none."""
+        first_gap = np.isnan(cells) & [not column.gaps for column in self.columns]
+        new_level = (cells <= UNSEEN) & [column.kind == "category" for column in self.columns]
+        return first_gap | new_level
+
+    def moved(self, cells: Cells) -> Bool[np.ndarray, "rows columns"]:
+        """The cells with another value in a column that never varied."""
+        fixed = [c.low if isinstance(c, ConstantColumn) else np.nan for c in self.columns]
+        return abs(cells - fixed) > 1e-6 * np.abs(fixed)
+
+    def frame(self, cells: Cells) -> pd.DataFrame:
+        """Cells back in the user's units. Columns that the fit left out are empty."""
+        values = {c.name: c.values(v) for c, v in zip(self.columns, cells.T, strict=True)}
+        return pd.DataFrame(values).reindex(columns=self.names)
+
+    def rows(self, features: Features) -> Any:
+        """Features back in the user's units, and in the form that `fit` was given."""
+        cells = []
+        for position, column in enumerate(self.columns):
+            own = features[:, self.owner == position]
+            if isinstance(column, NumberColumn):
+                cells.append(column.link.to_target(own[:, 0]))
+            else:
+                cells.append(own[:, : len(column.levels)].argmax(axis=1))
+        return in_form(self.frame(np.column_stack(cells)), self.form)
+
+    def position(self, column: str | int) -> int:
+        """Where in `columns` the column with this name, or this place in the table, is."""
+        if isinstance(column, str):
+            (name,) = find_columns([column], self.names)
+        elif -len(self.names) <= column < len(self.names):
+            name = self.names[column]
+        else:
+            raise InputError(f"There is no column {column}: the table has {len(self.names)}.")
+        used = [each.name for each in self.columns]
+        if name not in used:
+            raise InputError(f"Column {name!r} is empty or an identifier, and was left out.")
+        return used.index(name)
+
+    @cached_property
+    def _all_numbers(self) -> bool:
+        plain = [c.kind == "number" and not getattr(c, "codes", ()) for c in self.columns]
+        return plain == [True] * len(self.names)
+
+    def _plain_cells(self, X: Any) -> Cells | None:
+        """Of a few rows whose values all need no reading, for which pandas would take longest."""
+        records = records_in(X)
+        if isinstance(X, pd.DataFrame) and len(X) <= _FEW_ROWS and X.columns.is_unique:
+            if self.form == "array":
+                return None
+            records = [dict(zip(X.columns, row, strict=True)) for row in X.to_numpy(object)]
+        if not records or any(own.missing for own in self.spellings.values()):
+            return None
+        rows = []
+        for record in records:
+            rows.append([c.plain_cell(record.get(n, ...)) for n, c in self.inputs.items()])
+            if None in rows[-1]:
+                return None
+        return np.array(rows, float)
+
+    def _check_width(self, width: int) -> None:
+        if width != len(self.names):
+            raise InputError(
+                f"X has {width} features, but sbnn is expecting {len(self.names)} "
+                "features as input."
+            )
+
+
+def without_periods(column: pd.Series) -> pd.Series:
+    return column.dt.to_timestamp() if isinstance(column.dtype, pd.PeriodDtype) else column

@@ -1,0 +1,89 @@
+"""The front for a target of classes."""
+
+import os
+from typing import Any, Self
+
+import numpy as np
+
+from sbnn.distributions.classes import ClassProbabilities, PerClass, Sets
+from sbnn.encoding.source import Facts, Source, memory_source
+from sbnn.encoding.targets import classes_of, target_frame
+from sbnn.estimators.base import Estimator, within_n_jobs
+from sbnn.kernels.base import Columns, Expression
+from sbnn.model.joint import Joint
+from sbnn.parsing.frames import as_frame
+
+
+class Classifier(Estimator):
+    """All of `SBNNClassifier` but what scikit-learn gives it."""
+
+    def __init__(
+        self,
+        *,
+        prior: Expression | None = None,
+        time: str | int | None = None,
+        increasing: Columns = None,
+        decreasing: Columns = None,
+        kl_weight: float | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        max_steps: int | None = None,
+        max_time: float | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.prior = prior
+        self.time = time
+        self.increasing = increasing
+        self.decreasing = decreasing
+        self.kl_weight = kl_weight
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.max_steps = max_steps
+        self.max_time = max_time
+        self.checkpoint = checkpoint
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, X_query: Any = None, *, sample_weight: Any = None
+    ) -> Self:
+        """Rows that share one of `groups` are held out together."""
+        if not isinstance(X, Source):
+            classes = classes_of(target_frame(y, as_frame(X).index))
+            X = memory_source(X, y, Facts(None, groups, sample_weight), classes)
+        return self._fit(X, X_query)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def predict_proba(self, X: Any) -> PerClass:
+        """A column for each of `classes_`."""
+        return self._chances(X).mean()
+
+    def predict_proba_std(self, X: Any) -> PerClass:
+        """How unsure each chance is. More rows would shrink this."""
+        return self._chances(X).std()
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Sets:
+        """Which classes it takes to hold the true one that often. After `calibrate` the sets are
+        split-conformal."""
+        chances, conformal = self._chances(X), self.model_.conformal
+        return conformal.sets(chances, coverage) if conformal else chances.sets(coverage)
+
+    def update(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Take in more rows of the known classes, in a fraction of a fit's time."""
+        return self._update(X, y, Facts(None, groups, sample_weight))
+
+    @within_n_jobs
+    def _chances(self, X: Any) -> ClassProbabilities:
+        return self.model_.chances(self.model_.schema.cells(X))
+
+    def _adopt(self, joint: Joint) -> Self:
+        self.classes_ = np.array(joint.models[0].summary.classes)
+        return super()._adopt(joint)

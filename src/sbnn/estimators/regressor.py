@@ -1,0 +1,163 @@
+"""The front for targets that are numbers."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from sbnn.distributions.joint import observation_covariance
+from sbnn.encoding.source import Facts, Source, memory_source
+from sbnn.errors import InputError, check_count
+from sbnn.estimators.base import Estimator, within_n_jobs
+from sbnn.kernels.base import Columns, Expression
+from sbnn.model.model import Model
+from sbnn.priors import Simulator
+from sbnn.settings import Range, seed_from
+from sbnn.shapes import Cells, Values
+
+Draws = Float[np.ndarray, "rows *targets draws"]
+
+
+class Regressor(Estimator):
+    """All of `SBNNRegressor` but what scikit-learn gives it."""
+
+    def __init__(
+        self,
+        *,
+        recipe: str = "default",
+        prior: Expression | Simulator | None = None,
+        likelihood: str | dict[Any, str] = "auto",
+        target_range: Range | dict[Any, Range] | None = None,
+        exposure: str | int | None = None,
+        time: str | int | None = None,
+        increasing: Columns = None,
+        decreasing: Columns = None,
+        kl_weight: float | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        max_steps: int | None = None,
+        max_time: float | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.recipe = recipe
+        self.prior = prior
+        self.likelihood = likelihood
+        self.target_range = target_range
+        self.exposure = exposure
+        self.time = time
+        self.increasing = increasing
+        self.decreasing = decreasing
+        self.kl_weight = kl_weight
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.max_steps = max_steps
+        self.max_time = max_time
+        self.checkpoint = checkpoint
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @classmethod
+    def from_paper(cls, **overrides: Any) -> Self:
+        """The paper's configuration, which is slower and less accurate than the default."""
+        return cls(**{"recipe": "paper", **overrides})
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        y_std: Any = None,
+        groups: Any = None,
+        X_query: Any = None,
+        *,
+        sample_weight: Any = None,
+        censored: Any = None,
+    ) -> Self:
+        """`y_std` is each row's known measurement error. Rows that share one of `groups` are held
+        out together. `X_query` has rows where predictions will be wanted. `censored` is -1 where
+        the truth is at or below `y`, and 1 where it is at or above."""
+        facts = Facts(y_std, groups, sample_weight, censored)
+        return self._fit(X if isinstance(X, Source) else memory_source(X, y, facts), X_query)
+
+    def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
+        """The mean, and on request the spread of a new observation, noise included."""
+        if return_std and return_cov:
+            raise InputError("Ask for return_std or return_cov, not both.")
+
+        def moments(model: Model, cells: Cells) -> tuple[Values, ...]:
+            if return_cov:
+                marginals, latent = model.joint(cells)
+                return marginals.mean(), observation_covariance(marginals, latent)
+            if not return_std:
+                return (model.mean(cells),)
+            predictive = model.predictive(cells)
+            return predictive.mean(), predictive.std()
+
+        found = [_stacked(each, -1) for each in zip(*self._each(X, moments), strict=True)]
+        return tuple(found) if found[1:] else found[0]
+
+    @within_n_jobs
+    def predict_dist(self, X: Any) -> Any:
+        """The distribution of a new observation at each row: a `Predictive`, or one for each
+        target."""
+        cells = self.joint_.schema.cells(X)
+        return self._by_target(lambda model: model.predictive(cells))
+
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9
+    ) -> Float[np.ndarray, "rows *targets 2"]:
+        """Lower and upper ends. After `calibrate` they are split-conformal."""
+        return _stacked(
+            self._each(X, lambda model, cells: model.interval(model.predictive(cells), coverage))
+        )
+
+    def predict_quantiles(
+        self, X: Any, quantiles: ArrayLike
+    ) -> Float[np.ndarray, "rows *targets levels"]:
+        """One column for each level, such as [0.05, 0.5, 0.95]."""
+        levels = np.reshape(quantiles, (-1, 1))
+        return _stacked(self._each(X, lambda model, cells: model.predictive(cells).ppf(levels).T))
+
+    @within_n_jobs
+    def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> Draws:
+        """Joint draws of observations: a function each, plus noise."""
+        count, seed = check_count("n_samples", n_samples), seed_from(random_state)
+        return _squeezed(self.joint_.observations(self.joint_.schema.cells(X), count, seed))
+
+    def sample_functions(self, n_samples: int = 1, random_state: Any = 0) -> Callable[[Any], Draws]:
+        """Noise-free functions from the posterior, the same ones at every call."""
+        joint = self.joint_
+        functions = joint.functions(check_count("n_samples", n_samples), seed_from(random_state))
+        return lambda X: _squeezed(functions(joint.schema.cells(X)))
+
+    def update(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        y_std: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+        censored: Any = None,
+    ) -> Self:
+        """Take in more rows, in a fraction of a fit's time and without the earlier ones."""
+        return self._update(X, y, Facts(y_std, groups, sample_weight, censored))
+
+    @within_n_jobs
+    def _each(self, X: Any, work: Callable[[Model, Cells], Any]) -> list[Any]:
+        cells = self.joint_.schema.cells(X)
+        return [work(model, cells) for model in self.joint_.models]
+
+
+def _stacked(parts: Any, axis: int = 1) -> Values:
+    return np.stack(parts, axis) if parts[1:] else parts[0]
+
+
+def _squeezed(draws: Values) -> Draws:
+    return draws if draws.shape[1] > 1 else draws[:, 0]

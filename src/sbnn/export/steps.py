@@ -1,0 +1,87 @@
+"""The graph's own way to do each step that cannot be traced."""
+
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import scipy.special
+
+from sbnn.distributions.gaussian_mixture import GaussianMixture
+from sbnn.distributions.sizes import Sizes
+from sbnn.encoding.columns import DAY, DateColumn
+from sbnn.export import rules
+from sbnn.export.special import least_reaching, log_softmax
+from sbnn.export.traced import Traced
+from sbnn.likelihoods.steady import roots
+from sbnn.numerics import arrays
+from sbnn.numerics.linalg import whiten
+from sbnn.numerics.replacing import Replacements, replaced
+from sbnn.processes.imputed import row_keys
+from sbnn.shapes import Array, Values
+
+_CALENDAR = "1900-01-01", "2199-12-31"
+# Of a monotone model's latent function, whose unit is the target's spread or a nat.
+_MOST_SHIFT = 200.0
+
+
+def replacements(cells: Traced) -> Replacements:
+    functions = SimpleNamespace(**vars(scipy.special) | {"log_softmax": log_softmax})
+    return {
+        arrays.special: lambda xp: functions,
+        arrays.lookup: _lookup,
+        whiten: lambda inverse, rows: rows @ inverse.T,
+        GaussianMixture.ppf: _quantiles,
+        Sizes.ppf: _sizes,
+        DateColumn.places: _places,
+        row_keys: _row_keys,
+        roots: partial(_roots, cells),
+    }
+
+
+def _lookup(table: np.ndarray, places: Array, axis: int = 0) -> Array:
+    return (rules.lookup if isinstance(places, Traced) else np.take)(table, places, axis)
+
+
+def _quantiles(distribution: GaussianMixture | Sizes, q: Values) -> Array:
+    """Cantelli's inequality brackets them."""
+    mean, variance = distribution.moments()
+    low, high = (
+        mean + 1.01 * np.sqrt(variance) * z for z in (-np.sqrt(1 / q - 1), np.sqrt(q / (1 - q)))
+    )
+    return least_reaching(distribution.cdf, q, low, high)
+
+
+def _sizes(sizes: Sizes, q: Values) -> Array:
+    found = _quantiles(sizes, q)
+    return np.where(np.exp(sizes.log_off) >= q, 0, np.floor(found) if sizes.family.whole else found)
+
+
+def _roots(cells: Traced, miss: Callable[[Array, Values], Array], count: int) -> Array:
+    def rising(shifts: Array) -> Array:
+        return miss(shifts, np.arange(count))
+
+    most = cells.spread(np.full(count, _MOST_SHIFT))
+    found = least_reaching(rising, 0, -most, most)
+    # As in Python, a mean that needs no shift, or that none reaches, is left.
+    return np.where((abs(found) < _MOST_SHIFT - 1) & (rising(0 * most) != 0), found, 0)
+
+
+def _places(column: DateColumn, cells: Array) -> Array:
+    """From a table of days. Time zones move a day's start by less than a day."""
+    days = column.cells(pd.Series(pd.date_range(*_CALENDAR)))
+    with replaced({}):
+        if not isinstance(cells, Traced):
+            return column.places(cells)
+        table = column.places(days)
+    near = np.clip(np.floor((cells - days[0]) / DAY), 1, len(days) - 2)
+    return rules.lookup(
+        table, near + (cells >= rules.lookup(days, near + 1)) - (cells < rules.lookup(days, near))
+    )
+
+
+def _row_keys(rows: Array) -> Array:
+    """Summed in turn, since a product of matrices may round otherwise in the graph than here."""
+    rows = np.nan_to_num(rows, nan=np.pi) * np.random.default_rng(0).uniform(1, 2, rows.shape[1])
+    return sum(rows[:, at] for at in range(rows.shape[1]))

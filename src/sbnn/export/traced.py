@@ -1,0 +1,160 @@
+"""An array that records what NumPy is asked to do with it.
+
+Code is traced on one row, so every shape is known. In the graph each value has one more axis
+before those, for the rows. All are doubles, and a truth value is 0 or 1.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partialmethod
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from sbnn.export.graph import BOOL, DOUBLE, INT64, Graph
+from sbnn.shapes import Array
+
+# For each of NumPy's or SciPy's functions, what it does to traced arrays.
+RULES: dict[Any, Callable[..., Array]] = {}
+
+
+class Traced(NDArrayOperatorsMixin):
+    dtype = np.dtype(float)
+
+    def __init__(self, graph: Graph, name: str, shape: tuple[int, ...]) -> None:
+        self.graph, self.name, self.shape = graph, name, tuple(shape)
+
+    def __array_ufunc__(self, ufunc: Any, _: str, *inputs: Array, out: Any = None) -> Array:
+        result = RULES[ufunc](*inputs)
+        if out and isinstance(out[0], Traced):
+            out[0].name = result.name
+        return result
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> Array:
+        if function is np.zeros:
+            return self.spread(np.zeros(*arguments))
+        return RULES[function](*arguments, **keywords)
+
+    def __bool__(self) -> bool:
+        raise TypeError("A graph cannot branch on a row's values.")
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, at: Any) -> Array:
+        """A mask picks the rows of the graph, and leaves one to trace."""
+        if not isinstance(at, Traced):
+            return rearranged(lambda own: own[at], self)
+        rest = self.shape[at.ndim :]
+        picked = self.graph("Gather", self._stacked(rest), at._true_rows(), axis=0)
+        return Traced(self.graph, picked, (1, *rest))
+
+    def __setitem__(self, at: Any, values: Array) -> None:
+        def assigned(own: np.ndarray, given: np.ndarray) -> np.ndarray:
+            own[at] = given
+            return own
+
+        if not isinstance(at, Traced):
+            self.name = rearranged(assigned, self, values).name
+            return
+        graph, rows = self.graph, self.graph("Unsqueeze", at._true_rows(), self.graph.whole([1]))
+        changed = graph("ScatterND", self._stacked(self.shape[at.ndim :]), rows, values.name)
+        self.name = graph("Reshape", changed, graph.whole([-1, *self.shape]))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> Array:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Array:
+        return self.swapaxes(-1, -2)
+
+    def _moved(self, method: str, *arguments: Any) -> Array:
+        return rearranged(lambda own: getattr(own, method)(*arguments), self)
+
+    def _by(self, function: Callable[..., Array], *arguments: Any, **keywords: Any) -> Array:
+        return function(self, *arguments, **keywords)
+
+    reshape, ravel = partialmethod(_moved, "reshape"), partialmethod(_moved, "ravel")
+    transpose, swapaxes = partialmethod(_moved, "transpose"), partialmethod(_moved, "swapaxes")
+    sum, mean, var = (
+        partialmethod(_by, np.sum),
+        partialmethod(_by, np.mean),
+        partialmethod(_by, np.var),
+    )
+    max, any, clip = (
+        partialmethod(_by, np.max),
+        partialmethod(_by, np.any),
+        partialmethod(_by, np.clip),
+    )
+
+    def astype(self, dtype: Any, order: str = "K") -> "Traced":
+        return self if dtype is float else self.mapped("Cast", to=INT64).mapped("Cast", to=DOUBLE)
+
+    def mapped(self, operator: str, **attributes: Any) -> "Traced":
+        return Traced(self.graph, self.graph(operator, self.name, **attributes), self.shape)
+
+    def shaped(self, shape: tuple[int, ...]) -> "Traced":
+        if shape == self.shape:
+            return Traced(self.graph, self.name, shape)
+        reshaped = self.graph("Reshape", self.name, self.graph.whole([0, *shape]))
+        return Traced(self.graph, reshaped, shape)
+
+    def spread(self, values: Array) -> "Traced":
+        """A constant, for each of this array's rows."""
+        graph, ones = self.graph, self.graph.whole([1] * np.ndim(values))
+        shape = graph("Concat", graph("Shape", self.name, end=1), ones, axis=0)
+        return Traced(graph, graph("Expand", graph.constant([values]), shape), np.shape(values))
+
+    def _stacked(self, rest: tuple[int, ...]) -> str:
+        return self.graph("Reshape", self.name, self.graph.whole([-1, 1, *rest]))
+
+    def _true_rows(self) -> str:
+        graph, flat = self.graph, self.graph.whole([-1])
+        mask = graph("Cast", graph("Reshape", self.name, flat), to=BOOL)
+        return graph("Squeeze", graph("NonZero", mask), graph.whole([0]))
+
+
+def rearranged(move: Callable[..., Any], *arrays: Array) -> Any:
+    """Any `move` that only copies elements. NumPy does it to their positions, which the graph then
+    gathers."""
+    sizes = [math.prod(shape_of(own)) for own in arrays]
+    starts = np.cumsum([0, *sizes])
+    positions = (
+        at + np.arange(n).reshape(shape_of(a))
+        for a, at, n in zip(arrays, starts, sizes, strict=False)
+    )
+    first = next(own for own in arrays if isinstance(own, Traced))
+
+    def gathered(places: np.ndarray) -> Array:
+        if not places.size:
+            return np.zeros(places.shape)
+        used = np.unique(np.searchsorted(starts, places, "right") - 1)
+        parts = [
+            (own if isinstance(own := arrays[at], Traced) else first.spread(own)) for at in used
+        ]
+        pool = np.concatenate([np.arange(starts[at], starts[at + 1]) for at in used])
+        if len(parts) > 1:
+            flat = (own.shaped((own.size,)).name for own in parts)
+            parts = [Traced(first.graph, first.graph("Concat", *flat, axis=1), pool.shape)]
+        if np.array_equal(places.ravel(), pool):
+            return parts[0].shaped(places.shape)
+        among = first.graph.constant(np.searchsorted(pool, places), np.int32)
+        taken = first.graph("Gather", parts[0].shaped(pool.shape).name, among, axis=1)
+        return Traced(first.graph, taken, places.shape)
+
+    moved = move(*map(np.asarray, positions))
+    return list(map(gathered, moved)) if isinstance(moved, list | tuple) else gathered(moved)
+
+
+def shape_of(array: Array) -> tuple[int, ...]:
+    return array.shape if isinstance(array, Traced) else np.shape(array)

@@ -1,0 +1,72 @@
+"""Gaussian sites for any likelihood's rows, so that a process can be conditioned on them."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from sbnn.likelihoods import Gaussians, Likelihood, Noise
+from sbnn.processes.sparse import Prior, choose_inducing, condition
+from sbnn.rows import Rows
+
+_MOST_SWEEPS = 24
+# Sweeps end once the cavities move by less than this share of their standard deviations.
+_SETTLED = 0.03
+# Cavities need not be exact, so they come from few inducing points.
+_CANDIDATES, _INDUCING = 1000, 300
+Cavity = Callable[[Rows], Gaussians]
+
+
+def propagate(
+    likelihood: Likelihood,
+    rows: Rows,
+    sites: Rows,
+    cavity: Cavity,
+    noise: Callable[[Gaussians], Noise],
+) -> tuple[Rows, Gaussians, Noise]:
+    """Expectation propagation, in half steps since all rows move at once. It gives the sites,
+    each row's functions given the others', and the noise that goes with those."""
+    before = cavity(sites)
+    for _ in range(_MOST_SWEEPS):
+        fresh = likelihood.sites(rows, before, found := noise(before), sites)
+        old, new = sites.known_error**-2, fresh.known_error**-2
+        sites = rows.as_sites((old * sites.y + new * fresh.y) / (old + new), 2 / (old + new))
+        moves, before = before.mean - (after := cavity(sites)).mean, after
+        if np.mean(moves**2 / after.variance) < _SETTLED**2:
+            break
+    return sites, before, found
+
+
+def sites_under(
+    priors: Sequence[Prior], likelihood: Likelihood, rows: Rows, start: Rows | None = None
+) -> tuple[Rows, Noise]:
+    """With the noise that the priors' fit found or, if they could not, that the rows show."""
+    variances = np.array([prior.noise_variance for prior in priors])
+    first = likelihood.first_sites(rows)
+    noise = likelihood.noise(np.log(variances)[None] / 2, np)
+    if likelihood.is_gaussian(rows):
+        return first.with_noise(variances), noise
+
+    def working(cavity: Gaussians) -> Noise:
+        return noise if likelihood.additive else likelihood.working_noise(rows, cavity)
+
+    sites = start or first.with_noise(
+        variances if likelihood.additive else np.minimum(variances, 1)
+    )
+    return propagate(likelihood, rows, sites, cavities(priors, rows), working)[::2]
+
+
+def cavities(priors: Sequence[Prior], rows: Rows) -> Cavity:
+    chosen = {
+        prior: choose_inducing(prior, rows.x[:_CANDIDATES], _INDUCING)
+        for prior in dict.fromkeys(priors)
+    }
+    projections = {prior: inducing.project(rows.x) for prior, inducing in chosen.items()}
+
+    def cavity(sites: Rows) -> Gaussians:
+        parts = (
+            condition(chosen[p], sites.output(k), 0, projections[p])[1]
+            for k, p in enumerate(priors)
+        )
+        return Gaussians(*map(np.hstack, list(zip(*parts, strict=True))[:2]))
+
+    return cavity

@@ -1,0 +1,1 @@
+"""Cells from text: numbers, dates and gaps, as people spell them."""
