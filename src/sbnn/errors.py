@@ -1,7 +1,9 @@
 """The errors and the warning that sbnn raises on purpose."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class SbnnError(Exception):
@@ -28,8 +30,22 @@ class SbnnWarning(UserWarning):
     """Something in the data that deserves a look, though the work went on."""
 
 
+_muted: ContextVar[tuple[type[SbnnWarning], ...]] = ContextVar("muted", default=())
+
+
 def warn(message: str, kind: type[SbnnWarning] = SbnnWarning) -> None:
-    warnings.warn(message, kind, stacklevel=3)
+    if not issubclass(kind, _muted.get()):
+        warnings.warn(message, kind, stacklevel=3)
+
+
+@contextmanager
+def muted(kind: type[SbnnWarning] = SbnnWarning) -> Iterator[None]:
+    """For this work alone. Python's own filters would silence every thread of the process."""
+    token = _muted.set((*_muted.get(), kind))
+    try:
+        yield
+    finally:
+        _muted.reset(token)
 
 
 def listed(items: Iterable[object], most: int = 12) -> str:

@@ -4,9 +4,8 @@ import os
 from typing import Any
 
 from sbnn.errors import InputError
-from sbnn.estimators import Estimator
-from sbnn.estimators.deferred import unfitted
-from sbnn.model.joint import Joint
+from sbnn.estimators import Estimator, SBNNClassifier, SBNNRegressor
+from sbnn.model.joint import Fit
 from sbnn.storage.model_file import damage_named, read_model
 
 
@@ -15,8 +14,10 @@ def load(path: str | os.PathLike[str], /, **parts: Any) -> Any:
     that by name: `draw=` for a simulator, and a kernel's class under the class's name."""
     fitted, settings = read_model(path, parts)
     with damage_named(path):
-        if isinstance(fitted, Joint):
-            return unfitted(bool(fitted.models[0].summary.classes), settings)._adopt(fitted)
+        if isinstance(fitted, Fit):
+            kind: Any = SBNNClassifier if fitted.joint.models[0].summary.classes else SBNNRegressor
+            # A file that holds rows keeps them.
+            return kind(**settings | {"keep_rows": fitted.exact is not None})._adopt(fitted)
         from sbnn.forecasting.forecaster import Forecaster
 
         forecaster = Forecaster(**settings)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int, UInt
 
-from sbnn.shapes import Array
+from sbnn.numerics.replacing import replaceable
+from sbnn.shapes import Array, Cells
 
 
 class Rows(NamedTuple):
@@ -84,12 +85,18 @@ class Rows(NamedTuple):
         return self.known_error**2 / self.weight[:, None]
 
 
+@replaceable
+def row_keys(cells: Cells) -> UInt[np.ndarray, " rows"]:
+    """The same for rows that are the same."""
+    return pd.util.hash_pandas_object(pd.DataFrame(cells.astype(float)), index=False).to_numpy()
+
+
 def join(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
     xs, *others = zip(*parts, strict=True)
     x = _join_tables(xs) if isinstance(xs[0], pd.DataFrame) else np.concatenate(xs)
-    return Rows(x, *(None if own[0] is None else np.concatenate(own) for own in others))
+    return Rows(x, *(None if other[0] is None else np.concatenate(other) for other in others))
 
 
 def side_by_side(parts: Sequence[Rows]) -> Rows:

@@ -41,6 +41,7 @@ class Settings:
     learning_rate: float | None
     max_steps: int | None
     max_time: float | None
+    keep_rows: bool
     checkpoint: str | Path | None
     seed: int
     started: float = field(default_factory=monotonic, repr=False)
@@ -68,6 +69,8 @@ class Settings:
             if value is not None and not (usable and (value or may_be_zero)):
                 least_in_words = "of at least zero" if may_be_zero else "above zero"
                 raise InputError(f"{name} must be a number {least_in_words}, not {value!r}.")
+        if not isinstance(self.keep_rows, bool | np.bool_):
+            raise InputError(f"keep_rows must be True or False, not {self.keep_rows!r}.")
         if not isinstance(self.target_range, Mapping):
             bounds_of(self.target_range)
 

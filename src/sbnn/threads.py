@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -42,12 +42,13 @@ def at_most(jobs: int | None) -> Iterator[None]:
 
 
 def pool_of(count: int) -> ThreadPoolExecutor:
-    """Its threads start no more of their own, and know of any bound."""
-    return ThreadPoolExecutor(max(count, 1), initializer=_enter, initargs=(_bound.get(),))
+    """Its threads start no more of their own, and share the caller's context, such as any bound."""
+    return ThreadPoolExecutor(max(count, 1), initializer=_enter, initargs=(copy_context(),))
 
 
-def _enter(bound: int | None) -> None:
-    _bound.set(bound)
+def _enter(context: Context) -> None:
+    for variable, value in context.items():
+        variable.set(value)
     _nested.set(True)
 
 

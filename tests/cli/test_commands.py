@@ -60,7 +60,7 @@ def test_fit_and_inspect_say_how_columns_were_read(fitted, sbnn_cli):
         "category",
         "date",
     ]
-    assert facts["format_version"] == 2
+    assert facts["format_version"] == 3
     assert 0.2 < facts["scores"]["rmse"] < 0.45
 
 
@@ -190,6 +190,7 @@ def test_suggest_then_update(fitted, sbnn_cli):
 
 def test_suggestions_are_a_sheet_to_fill_in(fitted, sbnn_cli):
     write("candidates.csv", 50, seed=1)
+    sbnn_cli(*FIT, "--keep-rows")
     command = "suggest", "m.sbnn", "candidates.csv", "-n", 3
     sbnn_cli(*command, "-o", "next.csv")
     sheet = pd.read_csv("next.csv")
@@ -227,7 +228,7 @@ def test_forecast_writes_future_times_and_a_picture(sbnn_cli):
     assert all(words in outcome.out for words in ("Step: hour", "daily season", "seasonal naive"))
     assert "'price'" in outcome.err
     future = pd.read_csv("out.csv")
-    assert future.columns.tolist() == ["when", *ADDED, "output_median"]
+    assert future.columns.tolist() == ["when", ADDED[0], "output_median", *ADDED[1:]]
     assert future["when"][1:3].tolist() == [
         "2024-03-31 01:00:00+01:00",
         "2024-03-31 03:00:00+02:00",

@@ -57,16 +57,14 @@ def test_words_are_classes_however_they_are_typed(lab, sbnn_cli):
 
 
 @pytest.mark.parametrize("name", ["lab.csv", "lab.parquet"])
-def test_booleans_keep_the_columns_of_a_number(lab, sbnn_cli, name):
+def test_booleans_are_classes_unless_numbers_are_asked_for(lab, sbnn_cli, name):
     saved(lab, "passed")
     pd.read_csv("lab.csv").to_parquet("lab.parquet")
     sbnn_cli("fit", name, "-t", "passed", "-o", "m", *FAST)
     out = predicted(sbnn_cli, name)
-    assert out["passed_mean"].to_numpy() == pytest.approx(out["passed_chance_True"].to_numpy())
-    assert out["passed_std"].to_numpy() ** 2 == pytest.approx(
-        (out["passed_mean"] * (1 - out["passed_mean"])).to_numpy()
+    assert out.filter(like="passed_").columns.str.removeprefix("passed_").tolist() == (
+        ["class", "chance_False", "chance_True", "novelty", "note"]
     )
-    assert set(out["passed_lower"]) == set(out["passed_upper"]) == {0, 1}
     assert json.loads(sbnn_cli("suggest", "m", name, "--json").out)[0]["mean"] > 0.9
     forced = sbnn_cli("fit", name, "-t", "passed", "-o", "m", "--target-range", "0,1", *FAST)
     assert "chance of true" in forced.err
@@ -128,6 +126,7 @@ def test_a_repeated_target_fits_both(lab, sbnn_cli):
     assert "Took in 120 rows" in sbnn_cli("update", "m", "lab.csv", "-o", "m").out
 
 
+@pytest.mark.slow
 def test_evaluate_scores_and_draws_each_kind(lab, sbnn_cli):
     flags = "--folds", 2, "--report", "r.html", *FAST
     lab["times"], lab["kind"] = 1 + lab.index % 2, np.where(lab["passed"], "<b>pass", "fail")

@@ -74,7 +74,7 @@ def test_later_rows_keep_the_curve_and_grow_less_sure(tmp_path):
     curve = model.predict(X[-1:].iloc[[0] * 30].assign(x=(x := np.linspace(-2.5, 2.5, 30))))
     assert np.std(curve - 2 * np.sin(x)) < 0.2
     assert rmse(model.update(X[700:790], y[700:790]).predict(X[790:]), y[790:]) < 0.5
-    assert model.model_.sites.size == 0
+    assert model.with_rows_.only.held.sites.size == 0
 
 
 def test_scores_run_forwards():

@@ -12,6 +12,7 @@ from tests.helpers import covered, prior_alone, quick, rmse, wave
 GRID = np.linspace(-3, 3, 50)[:, None]
 
 
+@pytest.mark.slow
 def test_repeated_rows_and_identical_columns_fit():
     x, y = wave(20, noise=0)
     x = np.tile(x, (10, 2)) + 1e-9 * (np.arange(200) % 2)[:, None]
@@ -231,6 +232,7 @@ def test_values_on_a_bound_fit_and_one_outside_is_named():
         quick(target_range=(0, None)).fit(x, np.r_[-1, y[1:].clip(0)])
 
 
+@pytest.mark.slow
 def test_more_columns_than_rows_stay_accurate():
     rng, bands = np.random.default_rng(0), np.linspace(0, 1, 400)
     amounts = rng.uniform(0, 1, (260, 4))

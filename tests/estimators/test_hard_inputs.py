@@ -51,6 +51,7 @@ def test_fat_is_read_from_a_spectrum():
 
 
 @pytest.mark.parametrize("matters", ["a contrast", "what they share"])
+@pytest.mark.slow
 def test_collinear_columns_are_read_for_what_matters(matters):
     rng, bands = np.random.default_rng(0), np.linspace(0, 1, 30)
     level, peak = rng.normal(size=(2, 500, 1))
@@ -141,6 +142,7 @@ def test_free_text_is_used_saved_and_may_be_absent(tmp_path):
         assert covered(model, new[["size"]], truth) > 0.75
 
 
+@pytest.mark.slow
 def test_a_table_with_text_can_be_evaluated(tmp_path):
     X, y = listings(100, 0)
     sbnn.evaluate(X.assign(y=y), "y", model=prior_alone(), folds=2).write_report(

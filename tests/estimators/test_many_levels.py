@@ -5,7 +5,6 @@ import pytest
 import sbnn
 from sbnn import InputError, SBNNClassifier, SbnnWarning, limits
 from sbnn.fitting import sample
-from sbnn.processes.levelled import Levelled
 from tests.helpers import covered, prior_alone, quick, rmse
 
 SPREAD, NOISE = 2.0, 1.0
@@ -65,7 +64,7 @@ def test_it_saves_and_takes_in_old_and_new_levels(model, tmp_path):
     with pytest.warns(SbnnWarning, match="new fit"):
         loaded.update(at(*["s590", "new"] * 20), 4 + np.random.default_rng(0).normal(size=40))
     assert loaded.predict(rows)[1:] == pytest.approx(4, abs=0.8)
-    assert loaded.model_.sites.size == 20
+    assert loaded.model_.predictor.added
     assert loaded.predict(rows)[0] == pytest.approx(model.predict(rows)[0], abs=0.5)
 
 
@@ -89,9 +88,8 @@ def test_rows_outside_the_sample_inform_the_effects(monkeypatch):
 
 
 def test_the_model_grows_with_the_levels_alone(model):
-    (levelled,) = model.model_.layers(Levelled)
     assert len(model.model_.schema.owner) == 3
-    assert levelled.effects.means.size < 610
+    assert model.model_.predictor.effects.means.size < 610
 
 
 def test_levels_past_the_limit_are_refused(monkeypatch):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -28,12 +29,18 @@ def test_estimator_checks_with_networks(estimator, check):
     check(estimator)
 
 
+# These fit many tables of ten columns, and run above with the slow tests.
+LONG = "regressors_train", "data_not_an_array", "weights_not_overwritten", "positive_only_tag"
+
+
 @pytest.mark.filterwarnings("ignore::sbnn.SbnnWarning")
 @parametrize_with_checks(
     [SBNNRegressor(max_steps=0), SBNNClassifier(max_steps=0)],
     expected_failed_checks=weights_as_rows,
 )
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, request):
+    if any(name in request.node.name for name in LONG):
+        pytest.skip("among the slow tests")
     check(estimator)
 
 
@@ -41,6 +48,16 @@ def test_estimator_checks(estimator, check):
 def test_pipeline_and_parallel_cross_validation():
     pipeline = make_pipeline(StandardScaler(), quick())
     assert cross_val_score(pipeline, *wave(), cv=2, n_jobs=2).min() > 0.95
+
+
+def test_weights_are_routed_to_a_search():
+    (x, y), weights = wave(60), np.r_[np.zeros(10), np.ones(50)]
+    y[:10] += 3
+    with config_context(enable_metadata_routing=True):
+        model = prior_alone().set_fit_request(sample_weight=True)
+        model.set_score_request(sample_weight=True)
+        scores = cross_val_score(model, x, y, cv=2, params={"sample_weight": weights})
+    assert scores.min() > 0.8
 
 
 def test_grid_search_reaches_the_prior():

@@ -24,10 +24,10 @@ models = [sbnn.load(sys.argv[1]) for _ in range(5)]
 record = {"load": 900, "age": 3, "site": "North", "day": "2024-01-06"}
 answer = models[0].predict(record)
 assert not {"jax", "matplotlib", "sklearn", "scipy.stats"} & set(sys.modules)
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone, is_classifier, is_regressor
 
 public = getattr(sbnn, type(models[0]).__name__)
-assert isinstance(models[0], BaseEstimator) and isinstance(models[0], public)
+assert type(models[0]) is public and (is_regressor(models[0]) or is_classifier(models[0]))
 assert clone(models[1]).get_params()["max_steps"] == 0
 assert "max_steps=0" in repr(models[2])
 assert type(pickle.loads(pickle.dumps(models[3]))) is public

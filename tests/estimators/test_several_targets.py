@@ -69,7 +69,7 @@ def test_joint_draws_have_each_distribution_and_the_errors_correlation(model):
 @pytest.mark.parametrize("steps", [0, pytest.param(100, marks=pytest.mark.slow)])
 def test_it_saves_updates_and_calibrates_with_gaps(steps, tmp_path):
     X, y, _ = assays(300)
-    model = quick(max_steps=steps).fit(X, mostly_hidden(y))
+    model = quick(max_steps=steps, keep_rows=True).fit(X, mostly_hidden(y))
     model.save(tmp_path / "m")
     copy, (X, y, _) = sbnn.load(tmp_path / "m"), assays(400, seed=1)
     assert np.array_equal(copy.sample_y(X[:3], 4), model.sample_y(X[:3], 4))

@@ -1,19 +1,26 @@
 """`update` means what `fit` means, whether or not the model has kept its rows."""
 
+import pickle
+
 import numpy as np
 import pytest
 
 from sbnn import InputError, SbnnWarning, limits, suggest
+from sbnn.model.joint import Fit
+from sbnn.recipes import stages
 from tests.helpers import plant, prior_alone, quick, rmse, wave
 
 pytestmark = pytest.mark.filterwarnings("ignore:A new fit:sbnn.SbnnWarning")
 GRID = np.linspace(-3, 3, 50)[:, None]
 
 
-@pytest.fixture(params=["rows kept", "rows gone"])
+@pytest.fixture(params=["rows kept", "too many rows to keep", "saved without rows"])
 def either_way(request, monkeypatch):
-    if request.param == "rows gone":
+    if request.param == "too many rows to keep":
         monkeypatch.setattr(limits, "KEPT_ROWS", 0)
+    if request.param == "saved without rows":
+        fit = stages.fit
+        monkeypatch.setattr(stages, "fit", lambda *given: Fit(fit(*given).joint))
 
 
 def test_rows_on_a_bound_stay_censored(either_way):
@@ -87,6 +94,7 @@ def test_rows_with_a_new_level_move_that_levels_predictions():
     assert rmse(model.update(new, wanted).predict(new), wanted) < 0.5
 
 
+@pytest.mark.parametrize("either_way", ["rows kept", "too many rows to keep"], indirect=True)
 def test_an_update_in_a_gap_agrees_with_a_new_fit_and_keeps_the_rest(either_way):
     x, y = wave(260)
     gap = np.flatnonzero(abs(x[:, 0]) < 0.7)[:50]
@@ -100,6 +108,20 @@ def test_an_update_in_a_gap_agrees_with_a_new_fit_and_keeps_the_rest(either_way)
     assert (abs(after.mean() - reference.mean()) < 2 * reference.model_std()).all()
     assert (after.model_std() < before.model_std()).all()
     assert model.predict([[2.5]]) == pytest.approx(elsewhere, abs=0.02)
+
+
+def test_without_rows_an_update_in_a_gap_finds_the_truth():
+    """Its prior is the old posterior and not a new fit's, so it is judged by the truth."""
+    line, errors, scores = np.linspace(-0.6, 0.6, 20)[:, None], [], []
+    for seed in range(3):
+        x, y = wave(260, seed=seed)
+        gap = abs(x[:, 0]) < 0.7
+        model = pickle.loads(pickle.dumps(prior_alone().fit(x[~gap], y[~gap])))
+        after = model.update(x[gap], y[gap]).predict_dist(line)
+        errors.append(after.mean() - np.sin(2 * line[:, 0]))
+        scores.append(errors[-1] / after.model_std())
+    assert rmse(errors, 0) < 0.05
+    assert rmse(scores, 0) < 1.5
 
 
 def test_an_update_far_outside_moves_the_mean_and_clears_the_flag(either_way):
@@ -118,5 +140,20 @@ def test_an_update_warns_of_a_due_fit_and_a_dropped_calibration():
     assert np.isfinite(model.predict_interval([[0.0]], 0.99)).all()
     with pytest.warns(SbnnWarning, match="new fit .* is due"):
         model.update(*wave(30, seed=3))
+
+
+def test_only_updates_that_keep_their_rows_have_a_limit(monkeypatch):
+    monkeypatch.setattr(limits, "UPDATE_ROWS", 100)
     with pytest.raises(InputError, match="limit"):
-        model.update(*wave(limits.UPDATE_ROWS))
+        prior_alone(keep_rows=True).fit(*wave(10)).update(*wave(101))
+    model = prior_alone().fit(*wave(30)).update(*wave(250, seed=1))
+    assert model.model_.summary.updated_rows == 250
+    assert rmse(model.predict(GRID), np.sin(2 * GRID[:, 0])) < 0.04
+
+
+def test_an_update_may_change_the_number_of_outputs():
+    (x, y), on = wave(150), np.random.default_rng(1).random(150) < 0.6
+    model = quick(likelihood="hurdle").fit(x, on * np.exp(y)).set_params(likelihood="auto")
+    with pytest.warns(SbnnWarning, match="widened"):
+        model.update([[0.0]], [-0.5])
+    assert model.predict_dist([[0.0]]).cdf(-0.1) > 0

@@ -95,6 +95,6 @@ def test_noisy_leaders_are_worth_repeating_and_are_marked():
     model = prior_alone().fit(table, 3 * (x > 5) + rng.standard_normal(len(x)))
     candidates = pd.DataFrame({"x": [0.5, 1.5, 8, 9, 10, 50]})
     assert candidates["x"][suggest(model, candidates[:5], 1)].item() >= 8
-    notes = notes_on(model.model_, candidates)
+    notes = notes_on(model.with_rows_.only, candidates)
     assert ["repeat" in note for note in notes] == [False, False, True, True, True, False]
     assert "x" in notes[-1]

@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +25,7 @@ COUNTS = pd.Series(RNG.poisson(Y * RNG.gamma(3, 1 / 3, len(Y))), name="n")
 ON = RNG.random(len(Y)) < Y / 12
 NEW = plant(40, seed=1)[0].astype({"age": float})
 NEW.loc[0:3, "site"] = ["Moon", None, "south", "n/a"]
+NEW.loc[10:11, "site"] = ["North ", " South"]
 NEW.loc[[4, 6], "load"] = NEW.loc[[5, 6], "age"] = np.nan
 NEW.loc[7:8, "load"], NEW.loc[9, "day"] = [9000, -700], pd.NaT
 
@@ -55,6 +57,7 @@ def exported(tmp_path):
 
 def check(exported, model, rows=NEW, coverage=0.9):
     found = exported(model, rows, coverage=coverage)
+    assert found["novelty"] == pytest.approx(model.novelty(rows), abs=0.01)
     if isinstance(model, SBNNClassifier):
         assert found["probabilities"] == pytest.approx(model.predict_proba(rows), abs=1e-5)
         return
@@ -141,11 +144,15 @@ def test_updates_agree(exported, monkeypatch):
         exported(model.update(NEW[:1], [3]), NEW)
 
 
-@pytest.mark.parametrize("name", ["1-default", "1-paper-updated", "1-bounded", "2-from-paper"])
+@pytest.mark.parametrize("name", ["1-default", "2-mixture", "1-bounded", "2-from-paper"])
 def test_released_files_agree(exported, name):
     rows = pd.DataFrame(json.loads((FILES / f"version-{name}.json").read_text("utf-8"))["rows"])
     model = sbnn.load(FILES / f"version-{name}.sbnn")
-    check(exported, model, model.joint_.schema.select(rows))
+    rows = model.joint_.schema.select(rows)
+    from_the_old_file = exported(model, rows)["mean"]
+    distilled = pickle.loads(pickle.dumps(model.set_params(keep_rows=False)))
+    check(exported, distilled, rows)
+    assert from_the_old_file == pytest.approx(distilled.predict(rows), abs=1e-4)
 
 
 def test_the_command_and_any_number_of_rows(sbnn_cli):

@@ -224,7 +224,7 @@ def test_a_dead_host_ends_the_run_and_the_run_resumes(halves, tmp_path):
 
 
 def test_rows_that_the_first_candidates_miss_become_inducing_points():
-    model = prior_alone(prior=RBF()).fit(*wave(60)).model_
+    model = prior_alone(prior=RBF()).fit(*wave(60)).with_rows_.only
     (prior,) = (each.prior for each in model.layers(SparsePosterior))
     x = np.r_[np.linspace(-1.7, 1.7, 2000), 30, 50][:, None]
     chosen = _inducing(prior, x[:2000], x, 500)

@@ -14,7 +14,7 @@ from sbnn import InputError, SbnnWarning, limits
 from tests.forecasting.helpers import covered, fitted, shops, split, table
 
 KNOWN = {"by": "shop", "inputs": ["price", "offer"]}
-ANSWERS = ["mean", "std", "model_std", "noise_std", "lower", "upper", "novelty", "note", "median"]
+ANSWERS = ["mean", "median", "std", "model_std", "noise_std", "lower", "upper", "novelty", "note"]
 ANSWERS = [f"y_{name}" for name in ANSWERS]
 PAST, LATER = split(shops(4, 104, 0), 14)
 

@@ -6,10 +6,10 @@ import pytest
 from scipy import integrate, stats
 
 from sbnn.distributions.skewed import Skewed
-from sbnn.forecasting.bank import Bank
 from sbnn.forecasting.cases import Batch, Case, batches
 from sbnn.forecasting.effects import Regression
 from sbnn.forecasting.history import Series
+from sbnn.forecasting.samples import ParameterSamples
 from sbnn.forecasting.structure import Season, Structure
 
 STRUCTURE = Structure((Season(7.0), Season(17.3)), 12.0)
@@ -42,7 +42,7 @@ def test_cases_that_share_a_factor_get_their_own_kriging(seed):
     cases = [Case(every[0], 36, np.array([36, 39])), Case(every[1], 9, np.array([9, 20]))]
     (batch,) = batches(cases)
     changes = batch.changes([case.series.y for case in batch.cases])[None]
-    found = Bank(STRUCTURE, member[None], np.zeros(1), 1.0).forecast(batch, changes)
+    found = ParameterSamples(STRUCTURE, member[None], np.zeros(1), 1.0).forecast(batch, changes)
     for at, (own, cut, ahead) in enumerate(batch.cases):
         expected = np.array([kriged(member, places[:cut], own.y[:cut], places[t]) for t in ahead])
         rows = slice(2 * at, 2 * at + 2)
@@ -62,13 +62,13 @@ def test_every_member_gives_a_covariance():
 
 
 def test_a_forecast_from_an_origin_ignores_the_rows_after_it():
-    rng, bank = np.random.default_rng(0), Bank.drawn(STRUCTURE, 1.0, 8)
+    rng, samples = np.random.default_rng(0), ParameterSamples.drawn(STRUCTURE, 1.0, 8)
     own = series_at(np.arange(40.0), 40, rng)
 
     def from_twenty(y):
         one = own._replace(y=y)
         (batch,) = batches([Case(one, 20, np.arange(20, 25)), Case(one, 39, np.array([39]))])
-        return np.array(bank.forecast(batch, batch.changes([y, y])[None])[:4])[..., :5]
+        return np.array(samples.forecast(batch, batch.changes([y, y])[None])[:4])[..., :5]
 
     assert from_twenty(np.r_[own.y[:20], 50 * own.y[20:]]) == pytest.approx(from_twenty(own.y))
 

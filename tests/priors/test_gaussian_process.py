@@ -10,6 +10,7 @@ from sbnn.kernels import RBF, Constant, Linear, Matern, Periodic, RationalQuadra
 from sbnn.numerics.linalg import cholesky, inverse_factor
 from sbnn.priors.evidence import Hyperprior, evidence_and_gradient, log_evidence
 from sbnn.priors.gaussian_process import GaussianProcess
+from sbnn.processes.base import Conditioned
 from sbnn.processes.independent import Independent
 from sbnn.processes.sparse import Inducing, condition
 from sbnn.rows import Rows
@@ -101,7 +102,7 @@ def test_pathwise_draws_have_the_conditional_correlation():
 
 def test_conditioning_twice_is_conditioning_once():
     rows, x = DATA.with_noise(0.04), SCHEMA.features(NEW)
-    twice = process().condition(rows.take(slice(20))).condition(rows.take(slice(20, None)))
+    twice = Conditioned(process().condition(rows.take(slice(20))), rows.take(slice(20, None)))
     mean, covariance = oracle().predict(NEW, return_cov=True)
     assert twice.mean(x)[:, 0] == pytest.approx(mean, abs=1e-6)
     assert twice.covariance(x, x) == pytest.approx(covariance, abs=1e-6)
@@ -112,7 +113,7 @@ def test_conditioning_twice_is_conditioning_once():
 def test_independent_outputs_are_each_their_own_process():
     parts, x = (process(), process(RBF([2.0, 0.7]))), SCHEMA.features(NEW)
     rows = Rows.of(DATA.x, np.c_[Y, X[:, 1]], 0.2)
-    both = Independent(parts).condition(rows)
+    both = Conditioned(Independent(parts), rows)
     covariances = both.covariances(x, x)
     for at, part in enumerate(parts):
         alone = part.condition(rows.output(at))

@@ -112,6 +112,7 @@ def test_a_simulator_saves_pickles_and_serves_the_papers_recipe(tmp_path):
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.slow
 def test_a_simulator_gets_rows_in_the_form_given(frame):
     X, y = plant(40)
     given = frame({name: X[name].tolist() for name in ("load", "site")})

@@ -13,6 +13,7 @@ import sbnn
 from sbnn import InputError, SBNNClassifier, plots
 from sbnn.questions import checking, shapley
 from sbnn.questions.changes import chance_in_spec
+from sbnn.questions.shapley import background
 from tests.helpers import plant, prior_alone
 
 X, Y = plant(150)
@@ -27,6 +28,10 @@ def test_contributions_are_shapleys_by_their_definition():
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, (60, 4))
     fitted = prior_alone().fit(x, x[:, 0] * x[:, 1] * (1 + x[:, 2]) + x[:, 3])
+    assert fitted.predict(background(fitted.model_)).mean() == pytest.approx(
+        fitted.predict(x).mean(), abs=0.05
+    )
+    x = background(fitted.model_)
     row, expected = np.array([0.8, -0.7, 0.5, 0.2]), np.zeros(4)
     for known in map(np.array, itertools.product([False, True], repeat=4)):
         value, size = fitted.predict(np.where(known, row, x)).mean(), known.sum()
@@ -95,7 +100,7 @@ def test_a_contrast_is_the_posteriors_own_difference(model):
     rows = X[:3].assign(load=X["load"][0] + np.array([0, 20, 900]), age=X["age"][0])
     rows = rows.assign(site=X["site"][0], day=X["day"][0])
     found = sbnn.contrast(model, rows, X[:1], coverage=0.8)
-    marginals, covariance = model.model_.joint(model.model_.schema.cells(rows))
+    marginals, covariance = model.model_.with_covariance(model.model_.schema.cells(rows))
     link, variances = marginals.link, covariance.diagonal() + covariance[0, 0] - 2 * covariance[0]
     factors, chances = marginals.scales.factors, marginals.scales.chances
     for at in (1, 2):

@@ -69,8 +69,8 @@ def test_the_manual_has_every_field_of_the_format():
         assert [field for field in attributes(record) if f"`{field}`" not in line] == []
 
 
-def test_a_loaded_model_updates_like_the_one_that_was_saved(tmp_path):
-    model = quick().fit(X, Y)
+def test_a_model_saved_with_its_rows_updates_like_the_one_in_memory(tmp_path):
+    model = quick(keep_rows=True).fit(X, Y)
     model.save(tmp_path / "m")
     ours, loaded = (each.update(*plant(5, seed=4)) for each in (model, sbnn.load(tmp_path / "m")))
     assert loaded.predict_interval(X) == pytest.approx(ours.predict_interval(X))

@@ -94,3 +94,14 @@ def test_a_saved_model_of_each_kind_gives_its_answers(path, tmp_path):
         for method, values in pinned["answers"].items():
             found = getattr(own, method)(pd.DataFrame(pinned["rows"]))
             assert found == pytest.approx(np.array(values), rel=1e-4, abs=1e-6), method
+
+
+@pytest.mark.parametrize(
+    ("name", "held"), json.loads((FILES / "rows-of-version-2.json").read_text("utf-8")).items()
+)
+def test_a_released_file_keeps_its_rows_until_told_otherwise(name, held, tmp_path):
+    opened(FILES / f"{name}.sbnn").save(tmp_path / "again")
+    rows = (again := opened(tmp_path / "again")).with_rows_.models[0].held.rows
+    assert again.keep_rows
+    found = {"rows": rows.size, "cells": np.nansum(rows.x), "targets": np.nansum(rows.y)}
+    assert found == pytest.approx(held)

@@ -1,5 +1,6 @@
 """The command line. Commands import the library only when they run, so that --help is quick."""
 
+import csv
 import os
 import signal
 import sys
@@ -16,6 +17,7 @@ from sbnn.cli.output import complain
 from sbnn.errors import SbnnError, SbnnWarning
 
 _CACHE_BYTES = 2**28
+_LONGEST_CELL = 16_000_000
 _PLAIN: dict[str, Any] = {"pretty_exceptions_enable": False, "rich_markup_mode": None}
 app = typer.Typer(no_args_is_help=True, add_completion=False, **_PLAIN)
 _COMMANDS = "demo fit predict explain check export serve inspect evaluate forecast plan suggest"
@@ -49,6 +51,7 @@ def main() -> None:
 
 def run(arguments: list[str] | None = None) -> int:
     """The exit status. Each warning is shown once, and a user's mistake without a traceback."""
+    csv.field_size_limit(_LONGEST_CELL)
     shown: set[str] = set()
 
     def show(message: Warning | str, *_: object, **__: object) -> None:

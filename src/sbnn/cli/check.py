@@ -28,7 +28,7 @@ def command(
 
     joint, lines = load_estimator(model).joint_, []
     schema, classes = joint.schema, joint.models[0].summary.classes
-    targets = [own.summary.target for own in joint.models]
+    targets = [model.summary.target for model in joint.models]
     with open_table(data, [*schema.inputs, *targets], reading.file_options()) as table:
         segments = table.whole(table.find([by]), {}).iloc[:, 0] if by else None
         inputs, known = schema.readable(table.names), schema.expected_spellings

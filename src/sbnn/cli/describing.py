@@ -50,7 +50,7 @@ def print_description(facts: dict[str, Any]) -> None:
     say(f"Rows: {facts['rows']:,}{updates}")
     say(f"Devices: {facts['devices']}")
     say()
-    scores = {own["target"]: own["scores"] for own in facts["targets"]}
+    scores = {fact["target"]: fact["scores"] for fact in facts["targets"]}
     if not facts["scores"]:
         say("The paper's recipe holds no rows out. For scores, run sbnn evaluate --recipe paper.")
     elif len(scores) == 1:

@@ -150,6 +150,7 @@ class Modelling(Group):
     batch_size: int | None = option("Rows in a training step. Default: by the number of rows.")
     max_steps: int | None = option("Training steps. Default: by the number of rows.")
     max_time: float | None = option("End the fit after about this long.", "SECONDS")
+    keep_rows: bool = option("Store the training rows in the model file.", None, False)
     n_jobs: int | None = option("The most threads to keep busy. Default: all the cores.")
     seed: Seed = 0
 
@@ -169,7 +170,9 @@ class Modelling(Group):
         from sbnn import SBNNClassifier, SBNNRegressor
         from sbnn.kernels.parsing import parse_prior
 
-        names = "time increasing decreasing kl_weight batch_size max_steps max_time n_jobs"
+        names = (
+            "time increasing decreasing kl_weight batch_size max_steps max_time keep_rows n_jobs"
+        )
         shared = {name: getattr(self, name) for name in names.split()}
         shared |= {
             "prior": None if self.prior is None else parse_prior(self.prior),
@@ -219,7 +222,7 @@ def _by_target(given: Names, parse: Callable[[str], Any]) -> Any:
 
 
 def parse_bounds(text: str, flag: str = "--target-range") -> tuple[float | None, float | None]:
-    ends = [end.strip().lower() for end in text.strip("()[] ").replace(":", ",").split(",")]
+    ends = [end.strip().lower() for end in text.strip("()[] ").split(",")]
     try:
         low, high = (None if end in ("", "none") else float(end) for end in ends)
     except ValueError as error:

@@ -54,7 +54,7 @@ def command(
     protect(output, description, *([so_far] if so_far and not overwrite else []))
     protect(plot, description, *filter(None, [so_far]))
     if output and n and not overwrite:
-        check_no_results(output, [own.name for own in campaign.outcomes])
+        check_no_results(output, [outcome.name for outcome in campaign.outcomes])
     options = reading.file_options()
     runs = read_sheet(so_far, campaign, options) if so_far else campaign.read(None)
     if plot and not runs.measured.any():

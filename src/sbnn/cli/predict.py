@@ -32,7 +32,7 @@ def command(
     Writes each row with its prediction, its interval, and a note where the model doesn't know.
     """
     from sbnn.loading import load_estimator
-    from sbnn.questions.predicting import Predictor
+    from sbnn.questions.predicting import TableWriter
     from sbnn.reading.table import open_table
 
     check_coverage(coverage)
@@ -44,17 +44,20 @@ def command(
         dict(_spec(joint, text) for text in spec or ()),
         map(_tolerance, tolerance or ()),
     )
-    predictor = Predictor(joint, coverage, specs, dict(tolerances))
+    writer = TableWriter(joint, coverage, specs, dict(tolerances))
     with open_table(data, joint.schema.inputs, reading.file_options()) as table:
-        predictor.write(table, output)
-    rows, flagged = predictor.rows, predictor.flagged
+        writer.write(table, output)
+    rows, flagged = writer.rows, writer.flagged
     tell(f"Predicted {rows:,} rows, and flagged {flagged:,} as unlike the training rows.")
 
 
 def _spec(joint: "Joint", text: str) -> tuple[int, tuple[float, float]]:
     from sbnn.parsing.frames import find_columns
 
-    (target, _, ends), names = text.rpartition("="), [own.summary.target for own in joint.models]
+    (target, _, ends), names = (
+        text.rpartition("="),
+        [model.summary.target for model in joint.models],
+    )
     if names[1:] and not target:
         raise InputError(
             f"The model has several targets. Name one, as in --spec {names[0]}={ends}."

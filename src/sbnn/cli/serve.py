@@ -26,6 +26,8 @@ def command(
     app = create_app(load_estimator(model), check_coverage(coverage), [host, *(allow_host or ())])
     family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     with socket.create_server((host, port), family=family) as listener:
+        # Or a reply's body waits 40 ms for the client to acknowledge its head.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address, port = listener.getsockname()[:2]
         if not ip_address(address).is_loopback:
             warn(f"There is no log-in: anyone who can reach {host} can use this model.")

@@ -59,7 +59,7 @@ def command(
         positions = suggest(estimator, offered, n, goal, under_way, seed)
         chosen = offered.iloc[positions]
         shown = pd.concat(chunk[chunk.index.isin(chosen.index)] for chunk in table.verbatim())
-    numbers = estimator.model_.as_numbers()
+    numbers = estimator.with_rows_.only.as_numbers()
     predictive = numbers.predictive(schema.cells(chosen))
     lower, upper = numbers.interval(predictive, coverage).T
     figures = pd.DataFrame({"mean": predictive.mean(), "lower": lower, "upper": upper})

@@ -78,7 +78,7 @@ class Counts:
         tail = special(xp).betainc(a, b, xp.where(below, shape, mean) / (shape + mean))
         if xp is np and (few := np.broadcast_to(dispersion < 0, tail.shape)).any():
             parts = np.broadcast_arrays(first_above, below, mean, dispersion)
-            first_above, below, mean, dispersion = (own[few] for own in parts)
+            first_above, below, mean, dispersion = (part[few] for part in parts)
             trials, chance, shares = _binomials(mean, dispersion)
             under = 1 - betainc(first_above, np.maximum(trials - first_above + 1, 1), chance) * (
                 first_above <= trials

@@ -9,6 +9,10 @@ from scipy.special import log_ndtr, logsumexp, ndtr, ndtri
 from sbnn.numerics.replacing import replaceable
 from sbnn.shapes import Draws, Values, Vector
 
+_ROOT_TWO_PI = np.sqrt(2 * np.pi)
+# Newton's method usually takes six steps. Where it has not settled, bisection takes over.
+_NEWTON_STEPS, _MOST_STEPS = 20, 200
+
 
 class GaussianMixture(NamedTuple):
     """Arguments of its methods have the rows on their last axis."""
@@ -35,21 +39,15 @@ class GaussianMixture(NamedTuple):
 
     @replaceable
     def ppf(self, q: Values) -> Values:
-        from scipy.optimize.elementwise import find_root
-
+        """By Newton's method, kept inside a shrinking bracket. SciPy's search would take longer
+        than all the rest of one record's answer."""
         # The mixture's quantile lies between the least and the greatest of its components'.
         each = self.means + np.sqrt(self.variances) * ndtri(q)[..., None]
         low, high = each.min(axis=-1), each.max(axis=-1)
-        unsettled = low < high
-        if unsettled.any():
-            rows = np.broadcast_to(np.arange(len(self.means)), q.shape)[unsettled]
-            margin = 1e-6 * np.sqrt(self.variances.max(axis=-1))[rows]
-            low[unsettled] = find_root(
-                lambda x, row, level: GaussianMixture(*(a[row] for a in self)).cdf(x) - level,
-                (low[unsettled] - margin, high[unsettled] + margin),
-                args=(rows, q[unsettled]),
-                tolerances={"xatol": 1e-14, "xrtol": 1e-14},
-            ).x
+        unsettled = np.nonzero(low < high)
+        mixture = GaussianMixture(*(part[unsettled[-1]] for part in self))
+        start = np.sum(mixture.weights * each[unsettled], axis=-1)
+        low[unsettled] = _solved(mixture, q[unsettled], start, low[unsettled], high[unsettled])
         return low
 
     def crps(self, x: Vector) -> Vector:
@@ -70,6 +68,28 @@ class GaussianMixture(NamedTuple):
 
     def _standardised(self, x: Values) -> Values:
         return (x[..., None] - self.means) / np.sqrt(self.variances)
+
+
+def _solved(mixture: GaussianMixture, q: Vector, x: Vector, low: Vector, high: Vector) -> Vector:
+    """Where each row's cdf is `q`, starting from `x`."""
+    weights, means, deviations = mixture.weights, mixture.means, np.sqrt(mixture.variances)
+    found, rows = x.copy(), np.arange(len(x))
+    for step in range(_MOST_STEPS):
+        z = (x[:, None] - means) / deviations
+        excess = np.einsum("nk,nk->n", weights, ndtr(z)) - q
+        density = np.einsum("nk,nk->n", weights / deviations, np.exp(-0.5 * z * z)) / _ROOT_TWO_PI
+        low, high = np.where(excess < 0, x, low), np.where(excess < 0, high, x)
+        newton = x - excess / (density + 1e-300)
+        usable = (low <= newton) & (newton <= high) & (step < _NEWTON_STEPS)
+        before, x = x, np.where(usable, newton, (low + high) / 2)
+        found[rows] = x
+        going = abs(x - before) > 1e-14 * (1 + abs(x))
+        if not going.any():
+            break
+        if not going.all():
+            rows, q, x, low, high = (part[going] for part in (rows, q, x, low, high))
+            weights, means, deviations = weights[going], means[going], deviations[going]
+    return found
 
 
 def _mean_absolute(mean: Values, variance: Values) -> Values:

@@ -1,14 +1,15 @@
 """The map between the latent scale, on which the model works, and the user's units."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr
+from scipy.special import ndtr
 
 from sbnn import limits
 from sbnn.errors import InputError
 from sbnn.rows import Rows
-from sbnn.shapes import Outputs, Values, Vector
+from sbnn.shapes import Array, Outputs, Values, Vector
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Link:
     scale: float = 1.0
     lower: float = -np.inf
     upper: float = np.inf
+    exact_variance: ClassVar[bool] = True
 
     @classmethod
     def logarithmic(cls, origin: float, unit: float, top: float) -> "Link":
@@ -46,6 +48,8 @@ class Link:
 
     def to_target(self, latent: Values) -> Values:
         t = self.center + self.scale * latent
+        if self.is_affine:
+            return self.origin + self.unit * t
         curve = np.expm1(np.clip(t, 0, self.knee)) + np.minimum(t, 0)
         curve += np.exp(self.knee) * np.maximum(t - self.knee, 0)
         return np.clip(self.origin + self.unit * curve, self.lower, self.upper)
@@ -77,15 +81,16 @@ class Link:
         low, high = self._uncurve(np.array([self.lower, self.upper]))
         bend, knee = np.clip([0, self.knee], low, high)
         steep = np.exp(self.knee)
+        at = {edge: _Edge.at(edge, m, s) for edge in {-np.inf, low, bend, knee, high, np.inf}}
         lines = [
             (-np.inf, low, (self.lower - self.origin) / self.unit, 0.0),
             (low, bend, 0.0, 1.0),
             (knee, high, steep * (1 - self.knee) - 1, steep),
             (high, np.inf, (self.upper - self.origin) / self.unit, 0.0),
         ]
-        pieces = [_line_moments(m, s, *line) for line in lines if line[0] < line[1]]
+        pieces = [_line_moments(m, s, at[a], at[b], *line) for a, b, *line in lines if a < b]
         if bend < knee:
-            pieces.append(_expm1_moments(m, s, bend, knee))
+            pieces.append(_expm1_moments(m, s, at[bend], at[knee]))
         first, second = map(sum, zip(*pieces, strict=True))
         spread = np.maximum(second - first**2, 1e-30)
         mean = np.clip(self.origin + self.unit * first, self.lower, self.upper)
@@ -93,9 +98,10 @@ class Link:
 
     def _uncurve(self, y: Values) -> Values:
         u, top = (y - self.origin) / self.unit, np.expm1(self.knee)
-        if not self.knee:
+        if not top.any():
             return u
-        return np.log1p(np.clip(u, 0, top)) + np.minimum(u, 0) + np.maximum(u - top, 0) / (1 + top)
+        curved = np.log1p(np.minimum(np.maximum(u, 0), top))
+        return curved + np.minimum(u, 0) + np.maximum(u - top, 0) / (1 + top)
 
 
 @dataclass(frozen=True)
@@ -124,24 +130,39 @@ def linear_link(y: Vector, lower: float = -np.inf, upper: float = np.inf) -> Lin
     return Link(float(y.min()), unit, lower=lower, upper=upper).standardising(y)
 
 
+class _Edge(NamedTuple):
+    """An end of a stretch of the curve: its standard score, with the normal cdf and density."""
+
+    z: Array
+    cdf: Array
+    density: Array
+
+    @classmethod
+    def at(cls, edge: float, m: Values, s: Values) -> "_Edge":
+        if np.isinf(edge):
+            return cls(0.0, float(edge > 0), 0.0)
+        z = (edge - m) / s
+        return cls(z, ndtr(z), np.exp(-0.5 * np.minimum(z * z, 1400)) / np.sqrt(2 * np.pi))
+
+
 def _line_moments(
-    m: Values, s: Values, start: float, stop: float, intercept: float, slope: float
+    m: Values, s: Values, a: _Edge, b: _Edge, intercept: float, slope: float
 ) -> tuple[Values, Values]:
-    """What the stretch from `start` to `stop` adds to the first two moments of a line."""
-    a, b = (np.clip((edge - m) / s, -40, 40) for edge in (start, stop))
-    at_a, at_b = (np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi) for z in (a, b))
-    mass, pull = ndtr(b) - ndtr(a), at_a - at_b
+    """What the stretch from `a` to `b` adds to the first two moments of a line. Over it, a standard
+    normal z has ∫ 1 = ΔΦ, ∫ z = -Δφ and ∫ z² = ΔΦ - Δ(z φ)."""
+    mass, pull = b.cdf - a.cdf, a.density - b.density
+    squares = mass + a.z * a.density - b.z * b.density
     level, tilt = intercept + slope * m, slope * s
-    second = level**2 * mass + 2 * level * tilt * pull + tilt**2 * (mass + a * at_a - b * at_b)
-    return level * mass + tilt * pull, second
+    return level * mass + tilt * pull, level**2 * mass + 2 * level * tilt * pull + tilt**2 * squares
 
 
-def _expm1_moments(m: Values, s: Values, start: float, stop: float) -> tuple[Values, Values]:
+def _expm1_moments(m: Values, s: Values, a: _Edge, b: _Edge) -> tuple[Values, Values]:
+    """The same of eᵗ - 1. A lognormal's partial moments are exp(k m + k² s² / 2) ΔΦ(z - k s)."""
+
     def power(k: int) -> Values:
-        # In logarithms, since the lognormal's moment alone can overflow.
-        log_moment, ends = k * m + 0.5 * (k * s) ** 2, (stop, start)
-        below_stop, below_start = (np.exp(log_moment + log_ndtr((e - m) / s - k * s)) for e in ends)
-        return below_stop - below_start
+        # Where the lognormal's moment would overflow, this stretch has next to none of the mass.
+        moment = np.exp(np.minimum(k * m + 0.5 * (k * s) ** 2, 700))
+        return moment * (ndtr(b.z - k * s) - ndtr(a.z - k * s))
 
-    mass, once, twice = power(0), power(1), power(2)
+    mass, once, twice = b.cdf - a.cdf, power(1), power(2)
     return once - mass, twice - 2 * once + mass

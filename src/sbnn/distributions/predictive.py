@@ -83,11 +83,13 @@ class Predictive(ByRow):
         """The expected target."""
         if self.link.is_affine:
             return self.link.to_target(self.location + np.sum(self.weights * self.offsets, axis=1))
-        return by_chunks(lambda rows: self[rows]._curved_mean(), len(self))
+        return np.clip(self._curved_moments[:, 0], self.link.lower, self.link.upper)
 
     def std(self) -> Vector:
         """The spread of a new observation: the model's uncertainty and the noise together."""
-        return np.sqrt(self._variances.sum(axis=1))
+        if self.link.is_affine or not self.link.exact_variance:
+            return np.sqrt(self._variances.sum(axis=1))
+        return np.sqrt(self._curved_moments[:, 1])
 
     def model_std(self) -> Vector:
         """The uncertainty about the expected target, which more data would shrink."""
@@ -201,7 +203,11 @@ class Predictive(ByRow):
     def _variances(self) -> Float[np.ndarray, "rows 2"]:
         """The model's share of the variance, and the noise's."""
         if not self.link.is_affine:
-            return by_chunks(lambda rows: self[rows]._curved_variances(), len(self), 256)
+            parts = by_chunks(lambda rows: self[rows]._curved_variances(), len(self), 256)
+            if not self.link.exact_variance:
+                return parts
+            # Quadrature only shares out the total, which has a closed form.
+            return parts * (self._curved_moments[:, 1:] / (parts.sum(axis=1)[:, None] + 1e-300))
         noise = GaussianMixture(self.weights, self.offsets, self.variances).moments()[1]
         return (self.link.unit * self.link.scale) ** 2 * np.column_stack(
             [self.model_variance, noise]
@@ -212,10 +218,16 @@ class Predictive(ByRow):
         squares = (means - (means @ weights)[:, None]) ** 2
         return np.column_stack([squares @ weights, variances @ weights])
 
-    def _curved_mean(self) -> Vector:
-        latent = self._latent()
-        mean = np.sum(latent.weights * self.link.moments(latent.means, latent.variances)[0], axis=1)
-        return np.clip(mean, self.link.lower, self.link.upper)
+    @cached_property
+    def _curved_moments(self) -> Float[np.ndarray, "rows 2"]:
+        """The target's mean and variance, from those under each component of the latent mixture."""
+
+        def part(rows: slice) -> Values:
+            weights, means, variances = self[rows]._latent()
+            mixture = GaussianMixture(weights, *self.link.moments(means, variances))
+            return np.column_stack(mixture.moments())
+
+        return by_chunks(part, len(self), 512)
 
     def _crps(self, y: Vector) -> Vector:
         if self.link.is_affine:

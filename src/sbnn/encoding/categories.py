@@ -34,6 +34,11 @@ class CategoryColumn:
     def roles(self) -> list[str]:
         return ["level"] * (len(self.levels) + (self.gaps > 0))
 
+    @property
+    def fill(self) -> float:
+        """What a gap is read as: one more level."""
+        return len(self.levels)
+
     def cells(self, column: pd.Series) -> Vector:
         positions, distinct = pd.factorize(column)
         texts = np.array(list(map(str, distinct)), object)
@@ -72,7 +77,7 @@ class CategoryColumn:
         return f"{len(self.levels):,} levels: {first}{more}"
 
     def _with_gaps_coded(self, cells: Vector) -> Vector:
-        return np.where(np.isnan(cells), len(self.levels), cells)
+        return np.where(np.isnan(cells), self.fill, cells)
 
     @cached_property
     def _index(self) -> pd.Index:

@@ -53,6 +53,11 @@ class NumberColumn:
     def roles(self) -> list[str]:
         return ["value"] + ["gap"] * (self.gaps > 0)
 
+    @property
+    def fill(self) -> float:
+        """What a gap is read as."""
+        return self.typical[TYPICAL_VALUES // 2]
+
     def cells(self, column: pd.Series) -> Vector:
         cells = number_cells(column)
         return np.where(np.isin(cells, self.codes), np.nan, cells) if self.codes else cells
@@ -67,9 +72,7 @@ class NumberColumn:
 
     def features(self, cells: Vector) -> Features:
         gap = np.isnan(cells)
-        value = self.link.to_latent(np.where(gap, self.typical[TYPICAL_VALUES // 2], cells))
-        # Far enough for any kernel to have died out, near enough that squares stay finite.
-        value = np.minimum(np.maximum(value, -1e9), 1e9)
+        value = bounded(self.link.to_latent(np.where(gap, self.fill, cells)))
         return np.column_stack([value, gap]) if self.gaps else value[:, None]
 
     def values(self, cells: Vector) -> pd.Series:
@@ -171,10 +174,14 @@ class DateColumn(NumberColumn):
     def places(self, cells: Vector) -> Int[np.ndarray, "rows 3"]:
         """As holidays are fixed: by the month and its day, or by a weekday's turn in the month,
         counted from either end."""
-        days = self.values(cells).dt
-        day, left = days.day - 1, days.days_in_month - days.day
-        within = day, *(7 * (each // 7) + days.day_of_week for each in (day, left))
-        return np.column_stack([_PLACES // 12 * (days.month - 1) + each for each in within])
+        local = self.values(cells).dt.tz_localize(None).to_numpy() if self.zone else None
+        days = (np.floor(cells / DAY) if local is None else local).astype("datetime64[D]")
+        months = days.astype("datetime64[M]")
+        day, left = (days - months).astype(int), (months + 1 - days).astype(int) - 1
+        # 1970 began on a Thursday.
+        weekday = (days.astype(int) + 3) % 7
+        within = day, 7 * (day // 7) + weekday, 7 * (left // 7) + weekday
+        return np.column_stack(within) + _PLACES // 12 * (months.astype(int) % 12)[:, None]
 
     def values(self, cells: Vector) -> pd.Series:
         times = pd.to_datetime(pd.Series(np.round(cells * 1e6)), unit="us", utc=True)
@@ -182,6 +189,11 @@ class DateColumn(NumberColumn):
 
     def show(self, cell: float) -> str:
         return f"{self.values(np.array([cell]))[0]:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+
+
+def bounded(values: Vector) -> Vector:
+    """Far enough for any kernel to have died out, and near enough that squares stay finite."""
+    return np.minimum(np.maximum(values, -1e9), 1e9)
 
 
 def is_gap(value: object) -> bool:

@@ -113,7 +113,7 @@ def learn_schema(
     x = schema.features(schema.cells_of_typed(table.iloc[:_COMPARED_ROWS]))
     schema = replace(schema, clocks=_clocks(schema, x))
     free = _plain(schema, "number") & ~schema.temporal
-    return replace(schema, contrasts=Whitening.learn(x, np.flatnonzero(free)))
+    return replace(schema, whitening=Whitening.learn(x, np.flatnonzero(free)))
 
 
 def _check_ordered(given: Mapping[str, pd.Series], declared: Declared) -> None:

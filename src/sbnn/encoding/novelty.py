@@ -8,68 +8,112 @@ import pandas as pd
 from jaxtyping import Float
 
 from sbnn.encoding.categories import CategoryColumn
+from sbnn.encoding.clusters import Clusters, divided
 from sbnn.encoding.schema import Column, Schema
 from sbnn.numerics.chunks import by_chunks
-from sbnn.numerics.linalg import squared_distances, squared_norms
-from sbnn.shapes import Cells, Features, Vector
+from sbnn.numerics.linalg import squared_norms
+from sbnn.rows import row_keys
+from sbnn.shapes import Cells, Features, Positions, Vector
 
 FLAG = 0.99
-_REFERENCE_ROWS = 2000
+# The rows that are clustered, the most ranks that are kept, and the rows that are made up.
+_LEARNED_ROWS, _RANKS, _MADE_UP = 4000, 400, 2000
+# Fewer rows make fewer clusters, which are further off. So the folds are as small as time allows.
+_FOLDS, _FOLDED_ROWS = 16, 16_000
 # The share of a column's range by which a value may overshoot it before it stands out.
 _OVERSHOOT = 0.1
+# In standard deviations of a column.
+_FINEST_GRID = 0.02
 
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
     """The rank, among training rows, of the largest of three oddities.
 
-    They are the distance to the nearest training rows, the Mahalanobis distance, which sees a
-    broken correlation, and the overshoot of a column's range. A training row's oddities leave
-    that row out. Past the oddest of them, a score nears 1 at the rate `saturation`.
+    They are the distance to the nearest of the `clusters` of training rows, the Mahalanobis
+    distance, which sees a broken correlation, and the overshoot of a column's range. Each is
+    measured from its `usual` median, in its usual reach. A training row's oddities leave that row
+    out. Past the oddest of them, a score nears 1 at the rate `saturation`.
     """
 
     schema: Schema
     weights: Float[np.ndarray, " features"]
-    reference: Cells
+    clusters: Clusters
     low: Float[np.ndarray, " columns"]
     high: Float[np.ndarray, " columns"]
     center: Float[np.ndarray, " values"]
     whitening: Float[np.ndarray, "values values"]
     usual: Float[np.ndarray, "2 3"]
     ranked: Vector
-    neighbours: int = 3
     saturation: float = 3.0
 
-    @classmethod
-    def learn(cls, schema: Schema, cells: Cells, relevance: Vector) -> "Novelty":
-        some = np.random.default_rng(0).permutation(cells)[: 4 * _REFERENCE_ROWS]
-        reference = pd.DataFrame(some).drop_duplicates().to_numpy()[:_REFERENCE_ROWS]
-        rows, (low, high) = len(reference), _ranges(cells)
-        # With about as many values as rows, every new row breaks some chance correlation.
-        values = schema.features(reference)[:, schema.roles == "value"]
-        values = values[:, : values.shape[1] * (3 * values.shape[1] < rows)]
-        center = values.mean(axis=0)
-        scatter = (values - center).T @ (values - center) / rows
-        whitening = np.linalg.inv(np.linalg.cholesky(scatter + 1e-4 * np.eye(len(center))))
+    @staticmethod
+    def learn(schema: Schema, cells: Cells, relevance: Vector, total: int) -> "Novelty":
+        """From `cells` that stand for a `total` of rows."""
+        some = np.random.default_rng(0).permutation(cells)[:_LEARNED_ROWS]
+        _, firsts, copies = np.unique(row_keys(some), return_index=True, return_counts=True)
+        distinct, (low, high) = some[firsts], _ranges(cells)
         weights = np.sqrt(np.maximum(relevance / relevance.max(), 0.1)) * (schema.roles != "code")
-        draft = cls(schema, weights, reference, low, high, center, whitening, low[:0], low[:0])
-        own = draft._oddities(reference, skip=1)
-        leverage = np.minimum((1 + own[:, 1] ** 2) / rows, 1 - 1e-3)
-        own[:, 1] /= np.sqrt(1 - leverage)
-        own[:, 2] = _overshoot(reference, *_ranges(cells, skip=1))
+        clusters = Clusters.learn(schema, distinct, copies * max(total / len(some), 1.0), weights)
+
+        x = schema.features(distinct)
+        values = x[:, schema.roles == "value"]
+        # With about as many values as rows, every new row breaks some chance correlation.
+        values = values[:, : values.shape[1] * (3 * values.shape[1] < min(len(x), 1000))]
+        center = values.mean(axis=0)
+        scatter = (values - center).T @ (values - center) / len(x)
+        whitening = np.linalg.inv(np.linalg.cholesky(scatter + 1e-4 * np.eye(len(center))))
+        squares = squared_norms((values - center) @ whitening.T)
+        # Without a row, its squared distance would be d² / (1 - h), where h = (1 + d²) / n.
+        leverage = np.minimum((1 + squares) / len(x), 1 - 1e-3)
+
+        overshoot = _overshoot(distinct, *_ranges(cells, skip=1))
+        own = np.c_[_held_out_distances(x * weights), np.sqrt(squares / (1 - leverage)), overshoot]
         middle, top = np.quantile(own, [0.5, FLAG], axis=0)
         usual = np.array([middle, np.maximum(top - middle, [1e-3, 1e-3, _OVERSHOOT])])
-        return replace(draft, usual=usual, ranked=np.sort(((own - middle) / usual[1]).max(axis=1)))
+        count = min(len(x), _RANKS)
+        levels = (1 + np.arange(count)) / (count + 1)
+        ranked = np.quantile(((own - middle) / usual[1]).max(axis=1), levels, method="weibull")
+        return Novelty(schema, weights, clusters, low, high, center, whitening, usual, ranked)
+
+    def without_rows(self) -> "Novelty":
+        """Itself, since it holds no rows. That of an old file overrides this."""
+        return self
 
     def including(self, cells: Cells) -> "Novelty":
-        """The same yardstick, with more rows counted as seen."""
+        """The same yardstick, with more rows counted as seen.
+
+        A familiar row joins its nearest cluster. A novel one starts a cluster at the nearest node
+        of a grid, which is as coarse as still leaves the row familiar. Its levels are not recorded.
+        """
+        low, high = self._ranges_with(cells)
+        x = self.schema.features(cells) * (self.schema.roles != "code")
+        novel = self._ranks(cells) > FLAG
+        step = 0.9 * self.usual[0, 0] / np.sqrt(x.shape[1]) / np.maximum(self.weights, 0.1)
+        step = np.maximum(step, _FINEST_GRID)
+        values = self.schema.roles == "value"
+        nearest = self.clusters.nearest(x, self.weights)
+        nodes = np.where(values, step * (np.floor(x / step) + 0.5), self.clusters.means[nearest])
+        nodes, rows = np.unique(nodes[novel], axis=0, return_counts=True)
+        clusters = self.clusters.counting(nearest[~novel])
+        return replace(
+            self, clusters=clusters.with_new(nodes, rows, self.weights), low=low, high=high
+        )
+
+    def _ranges_with(self, cells: Cells) -> tuple[Vector, Vector]:
+        """A new end is rounded outwards, or one row past every end would be spelt out by them."""
         low, high = _ranges(np.vstack([cells, self.low, self.high]))
-        # Repeated, so that a row just added is its own neighbourhood.
-        reference = np.vstack([self.reference, np.repeat(cells, self.neighbours, axis=0)])
-        return replace(self, reference=reference, low=low, high=high)
+        unit = 10 ** np.floor(np.log10(np.where(high > low, high - low, 1)) - 1)
+        low = np.where(low < self.low, unit * np.floor(low / unit), low)
+        return low, np.where(high > self.high, unit * np.ceil(high / unit), high)
+
+    @cached_property
+    def made_up_rows(self) -> Cells:
+        return self.clusters.draw(self.schema, self.low, self.high, _MADE_UP)
 
     def score(self, cells: Cells) -> Vector:
-        return by_chunks(lambda rows: self._score(cells[rows]), len(cells))
+        ranks = by_chunks(lambda rows: self._ranks(cells[rows]), len(cells), 512)
+        return np.where(self.unfamiliar(cells).any(axis=1), 1.0, ranks)
 
     def notes(self, table: pd.DataFrame, cells: Cells, scores: Vector) -> list[str]:
         """A reason in words for each flagged row, and an empty text for the others."""
@@ -82,29 +126,30 @@ class Novelty:
             notes[row] = " | ".join(list(reasons)[:3]) or "no training row combines these values"
         return notes
 
-    def _score(self, cells: Cells) -> Vector:
-        oddities = self._oddities(cells)
-        standardised = (oddities - self.usual[0]) / self.usual[1]
-        # A row that sits among training rows breaks no correlation that they keep.
-        standardised[oddities[:, 0] < self.usual[0, 0] / 2, 1] = 0
-        oddity, rows = standardised.max(axis=1), len(self.ranked)
-        beyond = np.maximum(oddity - self.ranked[-1], 0)
-        rank = np.searchsorted(self.ranked, oddity - 1e-9) + 1 - np.exp(-self.saturation * beyond)
-        return np.where(self.unfamiliar(cells).any(axis=1), 1.0, rank / (rows + 1))
-
-    def _oddities(self, cells: Cells, skip: int = 0) -> Float[np.ndarray, "rows 3"]:
-        features = self.schema.features(cells)
-        distances = squared_distances(features * self.weights, self._weighted_reference)
-        count = min(self.neighbours + skip, distances.shape[1])
-        nearest = np.sort(np.partition(distances, count - 1, axis=1)[:, :count], axis=1)
-        values = features[:, self.schema.roles == "value"][:, : len(self.center)]
-        distance = np.sqrt(nearest[:, min(skip, count - 1) :]).mean(axis=1)
+    def _ranks(self, cells: Cells) -> Vector:
+        x = self.schema.features(cells)
+        distance = self._distances(x * self.weights)
+        values = x[:, self._values]
         mahalanobis = np.sqrt(squared_norms((values - self.center) @ self.whitening.T))
-        return np.c_[distance, mahalanobis, _overshoot(cells, self.low, self.high)]
+        oddities = np.column_stack([distance, mahalanobis, _overshoot(cells, self.low, self.high)])
+        distant, broken, outside = ((oddities - self.usual[0]) / self.usual[1]).T
+        # A row that sits among training rows breaks no correlation that they keep.
+        broken = np.where(distance < self.usual[0, 0] / 2, 0, broken)
+        oddity = np.maximum(np.maximum(distant, broken), outside)
+        # The score is (rank + 1 - exp(-saturation · excess)) / (n + 1).
+        beyond = 1 - np.exp(-self.saturation * np.maximum(oddity - self.ranked[-1], 0))
+        return (np.searchsorted(self.ranked, oddity - 1e-9) + beyond) / (len(self.ranked) + 1)
+
+    def _distances(self, weighted: Features) -> Vector:
+        return _to_nearest(weighted, self._weighted_means)
 
     @cached_property
-    def _weighted_reference(self) -> Features:
-        return self.schema.features(self.reference) * self.weights
+    def _weighted_means(self) -> Features:
+        return self.clusters.means * self.weights
+
+    @cached_property
+    def _values(self) -> Positions:
+        return np.flatnonzero(self.schema.roles == "value")[: len(self.center)]
 
     def unfamiliar(self, cells: Cells) -> np.ndarray:
         """Cells of a sort that no training row had: a first gap, a new level, a moved constant."""
@@ -129,6 +174,23 @@ class Novelty:
         low, high = column.show(self.low[position]), column.show(self.high[position])
         span = f"all have {low}" if low == high else f"span {low} to {high}"
         return f"{column.name} is {column.show(cell)}; the training rows {span}"
+
+
+def _to_nearest(x: Features, means: Features) -> Vector:
+    """‖x - m‖² = ‖x‖² - 2 (x · m - ‖m‖² / 2), so the nearest mean has the greatest bracket."""
+    brackets = x @ means.T - squared_norms(means) / 2
+    return np.sqrt(np.maximum(squared_norms(x) - 2 * brackets.max(axis=1), 0))
+
+
+def _held_out_distances(x: Features) -> Vector:
+    """From each row to the clusters of the other folds."""
+    count = min(_FOLDS, len(x), _FOLDED_ROWS // len(x))
+    distances, folds = np.zeros(len(x)), np.arange(len(x)) % count
+    for fold in range(count if len(x) > 1 else 0):
+        others = x[folds != fold]
+        means = np.array([others[own].mean(axis=0) for own in divided(others)])
+        distances[folds == fold] = _to_nearest(x[folds == fold], means)
+    return distances
 
 
 def _ranges(cells: Cells, skip: int = 0) -> tuple[Vector, Vector]:

@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 from sbnn.encoding.categories import UNSEEN, CategoryColumn
 from sbnn.encoding.columns import ConstantColumn, NumberColumn
+from sbnn.encoding.features import CellEncoder
 from sbnn.encoding.whitening import Whitening
 from sbnn.errors import InputError, listed, warn
 from sbnn.parsing.frames import (
@@ -48,7 +49,7 @@ class Schema:
     form: str
     time: int | None = None
     directions: Int[np.ndarray, " columns"] | None = None
-    contrasts: Whitening | None = None
+    whitening: Whitening | None = None
     clocks: tuple[int, ...] = ()
 
     @cached_property
@@ -131,7 +132,7 @@ class Schema:
             self._check_width(array.shape[1])
             if not np.isinf(array).any():
                 return array
-        quick = self._plain_cells(X)
+        quick = self.plain_cells(X)
         return self.cells_of_typed(self.select(X)) if quick is None else quick
 
     def cells_of_typed(self, table: pd.DataFrame) -> Cells:
@@ -141,10 +142,12 @@ class Schema:
         return np.column_stack([c.cells(without_periods(table[n])) for n, c in self.inputs.items()])
 
     def features(self, cells: Cells) -> Features:
-        by_column = cells.T.astype(float, order="C")
-        parts = [c.features(v) for c, v in zip(self.columns, by_column, strict=True)]
-        features = np.concatenate(parts, axis=1, dtype=float)
-        return self.contrasts(features) if self.contrasts else features
+        features = self._encoder(cells)
+        return self.whitening(features) if self.whitening else features
+
+    @cached_property
+    def _encoder(self) -> CellEncoder:
+        return CellEncoder(self.columns, self.owner, self.roles)
 
     @cached_property
     def exposed(self) -> int | None:
@@ -159,14 +162,22 @@ class Schema:
 
     def never_seen(self, cells: Cells) -> Bool[np.ndarray, "rows columns"]:
         """The cells that hold a new level, or a gap in a column that had none."""
-        first_gap = np.isnan(cells) & [not column.gaps for column in self.columns]
-        new_level = (cells <= UNSEEN) & [column.kind == "category" for column in self.columns]
-        return first_gap | new_level
+        gapless, has_levels, _ = self._traits
+        return (np.isnan(cells) & gapless) | ((cells <= UNSEEN) & has_levels)
 
     def moved(self, cells: Cells) -> Bool[np.ndarray, "rows columns"]:
         """The cells with another value in a column that never varied."""
-        fixed = [c.low if isinstance(c, ConstantColumn) else np.nan for c in self.columns]
+        fixed = self._traits[2]
         return abs(cells - fixed) > 1e-6 * np.abs(fixed)
+
+    @cached_property
+    def _traits(self) -> tuple[Mask, Mask, Vector]:
+        """For each column: whether it had no gaps, whether it has levels, and any fixed value."""
+        return (
+            np.array([not column.gaps for column in self.columns]),
+            np.array([column.kind == "category" for column in self.columns]),
+            np.array([c.low if isinstance(c, ConstantColumn) else np.nan for c in self.columns]),
+        )
 
     def frame(self, cells: Cells) -> pd.DataFrame:
         """Cells back in the user's units. Columns that the fit left out are empty."""
@@ -202,7 +213,7 @@ class Schema:
         plain = [c.kind == "number" and not getattr(c, "codes", ()) for c in self.columns]
         return plain == [True] * len(self.names)
 
-    def _plain_cells(self, X: Any) -> Cells | None:
+    def plain_cells(self, X: Any) -> Cells | None:
         """Of a few rows whose values all need no reading, for which pandas would take longest."""
         records = records_in(X)
         if isinstance(X, pd.DataFrame) and len(X) <= _FEW_ROWS and X.columns.is_unique:

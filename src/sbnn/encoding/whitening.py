@@ -41,3 +41,7 @@ class Whitening:
     def __call__(self, x: Features) -> Features:
         x[:, self.at] = x[:, self.at] @ self.whitening
         return x
+
+    def undone(self, x: Features) -> Features:
+        x[:, self.at] = np.linalg.solve(self.whitening, x[:, self.at].T).T
+        return x

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from functools import wraps
-from importlib import import_module
 from numbers import Integral
-from typing import Any, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,11 @@ from sbnn.distributions import Conformal
 from sbnn.encoding.source import NO_FACTS, Facts, Source, check_some_count, checked_rows
 from sbnn.encoding.targets import target_frame
 from sbnn.errors import InputError, listed
-from sbnn.model.joint import Joint
+from sbnn.estimators.scikit_learn import ScikitLearnProtocol
+from sbnn.model.joint import Fit, Joint
 from sbnn.model.model import Model
 from sbnn.parsing.frames import form_of, loose
+from sbnn.problem import Problem
 from sbnn.rows import Rows, side_by_side
 from sbnn.settings import Settings, seed_from
 from sbnn.shapes import Vector
@@ -45,10 +47,9 @@ def within_n_jobs(method: Method) -> Method:
     return cast(Method, bounded)
 
 
-class Estimator:
-    get_params: Callable[..., dict[str, Any]]
-    set_params: Callable[..., Self]
-    fit: Callable[..., Self]
+class Estimator(ScikitLearnProtocol):
+    _distils: ClassVar[bool] = True
+    keep_rows: bool
     time: str | int | None
     checkpoint: str | os.PathLike[str] | None
     n_jobs: int | None
@@ -58,19 +59,20 @@ class Estimator:
     @within_n_jobs
     def novelty(self, X: Any) -> Vector:
         """From 0 to 1. About 1% of rows like the training rows score above 0.99."""
-        return self._best_measured.novelty.score(self.joint_.schema.cells(X))
+        return self.joint_.novelty.score(self.joint_.schema.cells(X))
 
     @within_n_jobs
     def novelty_notes(self, X: Any) -> list[str]:
         """For each row that scores above 0.99, the reason in words; for the others, no text."""
-        model, table = self._best_measured, self.joint_.schema.select(X)
-        cells = model.schema.cells_of_typed(table)
-        return model.novelty.notes(table, cells, model.novelty.score(cells))
+        novelty, table = self.joint_.novelty, self.joint_.schema.select(X)
+        cells = novelty.schema.cells_of_typed(table)
+        return novelty.notes(table, cells, novelty.score(cells))
 
     @within_n_jobs
     def calibrate(self, X: Any, y: Any) -> Self:
         """Make intervals, or sets of classes, split-conformal on rows that the fit did not see."""
-        (rows, _), models = self._admitted(self._read(X, y, NO_FACTS)), []
+        problem = self._later_problem(X, y, NO_FACTS)
+        (rows, _), models = problem.as_cells(self.joint_.schema), []
         if rows.censoring.any():
             raise InputError(
                 "calibrate needs exact targets: a limit cannot show if an interval holds."
@@ -83,7 +85,7 @@ class Estimator:
                     model, conformal=Conformal.fit(model.predictive(own.x), own.y[:, 0])
                 )
             models.append(model)
-        return self._adopt(replace(self.joint_, models=tuple(models)))
+        return self._adopt(self._fitted.observing_as(models))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, which `sbnn.load` reads. It holds data and no code."""
@@ -93,7 +95,7 @@ class Estimator:
         for name in (name for name, value in settings.items() if isinstance(value, dict)):
             each = zip(joint.targets, self._settings().of_each(joint.targets), strict=True)
             settings[name] = {str(target): getattr(own, name) for target, own in each}
-        write_model(path, joint, settings)
+        write_model(path, self._stored(), settings)
 
     @property
     def joint_(self) -> Joint:
@@ -102,16 +104,27 @@ class Estimator:
             from sklearn.utils.validation import check_is_fitted
 
             check_is_fitted(self)
-        return self._joint
+        return self._fitted.joint
+
+    @property
+    def with_rows_(self) -> Joint:
+        """The exact posterior while the rows are at hand, and else `joint_`."""
+        return self.joint_ if self._fitted.exact is None else self._fitted.exact
+
+    @property
+    def without_rows_(self) -> Joint:
+        """`joint_`, which has to be distilled first only if it came from an old file."""
+        if not self.joint_.holds_rows:
+            return self.joint_
+        from sbnn.distillation.distil import compact
+
+        with one_blas_thread():
+            return compact(self.joint_, self._settings())
 
     @property
     def model_(self) -> Model:
-        """The same, for a task that takes one target."""
-        if self.joint_.models[1:]:
-            raise InputError(
-                f"This takes a model of one target, and got one of {listed(self.joint_.targets)}."
-            )
-        return self.joint_.models[0]
+        """The one model of `joint_`, for a task that takes one target."""
+        return self.joint_.only
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -121,51 +134,55 @@ class Estimator:
         return lines.astype({"ensemble": int, "step": int})
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_joint")
+        return hasattr(self, "_fitted")
 
-    @property
-    def _best_measured(self) -> Model:
-        return max(self.joint_.models, key=lambda model: len(model.novelty.ranked))
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"_fitted": self._stored()} if self.__sklearn_is_fitted__() else {})
 
-    @within_n_jobs
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A copy stays in memory, so unlike a pickle it keeps the rows."""
+        copy = object.__new__(type(self))
+        vars(copy).update(deepcopy(vars(self), memo))
+        return copy
+
+    def _stored(self) -> Fit:
+        return self._fitted if self._settings().keep_rows else Fit(self.without_rows_)
+
     def _fit(self, source: Source, X_query: Any) -> Self:
-        settings = self._settings()
+        problem = Problem(source, self._settings(), X_query)
         if self.checkpoint is not None and not isinstance(self.random_state, int | np.integer):
             raise InputError("A fit can only resume from a checkpoint if random_state is a number.")
-        # Imported here, so that loading a model and predicting never start JAX.
-        from sbnn.progress import progress_bar
-        from sbnn.training.devices import lost_hosts_named
+        return self._solve(problem, None)
 
-        recipe = import_module(f"sbnn.recipes.{settings.recipe}")
-        admitted = replace(
-            source,
-            chunks=lambda: (settings.admit(rows, source.targets) for rows in source.chunks()),
-        )
-        # The matrices are small, and one thread gives the same digits on any number of cores.
-        with progress_bar(self.verbose) as report, one_blas_thread(), lost_hosts_named():
-            return self._adopt(recipe.fit(admitted, X_query, settings, report))
+    def _update(self, X: Any, y: Any, facts: Facts) -> Self:
+        return self._solve(self._later_problem(X, y, facts), self._fitted)
 
     @within_n_jobs
-    def _update(self, X: Any, y: Any, facts: Facts) -> Self:
-        """A fact that was not given is as in an average row of the fit."""
-        from sbnn.recipes.updating import update
+    def _solve(self, problem: Problem, start: Fit | None) -> Self:
+        # Imported here, so that loading a model and predicting never start JAX.
+        from sbnn.progress import progress_bar
+        from sbnn.recipes import stages
+        from sbnn.training.devices import lost_hosts_named
 
-        rows, labels = self._admitted(X if isinstance(X, Rows) else self._read(X, y, facts))
-        models, exposure = self.joint_.models, self.joint_.schema.exposure(rows.x)
-        for at, model in enumerate(models) if facts.y_std is None else ():
-            slope = model.link.slope(np.nan_to_num(rows.y[:, at]) / exposure)
-            rows.known_error[:, at] = model.noise.known_error * exposure * slope
-        if facts.sample_weight is not None:
-            rows = rows._replace(weight=rows.weight / models[0].summary.weight_unit)
-        with one_blas_thread():
-            return self._adopt(update(self.joint_, rows, labels, self._settings()))
+        # The matrices are small, and one thread gives the same digits on any number of cores.
+        with progress_bar(self.verbose) as report, one_blas_thread(), lost_hosts_named():
+            if self._distils:
+                return self._adopt(stages.fit(problem, report, start))
+            exact = stages.exact_posterior(problem, report)
+            return self._adopt(Fit(exact, exact))
+
+    def _later_problem(self, X: Any, y: Any, facts: Facts) -> Problem:
+        joint, rows = self.joint_, X if isinstance(X, Rows) else self._read(X, y, facts)
+        source = Source(lambda: iter([rows]), {}, joint.schema.form, joint.targets)
+        stated = facts.y_std is not None, facts.sample_weight is not None
+        return Problem(source, self._settings(), None, *stated)
 
     def _settings(self) -> Settings:
         given = {n: v for n, v in self.get_params(deep=False).items() if n not in _OF_THE_RUN}
         return Settings(seed=seed_from(given.pop("random_state")), **_OF_NUMBERS_ONLY | given)
 
-    def _adopt(self, joint: Joint) -> Self:
-        self._joint = joint
+    def _adopt(self, fit: Fit) -> Self:
+        self._fitted, joint = fit, fit.joint
         self.n_features_in_ = len(joint.schema.names)
         self.scores_ = self._by_target(lambda model: model.summary.scores)
         self.prior_ = self._by_target(lambda model: model.summary.prior)
@@ -197,14 +214,3 @@ class Estimator:
         unmeasured = Rows.of(rows.x, np.full(rows.size, np.nan))
         parts = [rows.output(found.index(name)) if name in found else unmeasured for name in wanted]
         return side_by_side(parts)._replace(weight=rows.weight, group=rows.group)
-
-    def _admitted(self, rows: Rows) -> tuple[Rows, pd.Index]:
-        """As cells, and their labels."""
-        schema, settings = self.joint_.schema, self._settings()
-        exposure, time = (
-            at if at is None else schema.columns[at].name for at in (schema.exposed, schema.time)
-        )
-        rows = replace(settings, exposure=exposure, time=time).admit(rows, self.joint_.targets)
-        if not rows.size:
-            raise InputError("There are no rows to take in.")
-        return rows._replace(x=schema.cells_of_typed(rows.x)), rows.x.index

@@ -10,12 +10,24 @@ from sbnn.encoding.source import Facts, Source, memory_source
 from sbnn.encoding.targets import classes_of, target_frame
 from sbnn.estimators.base import Estimator, within_n_jobs
 from sbnn.kernels.base import Columns, Expression
-from sbnn.model.joint import Joint
+from sbnn.model.joint import Fit
 from sbnn.parsing.frames import as_frame
 
 
-class Classifier(Estimator):
-    """All of `SBNNClassifier` but what scikit-learn gives it."""
+class SBNNClassifier(Estimator):
+    """The chance of each class, by stochastic Bayesian neural networks.
+
+    It takes the tables that `SBNNRegressor` takes, and its settings mean the same. A `prior` is a
+    kernel over the logits, and `increasing` is about the chance of the second of two classes.
+    Far from the training rows the chances return to the base rates, and `novelty` says so.
+
+    Attributes
+    ----------
+    classes_ : the labels, sorted.
+    scores_ : out-of-fold `log_loss` and `accuracy`, and the `coverage` and `width` of the 90% sets.
+    """
+
+    _estimator_type = "classifier"
 
     def __init__(
         self,
@@ -29,6 +41,7 @@ class Classifier(Estimator):
         learning_rate: float | None = None,
         max_steps: int | None = None,
         max_time: float | None = None,
+        keep_rows: bool = False,
         checkpoint: str | os.PathLike[str] | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -43,6 +56,7 @@ class Classifier(Estimator):
         self.learning_rate = learning_rate
         self.max_steps = max_steps
         self.max_time = max_time
+        self.keep_rows = keep_rows
         self.checkpoint = checkpoint
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -84,6 +98,6 @@ class Classifier(Estimator):
     def _chances(self, X: Any) -> ClassProbabilities:
         return self.model_.chances(self.model_.schema.cells(X))
 
-    def _adopt(self, joint: Joint) -> Self:
-        self.classes_ = np.array(joint.models[0].summary.classes)
-        return super()._adopt(joint)
+    def _adopt(self, fit: Fit) -> Self:
+        self.classes_ = np.array(fit.joint.models[0].summary.classes)
+        return super()._adopt(fit)

@@ -21,8 +21,58 @@ from sbnn.shapes import Cells, Values
 Draws = Float[np.ndarray, "rows *targets draws"]
 
 
-class Regressor(Estimator):
-    """All of `SBNNRegressor` but what scikit-learn gives it."""
+class SBNNRegressor(Estimator):
+    """Regression with error bars, by stochastic Bayesian neural networks.
+
+    Takes arrays, and pandas or polars data frames with text, dates and gaps. Nothing needs
+    scaling or encoding, and every answer is in the target's units.
+
+    Parameters
+    ----------
+    recipe : "default" or "paper"
+        Settings left at None take the recipe's values.
+    prior : a kernel from `sbnn.kernels`, or a `priors.Simulator`
+        What the function looks like where there is no data.
+    likelihood : str
+        "gaussian", "heteroscedastic", "student-t" or "mixture" for a real number; "count",
+        "hurdle", "gamma" or "binary". "auto" chooses by held-out rows.
+    target_range : a pair such as (0, None)
+        Bounds on every quantile and draw. For several targets, this and `likelihood` may be dicts.
+    exposure : a column of X
+        The expected target is proportional to it.
+    time : a column of X
+        The model is for later rows: it is validated forwards, and its intervals allow for drift.
+    increasing, decreasing : columns of X
+        Along these the expected target never falls, or never rises.
+    kl_weight : float
+        The paper's λ, before it is divided by the batch size.
+    batch_size, learning_rate, max_steps
+        Of the networks' training. With `max_steps=0` the conditioned prior predicts alone.
+    max_time : float
+        Seconds after which training gives way to calibration.
+    keep_rows : bool
+        Whether `save` and pickle store the training rows, for a loaded model's `update`.
+    checkpoint : a folder
+        Where training keeps its state, so that the same call resumes after an interruption.
+    n_jobs : int
+        The most threads that fitting and predicting keep busy. By default, all the cores.
+    verbose : bool
+        Show a progress bar on standard error.
+    random_state : int
+        The same seed and rows give the same model.
+
+    Attributes
+    ----------
+    scores_ : out-of-fold `rmse`, `ll`, `crps`, `coverage` and `width`; None for the paper's recipe.
+    prior_ : the fitted prior, in the user's units.
+    likelihood_ : the name of the likelihood that was chosen.
+    history_ : the SELBO and its two terms through training, as a frame.
+
+    For several targets, all but the last are dicts, and arrays have the targets on their second
+    axis.
+    """
+
+    _estimator_type = "regressor"
 
     def __init__(
         self,
@@ -40,6 +90,7 @@ class Regressor(Estimator):
         learning_rate: float | None = None,
         max_steps: int | None = None,
         max_time: float | None = None,
+        keep_rows: bool = False,
         checkpoint: str | os.PathLike[str] | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -58,6 +109,7 @@ class Regressor(Estimator):
         self.learning_rate = learning_rate
         self.max_steps = max_steps
         self.max_time = max_time
+        self.keep_rows = keep_rows
         self.checkpoint = checkpoint
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -92,7 +144,7 @@ class Regressor(Estimator):
 
         def moments(model: Model, cells: Cells) -> tuple[Values, ...]:
             if return_cov:
-                marginals, latent = model.joint(cells)
+                marginals, latent = model.with_covariance(cells)
                 return marginals.mean(), observation_covariance(marginals, latent)
             if not return_std:
                 return (model.mean(cells),)

@@ -1,6 +1,5 @@
 """The arguments that `evaluate` and `tune` share, made ready to fit."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ from sklearn.base import clone, is_classifier
 
 from sbnn.encoding.source import Facts, Source, memory_source
 from sbnn.encoding.targets import are_words, classes_of, target_numbers
-from sbnn.errors import InputError, SbnnWarning
+from sbnn.errors import InputError, muted
 from sbnn.estimators import Estimator, SBNNClassifier, SBNNRegressor
 from sbnn.parsing.frames import as_frame, find_columns, warn_of_dropped
 
@@ -31,7 +30,7 @@ def labelled_source(
     found = dict(zip(roles, find_columns(roles, frame.columns), strict=True))
     y = frame[[found[name] for name in named]]
     classifies = is_classifier(model) if model else len(named) == 1 and are_words(y.iloc[:, 0])
-    with warnings.catch_warnings(action="ignore", category=SbnnWarning):
+    with muted():
         gaps = (
             y.isna() if classifies else np.isnan([target_numbers(own)[0] for _, own in y.items()]).T
         )

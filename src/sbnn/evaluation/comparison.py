@@ -1,6 +1,5 @@
 """Cross-validation beside baselines, and a test of extrapolation, on the user's own table."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +12,7 @@ from sbnn.distributions import Predictive, row_scores
 from sbnn.distributions.scores import ranks
 from sbnn.encoding.frequencies import spread_out
 from sbnn.encoding.source import Facts, Source
-from sbnn.errors import InputError, SbnnWarning, check_count
+from sbnn.errors import InputError, check_count, muted
 from sbnn.estimators import Estimator
 from sbnn.evaluation import splits
 from sbnn.evaluation.arguments import labelled_source, seeded_copy
@@ -131,9 +130,8 @@ def _lines(
     estimator: Estimator, source: Source, rows: Rows, split: splits.Split, counts: list[bool]
 ) -> Iterator[pd.DataFrame]:
     """For each target and method, a line for each test row. Some targets are `counts`."""
-    with warnings.catch_warnings():
+    with muted():
         # The fit on all rows has given each warning once.
-        warnings.simplefilter("ignore", SbnnWarning)
         joint = clone(estimator).fit(source.of(rows.take(split.train)), None).joint_
     rows = rows._replace(x=joint.schema.cells_of_typed(rows.x))
     for at, model in enumerate(joint.models):

@@ -119,7 +119,7 @@ def _regions(
 
 
 def _marked(regions: list[list[dict[str, Any]]]) -> list[list[dict[str, Any]]]:
-    for part in (parts := [part for own in regions for part in own]):
+    for part in (parts := [part for region in regions for part in region]):
         chance = binom.cdf(round(part["coverage"] * part["rows"]), part["rows"], COVERAGE)
         part["short"] = bool(chance < _FALSE_ALARMS / len(parts))
     return regions

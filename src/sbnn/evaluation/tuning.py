@@ -1,17 +1,16 @@
 """Choosing λ by Bayesian optimisation of the held-out log-likelihood, as the paper does."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-from sklearn.base import clone
 
 from sbnn.distributions import pooled, row_scores
 from sbnn.encoding.source import Facts, Source
-from sbnn.errors import SbnnError, SbnnWarning, check_count
+from sbnn.errors import SbnnError, check_count, muted
 from sbnn.estimators import Estimator
+from sbnn.estimators.exact import exact_twin
 from sbnn.evaluation.arguments import labelled_source, seeded_copy
 from sbnn.evaluation.splits import cross_validation
 from sbnn.progress import progress_bar
@@ -66,9 +65,8 @@ def tune_source(
         sampler = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=4)
         study = optuna.create_study(direction="maximize", sampler=sampler)
         study.enqueue_trial({"kl_weight": PAPER_KL_WEIGHT})
-        with progress_bar(verbose) as report, warnings.catch_warnings():
+        with progress_bar(verbose) as report, muted():
             # The last fit repeats whatever the trials would warn of.
-            warnings.simplefilter("ignore", SbnnWarning)
             for at in range(count):
                 report(f"Trial {at + 1} of {count}", at / count)
                 trial = study.ask()
@@ -82,7 +80,7 @@ def tune_source(
 
 
 def _held_out_ll(model: Estimator, source: Source, seed: int, weight: float) -> float:
-    model = clone(model).set_params(kl_weight=weight)
+    model = exact_twin(model, kl_weight=weight)
     if model.get_params().get("recipe") != "paper":
         fitted = model.fit(source, None).joint_.models
         return sum(each.summary.scores.ll for each in fitted if each.summary.scores)

@@ -56,7 +56,7 @@ def _reference(surrogate: Surrogate, front: Merits) -> Vector:
         measured = surrogate.runs.x[surrogate.runs.measured]
         front = judged(surrogate.outcomes, surrogate.posterior(measured).mean)[0]
     goals = surrogate.outcomes[: front.shape[1]]
-    least = [min(own.merit(np.array([own.low, own.high]))) for own in goals]
+    least = [min(goal.merit(np.array([goal.low, goal.high]))) for goal in goals]
     return np.maximum(front.min(axis=0) - 1, least)
 
 

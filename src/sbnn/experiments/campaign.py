@@ -52,12 +52,12 @@ class Campaign:
     ) -> None:
         self.inputs, self.goals, self.rules, self.limits = inputs, goals, rules, limits
         varied, self.outcomes = read_inputs(inputs), read_outcomes(goals, limits)
-        names, measured = [own.name for own in varied], [own.name for own in self.outcomes]
+        names, measured = [own.name for own in varied], [outcome.name for outcome in self.outcomes]
         if both := [name for name in measured if loose(name) in map(loose, names)]:
             advice = "Goals and limits are on measured columns; on an input, give a rule."
             raise InputError(f"{listed(both)} is an input. {advice}")
-        self._predicted = [name for own in self.outcomes for name in predicted(own)]
-        self._predicted += [CHANCE] * any(own.is_limited for own in self.outcomes)
+        self._predicted = [name for outcome in self.outcomes for name in predicted(outcome)]
+        self._predicted += [CHANCE] * any(outcome.is_limited for outcome in self.outcomes)
         self.columns = [*names, *measured]
         counts = Counter(map(loose, [*self.columns, *self._predicted, ROUND, NOTE]))
         if taken := [name for name in self.columns if counts[loose(name)] > 1 or not loose(name)]:

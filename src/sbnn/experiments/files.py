@@ -59,7 +59,7 @@ def with_new_runs(campaign: Campaign, runs: Runs, new: pd.DataFrame) -> pd.DataF
             earlier[name] = earlier[name].mask(exact, _numbers(y)).mask(sides != 0, limit)
     names = [own.name for own in inputs]
     figures = new.drop(columns=[*names, NOTE, ROUND]).apply(significant, digits=_PREDICTED_DIGITS)
-    blanks = pd.DataFrame(None, new.index, [own.name for own in campaign.outcomes])
+    blanks = pd.DataFrame(None, new.index, [outcome.name for outcome in campaign.outcomes])
     new = pd.concat([new[[ROUND, *names]], blanks, figures, new[NOTE]], axis=1).astype(object)
     new = new.rename(columns=lambda name: theirs.get(loose(name), name))
     return pd.concat([earlier, new], ignore_index=True)

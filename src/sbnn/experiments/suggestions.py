@@ -39,7 +39,7 @@ def suggest(
     """
     if goal not in GOALS:
         raise InputError(f"goal must be 'max', 'min' or 'learn', not {goal!r}.")
-    fitted, count = model.model_.as_gaussian(), check_count("n", n)
+    fitted, count = model.with_rows_.only.as_gaussian(), check_count("n", n)
     rng = np.random.default_rng(seed_from(random_state))
     if not len(candidates):
         raise InputError(f"Asked for {count} suggestions, but there are 0 candidates.")
@@ -58,13 +58,13 @@ def suggest(
         )
 
     sign = {"max": 1, "min": -1, "learn": 0}[goal]
-    tried = np.unique(fitted.tried, axis=0)
+    tried = np.unique(fitted.example_rows if fitted.seen else _best_known(fitted), axis=0)
     known = fitted.predictive(tried)
     means, variances = sign * known.location, known.model_variance
     size = max(_SHORTLIST, 2 * count)
     shortlist = left[_shortlist(fitted, cells[left], size, sign, means.max(), rng)]
     if goal == "learn":
-        marginals, covariance = fitted.joint(np.vstack([under_way, cells[shortlist]]))
+        marginals, covariance = fitted.with_covariance(np.vstack([under_way, cells[shortlist]]))
         return shortlist[acquisition.most_informative(marginals, covariance, busy, count) - busy]
 
     hopes = acquisition.log_expected_excess(means - means.max(), variances + 1e-300)
@@ -73,7 +73,7 @@ def suggest(
     worth = acquisition.log_worth_of_repeats(means, variances, acquisition.noise_of(known), spread)
     earlier = _same_as(tried, cells[shortlist], fitted.schema)
     repeats = np.r_[np.full(len(rivals), np.nan), np.r_[worth, np.nan][earlier]]
-    marginals, covariance = fitted.joint(np.vstack([rivals, cells[shortlist]]))
+    marginals, covariance = fitted.with_covariance(np.vstack([rivals, cells[shortlist]]))
     picks = acquisition.most_improving(
         sign * marginals.location, covariance, len(rivals), count, repeats, rng
     )
@@ -84,7 +84,9 @@ def notes_on(model: Model, table: pd.DataFrame) -> list[str]:
     """For the rows of a typed table: whether each was measured before, or how it is novel."""
     cells = model.schema.cells_of_typed(table)
     novel = model.novelty.notes(table, cells, model.novelty.score(cells))
-    repeated = _same_as(model.tried, cells, model.schema) < len(model.tried)
+    if not model.seen:
+        return novel
+    repeated = _same_as(model.example_rows, cells, model.schema) < len(model.example_rows)
     return [
         "repeat of a measured row" if again else own
         for again, own in zip(repeated, novel, strict=True)
@@ -98,6 +100,12 @@ def chance_of_beating(model: Estimator, rows: Any, goal: str) -> Vector:
     if goal == "min":
         return predictive.cdf(np.nextafter(summary.least_seen, -np.inf))
     return 1 - predictive.cdf(summary.most_seen)
+
+
+def _best_known(model: Model) -> Cells:
+    """In place of rows that are gone, as many made-up ones, where the model is surest."""
+    rows, count = model.novelty.made_up_rows, model.summary.rows + model.summary.updated_rows
+    return rows[np.argsort(model.predictive(rows).model_variance)[: max(count, len(rows) // 2)]]
 
 
 def _same_as(tried: Cells, cells: Cells, schema: Schema) -> Positions:

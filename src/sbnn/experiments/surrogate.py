@@ -1,6 +1,5 @@
 """The joint model of a campaign's outcomes, as a function of its settings."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -12,8 +11,9 @@ from jaxtyping import Float
 from scipy.special import ndtr
 
 from sbnn.encoding.leaks import LeakWarning
-from sbnn.errors import SbnnWarning
-from sbnn.estimators import Estimator, SBNNClassifier, SBNNRegressor
+from sbnn.errors import muted
+from sbnn.estimators import Estimator
+from sbnn.estimators.exact import ExactClassifier, ExactRegressor
 from sbnn.experiments.acquisition import noise_of
 from sbnn.experiments.outcomes import Outcome
 from sbnn.experiments.runs import CHANCE, Runs
@@ -44,7 +44,7 @@ class Surrogate:
 
     def __init__(self, space: Space, runs: Runs, seed: int) -> None:
         self.space, self.runs, self.seed = space, runs, seed
-        rows, names = ~np.isnan(runs.y).all(axis=1), [own.name for own in runs.outcomes]
+        rows, names = ~np.isnan(runs.y).all(axis=1), [outcome.name for outcome in runs.outcomes]
         y = pd.DataFrame(runs.y[rows], runs.table.index[rows], names)
         self._steps = None if rows.sum() >= _RUNS_FOR_NETWORKS else 0
         kinds = {
@@ -52,12 +52,12 @@ class Surrogate:
         }
         # A line sends the search to the corners, and a log scale or a varying noise, fitted to so
         # few runs, sends it after their tails. They made regret on Hartmann's function fourfold.
-        self.estimator = SBNNRegressor(
+        self.estimator = ExactRegressor(
             prior=Matern(), likelihood=kinds, max_steps=self._steps, random_state=seed
         )
         censored = runs.sides[rows] if runs.sides.any() else None
         # Settings are chosen beforehand, and cannot leak a result.
-        with warnings.catch_warnings(action="ignore", category=LeakWarning):
+        with muted(LeakWarning):
             self.estimator.fit(self._frame(runs.x[rows]).set_axis(y.index), y, censored=censored)
         self._models = [model.as_gaussian() for model in self.estimator.joint_.models]
         self._cells = self._reader(self.estimator)
@@ -85,7 +85,9 @@ class Surrogate:
 
     def posterior(self, x: Settings) -> Posterior:
         cells = self._cells(x)
-        each, covariances = zip(*(model.joint(cells) for model in self._models), strict=True)
+        each, covariances = zip(
+            *(model.with_covariance(cells) for model in self._models), strict=True
+        )
         noises = list(map(noise_of, each))
         mean, scale = np.array([own.location for own in each]), self._spreads
         return Posterior(mean / scale, covariances / scale[..., None] ** 2, noises / scale**2)
@@ -93,9 +95,9 @@ class Surrogate:
     def doubted(self, x: Settings) -> Mask:
         """Whether the only result at each setting lay so far off that the fit left it out."""
         cells, doubted = self._cells(x), np.zeros(len(x), bool)
-        for model in self._models:
-            for left_out in model.rows.x[~model.believed]:
-                alone = np.isclose(model.rows.x, left_out).all(axis=1).sum() == 1
+        for seen in (model.held for model in self._models):
+            for left_out in seen.rows.x[~seen.inliers]:
+                alone = np.isclose(seen.rows.x, left_out).all(axis=1).sum() == 1
                 doubted |= alone & np.isclose(cells, left_out).all(axis=1)
         return doubted
 
@@ -107,8 +109,8 @@ class Surrogate:
             return lambda x: np.zeros(len(x))
         tried = ~self.runs.pending
         # The regressor has already said what there is to say of these rows.
-        with warnings.catch_warnings(action="ignore", category=SbnnWarning):
-            classifier = SBNNClassifier(random_state=self.seed, max_steps=self._steps)
+        with muted():
+            classifier = ExactClassifier(random_state=self.seed, max_steps=self._steps)
             classifier.fit(self._frame(self.runs.x[tried]), ~self.runs.failed[tried])
         cells = self._reader(classifier)
         return lambda x: classifier.model_.chances(cells(x)).log_likely()[:, 1]
@@ -127,7 +129,7 @@ class Surrogate:
                 met &= drawn[:, None] > predictive.cdf(np.nextafter(own.low, -np.inf))
             if own.high < np.inf:
                 met &= drawn[:, None] <= predictive.cdf(own.high)
-        limited = any(own.is_limited for own in self.runs.outcomes)
+        limited = any(outcome.is_limited for outcome in self.runs.outcomes)
         return columns | ({CHANCE: met.mean(axis=0)} if limited else {})
 
     def _frame(self, x: Settings) -> pd.DataFrame:

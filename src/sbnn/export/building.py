@@ -23,6 +23,8 @@ from sbnn.shapes import Array
 RULES.update(NUMPY | SCIPY)
 _OPSETS = {"": 19, "ai.onnx.ml": 2}
 _ANSWERS = ("mean", "std", "lower", "upper")
+_NOVELTY = "novelty"
+_PADDINGS = ("", ""), ("", " "), (" ", "")
 # The graph takes so many rows at a time, so that its memory stays flat.
 _ROWS_AT_ONCE = 256
 
@@ -30,16 +32,19 @@ _ROWS_AT_ONCE = 256
 def onnx_model(joint: Joint, coverage: float) -> onnx.ModelProto:
     schema, classes = joint.schema, joint.models[0].summary.classes
     outputs = ("probabilities",) if classes else _ANSWERS
-    names = _input_names(schema, outputs)
-    graph = Graph([*names, *outputs])
+    names = _input_names(schema, (*outputs, _NOVELTY))
+    graph = Graph([*names, *outputs, _NOVELTY])
     columns = [_cells(graph, schema, *pair) for pair in zip(names, schema.columns, strict=True)]
-    shape = (len(outputs), len(classes or joint.models))
+    shape = (len(outputs) + 1, len(classes or joint.models))
     found = _in_pieces(joint, np.column_stack(columns), coverage, shape)
     ends = {
         name: found[at] if shape[1] > 1 or classes else found[at, 0]
         for at, name in enumerate(outputs)
     }
-    kinds = (TensorProto.STRING if own.kind == "category" else DOUBLE for own in schema.columns)
+    ends[_NOVELTY] = found[-1, 0]
+    kinds = (
+        TensorProto.STRING if column.kind == "category" else DOUBLE for column in schema.columns
+    )
     body = graph.closed(
         {name: end.name for name, end in ends.items()},
         [helper.make_tensor_value_info(*pair, ["n"]) for pair in zip(names, kinds, strict=True)],
@@ -47,7 +52,7 @@ def onnx_model(joint: Joint, coverage: float) -> onnx.ModelProto:
     )
     opsets = [helper.make_opsetid(*pair) for pair in _OPSETS.items()]
     model = helper.make_model_gen_version(body, opset_imports=opsets, producer_name="sbnn")
-    facts = {"targets": [own.summary.target for own in joint.models]}
+    facts = {"targets": [model.summary.target for model in joint.models]}
     facts |= {"classes": classes} if classes else {"coverage": coverage}  # type: ignore[dict-item]
     helper.set_model_props(model, {name: json.dumps(fact) for name, fact in facts.items()})
     return model
@@ -70,9 +75,11 @@ def _cells(graph: Graph, schema: Schema, name: str, column: Column) -> Array:
     spelling = schema.expected_spellings[column.name]
     if isinstance(column, CategoryColumn):
         known = column.spellings() | GAPS | set(spelling.missing)
-        texts = sorted(
-            {own for text in known for own in (text, text.lower(), text.upper(), text.title())}
-        )
+        cased = {
+            each for text in known for each in (text, text.lower(), text.upper(), text.title())
+        }
+        # Python ignores spaces around a level, and a graph cannot trim text.
+        texts = sorted({f"{a}{text}{b}" for text in cased for a, b in _PADDINGS})
         codes = column.cells(spelling.read(pd.Series(texts, dtype=object)))
         # One code for a gap, and one for all new levels.
         gap, whole = (
@@ -102,7 +109,8 @@ def _in_pieces(joint: Joint, cells: Array, coverage: float, shape: tuple[int, in
         piece = np.where(refused[:, None], joint.schema.typical[:1], piece)
         with replaced(replacements(piece)):
             each = [_answers(model, piece, coverage) for model in joint.models]
-        answers: Array = np.where(refused, np.nan, np.concatenate(each, axis=-1))
+            novelty = np.tile(joint.novelty.score(piece), (1, shape[1]))
+        answers: Array = np.where(refused, np.nan, np.vstack([np.hstack(each), novelty]))
         return graph("Concat", so_far, answers.name, axis=0)
 
     rows = graph("Add", graph("Shape", cells.name, end=1), graph.whole(_ROWS_AT_ONCE - 1))

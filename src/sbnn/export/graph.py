@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 DOUBLE, INT64, BOOL = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.BOOL
+# Of a larger constant, only single precision is stored if that holds it exactly.
+_SMALL = 256
 
 
 class Graph:
@@ -25,6 +27,8 @@ class Graph:
     def constant(self, values: ArrayLike, dtype: type = np.float64) -> str:
         array: np.ndarray = np.array(values, dtype, order="C")
         key = array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()
+        if array.dtype == float and array.size > _SMALL and _fits_single(array):
+            return self("Cast", self.constant(array, np.float32), to=DOUBLE)
         if key not in self._known:
             name = self._known[key] = self._name(0)
             self.constants[name] = numpy_helper.from_array(array, name)
@@ -71,6 +75,10 @@ class Graph:
     def _name(self, depth: int) -> str:
         self._depths[name := f"{self._prefix}{len(self._depths)}"] = depth
         return name
+
+
+def _fits_single(array: np.ndarray) -> bool:
+    return abs(array).max() < 1e38 and np.array_equal(array, array.astype(np.float32))
 
 
 def _typed(name: str, kind: int, shape: Sequence[int] | None) -> ValueInfoProto:

@@ -1,7 +1,5 @@
 """What can be exported, and the file."""
 
-import numpy as np
-
 from sbnn import kernels
 from sbnn.errors import InputError, SbnnError, check_coverage
 from sbnn.estimators import Estimator
@@ -12,7 +10,7 @@ from sbnn.priors import Simulator
 
 def export_onnx(model: Estimator, path: FilePath, coverage: float = 0.9) -> None:
     """Write one graph from the raw columns to `mean`, `std`, `lower` and `upper`, or to a
-    classifier's `probabilities`. Running it takes only ONNX Runtime."""
+    classifier's `probabilities`, and to `novelty`. Running it takes only ONNX Runtime."""
     try:
         from sbnn.export.building import onnx_model
     except ImportError as error:
@@ -23,10 +21,11 @@ def export_onnx(model: Estimator, path: FilePath, coverage: float = 0.9) -> None
             f"Only a regressor or a classifier can be exported, not a {type(model).__name__}."
         )
     check_writable(path)
-    for own in model.joint_.models:
+    joint = model.without_rows_
+    for own in joint.models:
         if obstacle := _obstacle(own):
             raise InputError(f"Cannot export the model: {obstacle}.")
-    graph = onnx_model(model.joint_, check_coverage(coverage))
+    graph = onnx_model(joint, check_coverage(coverage))
     with atomic_path(path) as scratch:
         scratch.write_bytes(graph.SerializeToString())
 
@@ -38,10 +37,10 @@ def _obstacle(model: Model) -> str | None:
     for kind in (type(kernel) for term in prior._products() for kernel in term):
         if getattr(kernels, kind.__name__, None) is not kind:
             return f"its prior has a kernel of your own, {kind.__name__}, which is Python code"
-    added = np.any(schema.never_seen(model.sites.x), axis=0) & model.posterior.wary
-    for column, grown in zip(schema.columns, added, strict=True):
+    grown = [levels.column for levels in model.predictor.added]
+    for at, column in enumerate(schema.columns):
         if column.kind == "text":
             return f"column {column.name!r} is free text. Fit without it"
-        if grown:
+        if at in grown:
             return f"an update gave {column.name!r} a new level, whose name is not kept. Fit anew"
     return None

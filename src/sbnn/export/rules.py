@@ -21,12 +21,12 @@ def elementwise(operator: str, *arrays: Array) -> Array:
     shape = np.broadcast_shapes(*map(shape_of, arrays))
     if not math.prod(shape):
         return np.zeros(shape)
-    graph = next(own.graph for own in arrays if isinstance(own, Traced))
+    graph = next(array.graph for array in arrays if isinstance(array, Traced))
     names = [
-        own.shaped((1,) * (len(shape) - own.ndim) + own.shape).name
-        if isinstance(own, Traced)
-        else graph.constant(own)
-        for own in arrays
+        array.shaped((1,) * (len(shape) - array.ndim) + array.shape).name
+        if isinstance(array, Traced)
+        else graph.constant(array)
+        for array in arrays
     ]
     if operator == "Where":
         names[0] = graph("Cast", names[0], to=BOOL)
@@ -98,6 +98,15 @@ def _interp(x: Array, knots: np.ndarray, values: np.ndarray) -> Array:
     return values[0] + np.clip(x[..., None] - knots[:-1], 0, widths) @ (np.diff(values) / widths)
 
 
+def _searchsorted(ordered: np.ndarray, values: Traced) -> Array:
+    """By halving, in a table that is padded to a power of two."""
+    levels = len(ordered).bit_length()
+    padded, below = np.r_[ordered, np.full(2**levels - len(ordered), np.inf)], 0 * (values > 0)
+    for step in 2 ** np.arange(levels)[::-1]:
+        below = below + step * (lookup(padded, below + (step - 1)) < values)
+    return below
+
+
 def _inner(signature: str, a: Array, b: Array) -> Array:
     return {"...i,...i->...": np.sum}[signature](a * b, axis=-1)
 
@@ -141,6 +150,7 @@ NUMPY: dict[Any, Callable[..., Array]] = {
     np.einsum: _inner,
     np.sum: _sum,
     np.max: partial(reduced, "ReduceMax"),
+    np.min: partial(reduced, "ReduceMin"),
     np.mean: _mean,
     np.var: lambda x, axis: _mean((x - _mean(x, axis, keepdims=True)) ** 2, axis),
     np.any: _any,
@@ -148,6 +158,7 @@ NUMPY: dict[Any, Callable[..., Array]] = {
     np.where: _where,
     np.clip: _clip,
     np.interp: _interp,
+    np.searchsorted: _searchsorted,
     np.logaddexp: _logaddexp,
     np.invert: lambda x: 1 - x,
     np.not_equal: lambda a, b: ~(a == b),
@@ -155,7 +166,7 @@ NUMPY: dict[Any, Callable[..., Array]] = {
     np.power: lambda x, power: x * x if power == 2 else elementwise("Pow", x, power),
     np.cos: lambda x: np.sin(x + np.pi / 2),
     np.divmod: lambda a, b: (np.floor(a / b), a - b * np.floor(a / b)),
-    np.isin: lambda x, values: reduce(np.maximum, (x == own for own in values)),
+    np.isin: lambda x, values: reduce(np.maximum, (x == value for value in values)),
     np.nan_to_num: lambda x, nan=0.0: np.where(np.isnan(x), nan, x),
     np.expm1: lambda x: np.where(abs(x) < _SMALL, x * (1 + x * (0.5 + x / 6)), np.exp(x) - 1),
     np.log1p: lambda x: np.where(abs(x) < _SMALL, x * (1 - x * (0.5 - x / 3)), np.log(1 + x)),

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
+from onnx import TensorProto
 from scipy import special
 
 from sbnn.export.traced import Traced
@@ -27,6 +28,12 @@ def log_ndtr(x: Array) -> Array:
     series = reduce(lambda total, own: total * (2 * t - 1) + own, powers)
     beyond = np.log(t * series / 2) - x * x / 2
     return np.where(x < 0, beyond, np.log1p(-np.exp(beyond)))
+
+
+def rough_ndtr(x: Array) -> Array:
+    """To seven decimals and far quicker, by the error function in single precision."""
+    single = (x / np.sqrt(2)).mapped("Cast", to=TensorProto.FLOAT)
+    return 0.5 + 0.5 * single.mapped("Erf").mapped("Cast", to=TensorProto.DOUBLE)
 
 
 def ndtri(chance: Array) -> Array:
@@ -70,7 +77,11 @@ def log_softmax(x: Array, axis: int) -> Array:
 
 
 def least_reaching(
-    rising: Callable[[Array], Array], level: Array, low: Array, high: Array
+    rising: Callable[[Array], Array],
+    level: Array,
+    low: Array,
+    high: Array,
+    halvings: int = _HALVINGS,
 ) -> Array:
     """By bisection, in a loop of the graph."""
     graph = low.graph
@@ -82,7 +93,7 @@ def least_reaching(
         reached = rising(middle) >= level
         return np.where(reached, np.stack([ends[0], middle]), np.stack([middle, ends[1]])).name  # type: ignore[attr-defined]
 
-    return Traced(graph, graph.loop(graph.whole(_HALVINGS), bracket.name, halved), bracket.shape)[1]
+    return Traced(graph, graph.loop(graph.whole(halvings), bracket.name, halved), bracket.shape)[1]
 
 
 SCIPY: dict[Any, Callable[..., Array]] = {

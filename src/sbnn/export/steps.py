@@ -12,18 +12,22 @@ from sbnn.distributions.gaussian_mixture import GaussianMixture
 from sbnn.distributions.sizes import Sizes
 from sbnn.encoding.columns import DAY, DateColumn
 from sbnn.export import rules
-from sbnn.export.special import least_reaching, log_softmax
+from sbnn.export.network import network_heads
+from sbnn.export.special import least_reaching, log_softmax, rough_ndtr
 from sbnn.export.traced import Traced
 from sbnn.likelihoods.steady import roots
 from sbnn.numerics import arrays
 from sbnn.numerics.linalg import whiten
 from sbnn.numerics.replacing import Replacements, replaced
-from sbnn.processes.imputed import row_keys
+from sbnn.predictor.network import Network
+from sbnn.rows import row_keys
 from sbnn.shapes import Array, Values
 
 _CALENDAR = "1900-01-01", "2199-12-31"
 # Of a monotone model's latent function, whose unit is the target's spread or a nat.
 _MOST_SHIFT = 200.0
+# They leave a mixture's quantile within about 0.00002 of its standard deviation.
+_FEW_HALVINGS = 18
 
 
 def replacements(cells: Traced) -> Replacements:
@@ -32,7 +36,8 @@ def replacements(cells: Traced) -> Replacements:
         arrays.special: lambda xp: functions,
         arrays.lookup: _lookup,
         whiten: lambda inverse, rows: rows @ inverse.T,
-        GaussianMixture.ppf: _quantiles,
+        GaussianMixture.ppf: _mixture_quantiles,
+        Network.__call__: network_heads,
         Sizes.ppf: _sizes,
         DateColumn.places: _places,
         row_keys: _row_keys,
@@ -44,17 +49,26 @@ def _lookup(table: np.ndarray, places: Array, axis: int = 0) -> Array:
     return (rules.lookup if isinstance(places, Traced) else np.take)(table, places, axis)
 
 
-def _quantiles(distribution: GaussianMixture | Sizes, q: Values) -> Array:
-    """Cantelli's inequality brackets them."""
+def _bracket(distribution: GaussianMixture | Sizes, q: Values) -> tuple[Array, Array]:
+    """Of the quantiles, by Cantelli's inequality."""
     mean, variance = distribution.moments()
-    low, high = (
-        mean + 1.01 * np.sqrt(variance) * z for z in (-np.sqrt(1 / q - 1), np.sqrt(q / (1 - q)))
-    )
-    return least_reaching(distribution.cdf, q, low, high)
+    reach = 1.01 * np.sqrt(variance)
+    return mean - reach * np.sqrt(1 / q - 1), mean + reach * np.sqrt(q / (1 - q))
+
+
+def _mixture_quantiles(mixture: GaussianMixture, q: Values) -> Array:
+    weights, means, variances = mixture
+    if weights.shape[-1] == 1:
+        return means[..., 0] + np.sqrt(variances[..., 0]) * scipy.special.ndtri(q)
+
+    def cdf(x: Array) -> Array:
+        return np.sum(weights * rough_ndtr((x[..., None] - means) / np.sqrt(variances)), axis=-1)
+
+    return least_reaching(cdf, q, *_bracket(mixture, q), _FEW_HALVINGS)
 
 
 def _sizes(sizes: Sizes, q: Values) -> Array:
-    found = _quantiles(sizes, q)
+    found = least_reaching(sizes.cdf, q, *_bracket(sizes, q))
     return np.where(np.exp(sizes.log_off) >= q, 0, np.floor(found) if sizes.family.whole else found)
 
 

@@ -127,13 +127,13 @@ class Traced(NDArrayOperatorsMixin):
 def rearranged(move: Callable[..., Any], *arrays: Array) -> Any:
     """Any `move` that only copies elements. NumPy does it to their positions, which the graph then
     gathers."""
-    sizes = [math.prod(shape_of(own)) for own in arrays]
+    sizes = [math.prod(shape_of(array)) for array in arrays]
     starts = np.cumsum([0, *sizes])
     positions = (
         at + np.arange(n).reshape(shape_of(a))
         for a, at, n in zip(arrays, starts, sizes, strict=False)
     )
-    first = next(own for own in arrays if isinstance(own, Traced))
+    first = next(array for array in arrays if isinstance(array, Traced))
 
     def gathered(places: np.ndarray) -> Array:
         if not places.size:
@@ -144,7 +144,7 @@ def rearranged(move: Callable[..., Any], *arrays: Array) -> Any:
         ]
         pool = np.concatenate([np.arange(starts[at], starts[at + 1]) for at in used])
         if len(parts) > 1:
-            flat = (own.shaped((own.size,)).name for own in parts)
+            flat = (part.shaped((part.size,)).name for part in parts)
             parts = [Traced(first.graph, first.graph("Concat", *flat, axis=1), pool.shape)]
         if np.array_equal(places.ravel(), pool):
             return parts[0].shaped(places.shape)

@@ -31,7 +31,7 @@ _CLEARLY = 0.9
 def with_borrowing(
     fits: Sequence[tuple[ConditionedPrior, Vector]], settings: Settings, members: int
 ) -> list[tuple[ConditionedPrior, Vector]]:
-    """Each target's baseline and optimism: as given or, if that predicts better, built on
+    """Each target's conditioned and optimism: as given or, if that predicts better, built on
     others."""
     done: dict[int, tuple[ConditionedPrior, Vector]] = {}
     for at in sorted(range(len(fits)), key=lambda at: -fits[at][0].data.used.sum()):
@@ -83,11 +83,11 @@ def _fitted(
     design, prior = _design(data, lenders), None
     for _ in range(2):
         rest = replace(data, borrowed=design @ _coefficients(data, design, prior))
-        draft = stages(data).pilot(rest, None, settings.seed)
-        (prior,) = draft.priors
-    draft, optimism = check_optimism(stages(data).finished(draft))
+        prior_fit = stages(data).pilot(rest, None, settings.seed)
+        (prior,) = prior_fit.priors
+    prior_fit, optimism = check_optimism(stages(data).finished(prior_fit))
     optimism *= np.exp(min(COST_OF_A_PARAMETER * design.shape[1] / data.fair, 1))
-    return built_on(data, draft.priors[0], lenders, members), optimism
+    return built_on(data, prior_fit.priors[0], lenders, members), optimism
 
 
 def _design(data: Dataset, lenders: Mapping[int, ConditionedPrior]) -> Design:

@@ -21,8 +21,8 @@ from sbnn.likelihoods.mixture_noise import LOG_VARIANCE
 from sbnn.likelihoods.noise import NoiseModel
 from sbnn.likelihoods.steady import SteadyNoise
 from sbnn.numerics.linalg import cholesky, inverse_factor
-from sbnn.processes.calibrated import Calibrated
-from sbnn.processes.imputed import Imputed
+from sbnn.predictor.predictor import Predictor
+from sbnn.processes.calibrated import VarianceMap
 from sbnn.rows import Rows
 from sbnn.shapes import Parameters, Positions, Values, Vector
 
@@ -33,7 +33,7 @@ FACTOR_MEDIANS, FACTOR_SPREADS = np.array([0.6, 1.0]), np.array([0.7, 1.0])
 _FOLDS, _SCORED_ROWS = 10, 4000
 # Going forward, held-out rows make so many spells of time.
 _SPELLS = 20
-Calibration = tuple[Imputed, NoiseModel, Scores | None]
+Calibration = tuple[Predictor, NoiseModel, Scores | None]
 
 
 class Validation(NamedTuple):
@@ -47,11 +47,11 @@ class Validation(NamedTuple):
 
 
 def calibrate(
-    baseline: ConditionedPrior, stacked: Stacked, likelihoods: list[Likelihood], optimism: Vector
+    conditioned: ConditionedPrior, stacked: Stacked, likelihoods: list[Likelihood], optimism: Vector
 ) -> Calibration:
     """With the likelihood and form that predict best when cross-validated in their turn."""
-    process, at, (mean, variance, sources), tested, share = stacked
-    data = replace(baseline.data, effects=None) if baseline.data.effects else baseline.data
+    predictor, at, (mean, variance, sources), tested, share = stacked
+    data = replace(conditioned.data, effects=None) if conditioned.data.effects else conditioned.data
     rows, covariates = data.rows._replace(x=data.given.x).take(at), Covariates.learn(sources)
     rough = data.likelihood.first_sites(rows).y
     miss = (rough - mean) * np.sqrt(optimism[data.used][at, None])
@@ -63,15 +63,14 @@ def calibrate(
     apart, together = miss[:, 0] @ miss[:, 0] + 1e-300, sums @ sums + 1e-300
     rows = rows._replace(weight=min(apart / together, 1) * rows.weight).dealt(_FOLDS)
 
-    imputed = Imputed(process, data.schema, 1.0, data.likelihood.outputs, wary=True)
-    from_gaps = np.sum(imputed.factors(rows.x) ** 2, axis=-1)
+    from_gaps = np.sum(predictor.unknown_factors(rows.x) ** 2, axis=-1)
     parts = np.array([np.minimum(variance, tested), from_gaps, np.maximum(variance - tested, 0)])
     # It is the networks' scatter that overstates the error, so without them the factor on the
     # variance starts at 1. So it does where groups, levels or drift are measured, and nearly with
     # few rows for each of the prior's parameters, whose own doubt is left out.
-    grouped = bool(baseline.priors[0].group_variance)
-    measured = grouped or baseline.data.effects or data.forward
-    doubt = np.inf if measured else expected_optimism(baseline.priors[0], data.rows)
+    grouped = bool(conditioned.priors[0].group_variance)
+    measured = grouped or conditioned.data.effects or data.forward
+    doubt = np.inf if measured else expected_optimism(conditioned.priors[0], data.rows)
     parts[0] *= (whole := min(doubt * FACTOR_MEDIANS[0] ** share, 1) / FACTOR_MEDIANS[0])
     # Heavy tails would narrow the central interval of a difference between groups.
     heavy = not grouped and any(each.heavy_tails for each in likelihoods)
@@ -80,12 +79,12 @@ def calibrate(
 
     # The prior's noise counts as one more row, so that a perfect fit leaves some.
     squares = np.minimum(miss**2, np.quantile(miss**2, 0.98))
-    size = np.append(squares, baseline.noise_variance).mean()
+    size = np.append(squares, conditioned.noise_variance).mean()
     step = data.likelihood.resolution(
         data.given.y[:, 0] / data.given.exposure, data.link, float(miss.std())
     )
-    luck = _luck(baseline, at) * np.eye(mean.shape[1])[0]
-    predicted = Gaussians(data.link.bent(mean) - luck, variance)
+    bias = _sampling_bias(conditioned, at) * np.eye(mean.shape[1])[0]
+    predicted = Gaussians(data.link.bent(mean) - bias, variance)
     # Part of a residual is the function's error, so added noise starts below it.
     start, additive = np.log(size) / 2 - 0.25, data.likelihood.additive
     start = start if additive else data.likelihood.log_scale(rows, predicted)
@@ -106,14 +105,15 @@ def calibrate(
     if data.schema.directions is not None:
         typical = np.median(factor * variance, axis=0), np.median(sources, axis=0)
         noise = SteadyNoise(*vars(noise).values(), *typical)  # type: ignore[call-arg]
-    calibrated = Calibrated.with_slopes(process, tested, unsure * np.r_[factor, max(factor, 1)])
-    return replace(imputed, base=calibrated, gap_factor=gap_factor), noise, _scores(fits, data, at)
+    variances = VarianceMap.with_slopes(tested, unsure * np.r_[factor, max(factor, 1)])
+    predictor = replace(predictor, calibration=variances, gap_factor=gap_factor)
+    return predictor, noise, _scores(fits, data, at)
 
 
-def _luck(baseline: ConditionedPrior, at: Positions) -> float:
+def _sampling_bias(conditioned: ConditionedPrior, at: Positions) -> float:
     """How much further the prior's means fall short of all rows than of those `at` hand. Under a
     long tail, the total of a part is off by a tenth or more."""
-    data, (mean, variance) = baseline.data, baseline.held_out
+    data, (mean, variance) = conditioned.data, conditioned.held_out
 
     def shortfall(some: Positions | slice) -> float:
         f = Gaussians(data.link.bent(mean[some]), variance[some])

@@ -48,24 +48,26 @@ def fit_prior(data: Dataset, settings: Settings, possible: Vector) -> PriorFit:
     the sample and those that are `possible` too."""
     auto = settings.likelihood == "auto" and data.likelihood.additive
     if auto and not settings.prior and settings.bounds in ((-np.inf, np.inf), (0, np.inf)):
-        draft = _chosen(data, settings, possible)
+        prior_fit = _chosen(data, settings, possible)
     else:
         others = of_kind(data.likelihood.kind)[1:]
         variants = [data.under(each) for each in others if _suits(each, data)]
-        drafts = [_pilot(each, settings) for each in (data, *variants)]
-        draft = max(drafts, key=lambda each: _merit(each, True)) if variants else drafts[0]
-    heavy = any(each.heavy_tails for each in noises(draft.data, settings))
-    if draft.data.link.knee and heavy and _relative_error(draft) > _RELATIVE_ERROR:
+        prior_fits = [_pilot(each, settings) for each in (data, *variants)]
+        prior_fit = (
+            max(prior_fits, key=lambda each: _merit(each, True)) if variants else prior_fits[0]
+        )
+    heavy = any(each.heavy_tails for each in noises(prior_fit.data, settings))
+    if prior_fit.data.link.knee and heavy and _relative_error(prior_fit) > _RELATIVE_ERROR:
         # On a log scale, the widest component of that noise would rule the mean.
-        draft = prior.pilot(data, None, settings.seed, bend=False)
-    if not (data := draft.data).schema.coded.size:
-        return stages(data).finished(draft)
+        prior_fit = prior.pilot(data, None, settings.seed, bend=False)
+    if not (data := prior_fit.data).schema.coded.size:
+        return stages(data).finished(prior_fit)
     # So far the levels' effects were noise. A smooth kernel cannot stand in for them.
     smooth = starting_process(data.schema, data.rows)
-    draft = stages(data).finished(
-        _pilot(with_effects(data, [smooth] * len(draft.priors)), settings)
+    prior_fit = stages(data).finished(
+        _pilot(with_effects(data, [smooth] * len(prior_fit.priors)), settings)
     )
-    return draft._replace(data=with_effects(draft.data, draft.priors))
+    return prior_fit._replace(data=with_effects(prior_fit.data, prior_fit.priors))
 
 
 def stages(data: Dataset) -> ModuleType:
@@ -78,18 +80,20 @@ def noises(data: Dataset, settings: Settings) -> list[Likelihood]:
     return real_noises() if free else [data.likelihood]
 
 
-def bounded(baseline: ConditionedPrior, settings: Settings, possible: Vector) -> ConditionedPrior:
+def bounded(
+    conditioned: ConditionedPrior, settings: Settings, possible: Vector
+) -> ConditionedPrior:
     """With the added noise of an amount cut off at zero."""
-    data, auto = baseline.data, settings.likelihood == "auto" and settings.target_range is None
+    data, auto = conditioned.data, settings.likelihood == "auto" and settings.target_range is None
     free = auto and data.likelihood.additive and np.all(possible >= 0)
-    if free and _leans_on_zero(data, baseline.held_out, baseline.noise_variance):
-        return baseline._replace(data=replace(data, link=replace(data.link, lower=0.0)))
-    return baseline
+    if free and _leans_on_zero(data, conditioned.held_out, conditioned.noise_variance):
+        return conditioned._replace(data=replace(data, link=replace(data.link, lower=0.0)))
+    return conditioned
 
 
 def _leans_on_zero(data: Dataset, held_out: Gaussians, noise_variance: Values) -> bool:
     """Whether the target is never negative, though Gaussian noise would often make it so."""
-    y, zero = data.sample.y[data.believed], data.link.to_latent(np.zeros(1))
+    y, zero = data.sample.y[data.inliers], data.link.to_latent(np.zeros(1))
     expected = ndtr((zero - held_out.mean) / np.sqrt(held_out.variance + noise_variance)).sum()
     often = expected >= min(_PILE, _PILE_SHARE * max(len(held_out.mean), _FEWEST_ROWS))
     return bool(y.min() >= 0 and np.ptp(y) and (data.link.knee or often))
@@ -121,15 +125,15 @@ def _chosen(data: Dataset, settings: Settings, possible: Vector) -> PriorFit:
     leans = _piled(data) or exposed or _leans_on_zero(real.data, _held_out(real), noise)
     if counts and not leans and noise * link.slope(y.mean()) ** 2 < _LEAST_DISPERSION * y.mean():
         return real
-    drafts = [_pilot(data.under(each), settings) for each in rivals]
-    merits = [_merit(each, bool(counts)) for each in drafts]
+    prior_fits = [_pilot(data.under(each), settings) for each in rivals]
+    merits = [_merit(each, bool(counts)) for each in prior_fits]
     needed = -_GAIN_A_ROW * min(len(y), _JUDGED_ROWS) if leans else _GAIN
     wins = long_tail or max(merits) > _merit(real, bool(counts)) + needed
-    return drafts[int(np.argmax(merits))] if wins else real
+    return prior_fits[int(np.argmax(merits))] if wins else real
 
 
 def _able(data: Dataset, possible: Vector, *names: str) -> list[Likelihood]:
-    rows, options = data.sample.take(data.believed), (LIKELIHOODS[name] for name in names)
+    rows, options = data.sample.take(data.inliers), (LIKELIHOODS[name] for name in names)
     able = (each for each in options if each.takes(rows).all() and each.admits(possible).all())
     return [each for each in able if _suits(each, data)]
 
@@ -158,10 +162,10 @@ def _suits(variant: Likelihood, data: Dataset) -> bool:
     return variant.name != "zero-heavy count" or (_piled(data) and data.schema.exposed is None)
 
 
-def _held_out(draft: PriorFit) -> Gaussians:
-    rows = draft.data.rows.take(slice(_JUDGED_ROWS))
-    sites, _ = sites_under(draft.priors, draft.data.likelihood, rows)
-    return cavities(draft.priors, rows)(sites)
+def _held_out(prior_fit: PriorFit) -> Gaussians:
+    rows = prior_fit.data.rows.take(slice(_JUDGED_ROWS))
+    sites, _ = sites_under(prior_fit.priors, prior_fit.data.likelihood, rows)
+    return cavities(prior_fit.priors, rows)(sites)
 
 
 def _relative_error(real: PriorFit) -> float:
@@ -173,11 +177,11 @@ def _relative_error(real: PriorFit) -> float:
     return float(np.sqrt(variance) * real.data.link.slope(np.median(rates)) / typical)
 
 
-def _merit(draft: PriorFit, whole: bool) -> float:
+def _merit(prior_fit: PriorFit, whole: bool) -> float:
     """The held-out log-probability in the user's units, with noise that follows the predicted
     level, less what the kernels' parameters flatter it by. Of `whole` numbers, a density gives way
     to their chance."""
-    data, likelihood, f = draft.data, draft.data.likelihood, _held_out(draft)
+    data, likelihood, f = prior_fit.data, prior_fit.data.likelihood, _held_out(prior_fit)
     given, rows = (each.take(slice(_JUDGED_ROWS)) for each in (data.given, data.rows))
     start = likelihood.noise(np.full((1, likelihood.outputs), likelihood.log_scale(rows, f)), np)
 
@@ -196,6 +200,6 @@ def _merit(draft: PriorFit, whole: bool) -> float:
     predictive = likelihood.predictive(rows, f, noise, data.link, ScaleMixture())
     # A cost in squared error is half that in nats. It is halved again, as most rows are not the
     # pilot's.
-    parameters = sum(len(each.process.parameters) for each in draft.searches)
+    parameters = sum(len(each.process.parameters) for each in prior_fit.searches)
     flattery = COST_OF_A_PARAMETER / 2 * parameters / 2
     return float(rows.weight @ log_chances(predictive, given, whole)) - flattery - likelihood.hurdle

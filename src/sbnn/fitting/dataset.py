@@ -18,7 +18,7 @@ from sbnn.encoding.schema import Schema
 from sbnn.encoding.source import Source
 from sbnn.errors import InputError, warn
 from sbnn.fitting.effects import FittedEffects, Keys
-from sbnn.fitting.outliers import believable
+from sbnn.fitting.outliers import find_inliers
 from sbnn.fitting.sample import MEASURED_ROWS, Sample, count_levels, gather_sample, random_keys
 from sbnn.likelihoods import Likelihood, of_kind, real_noises
 from sbnn.likelihoods.categorical import Categorical
@@ -38,7 +38,7 @@ _CUTS = (0.5, 0.625, 0.75, 0.875)
 class Dataset:
     """A `sample` of `total` rows, as cells and in the user's units, with one of their targets.
 
-    The networks train on its `believed` rows. The other stages read as many of those as fit in
+    The networks train on its `inliers`. The other stages read as many of those as fit in
     memory, which are `used`, and of which the first `fair` are a uniform draw. Weights have been
     divided by `weight_unit`. A part of each used row's function may be `borrowed` from other
     targets, and a part is its levels' `effects`, which are found by the sample's `keys`.
@@ -50,7 +50,7 @@ class Dataset:
     likelihood: Likelihood
     link: Link
     sample: Rows
-    believed: Mask
+    inliers: Mask
     used: Mask
     fair: int
     total: int
@@ -169,15 +169,15 @@ def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[D
         own, name = rows.output(at), source.targets[at]
         measured = ~np.isnan(own.y[:, 0])
         _check(own.take(measured), table.index[measured], name, source)
-        believed = measured if classes else believable(schema, own, table.index)
+        inliers = measured if classes else find_inliers(schema, own, table.index)
         fair = (place < most) | (measured.cumsum() <= MEASURED_ROWS * (not measured.all()))
-        used = believed & (fair | (place >= sample.uniform))
+        used = inliers & (fair | (place >= sample.uniform))
         if len(np.unique(groups[used & fair])) < 2:
             raise InputError("groups must name at least 2 groups, so that one can be held out.")
         warn_of_leaks(schema, own.x[used], own.y[used, 0], sample.total)
         counts = int(np.sum(used & fair)), sample.total
         data = Dataset(
-            schema, real_noises()[0], Link(), own, believed, used, *counts, query, sample.keys, unit
+            schema, real_noises()[0], Link(), own, inliers, used, *counts, query, sample.keys, unit
         )
         outputs = classes if classes > 2 else 1
         datasets.append(

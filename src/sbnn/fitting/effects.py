@@ -14,8 +14,8 @@ from sbnn.encoding.schema import Schema
 from sbnn.fitting.sites import propagate
 from sbnn.likelihoods import Gaussians, Likelihood, Noise
 from sbnn.numerics.linalg import cholesky, inverse_factor, squared_norms, whiten
-from sbnn.processes.levelled import Effects
-from sbnn.processes.sparse import Projection
+from sbnn.predictor.effects import Effects
+from sbnn.processes.sparse import OnBasis
 from sbnn.rows import Rows
 from sbnn.shapes import Outputs, Vector
 
@@ -61,17 +61,17 @@ def fit_effects(
     likelihood: Likelihood,
     rows: Rows,
     keys: Keys,
-    functions: Sequence[Projection],
+    functions: Sequence[OnBasis],
 ) -> FittedEffects:
     """Together with the rest of each function. `rows` are encoded, and their `x` has the codes."""
-    sizes = np.array([len(own) + 1 for own in schema.counts])
+    sizes = np.array([len(count) + 1 for count in schema.counts])
     blank = np.zeros((sizes.sum(), 0))
     effects = Effects(schema.coded, np.cumsum(sizes) - sizes + 1, blank, blank)
     places, head = effects.places(rows.x), slice(_NOISE_ROWS)
-    solvers = [_Solver(places, sizes, own) for own in functions]
+    solvers = [_Solver(places, sizes, function) for function in functions]
 
     def cavity(sites: Rows) -> Gaussians:
-        return _stacked([own.sweep(sites.output(k)) for k, own in enumerate(solvers)])
+        return _stacked([solver.sweep(sites.output(k)) for k, solver in enumerate(solvers)])
 
     def noise(f: Gaussians) -> Noise:
         return likelihood.working_noise(rows.take(head), Gaussians(f.mean[head], f.variance[head]))
@@ -83,8 +83,8 @@ def fit_effects(
     if schema.time is not None or rows.grouped:
         unseen = _later if schema.time is not None else _same_group
         held_out = _stacked([own.without(lambda v, at: unseen(v, at, rows)) for own in solvers])
-    weight = 1 / (1 + np.mean([own.precision for own in solvers] * alone.variance.T, axis=0))
-    means, variances = _stacked([(own.means, own.variances) for own in solvers])
+    weight = 1 / (1 + np.mean([solver.precision for solver in solvers] * alone.variance.T, axis=0))
+    means, variances = _stacked([(solver.means, solver.variances) for solver in solvers])
     effects = replace(effects, means=means, variances=variances)
     return FittedEffects(effects, pd.Index(keys), LeftOut(alone.mean, weight, held_out))
 
@@ -97,7 +97,7 @@ class _Solver:
         self,
         places: Int[np.ndarray, "rows coded"],
         sizes: Int[np.ndarray, " coded"],
-        rest: Projection,
+        rest: OnBasis,
     ) -> None:
         self.places, self.rest = places, rest
         self.column = np.repeat(np.arange(len(sizes)), sizes)

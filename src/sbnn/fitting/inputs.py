@@ -43,7 +43,7 @@ def both_inputs(
     first has the levels' embeddings. With a time, the second is blind to it."""
     free = region._replace(continuous=region.continuous & (schema.slopes == 0))
     plain, hatted = (scaled_inputs(free, relevance, outputs, k, restraint) for k in (0, _KNOTS))
-    common = (np.flatnonzero(own[:_MOST_EMBEDDED] >= _ROWS_TO_EMBED) for own in schema.counts)
+    common = (np.flatnonzero(count[:_MOST_EMBEDDED] >= _ROWS_TO_EMBED) for count in schema.counts)
     embedded = np.array([own.max(initial=-1) + 1 for own in common], int)
     plain = plain._replace(coded=schema.coded[embedded > 0], embedded=embedded[embedded > 0])
     timed = schema.temporal & (schema.time is not None)

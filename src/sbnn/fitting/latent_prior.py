@@ -35,15 +35,15 @@ def pilot(data: Dataset, stated: Expression | Simulator | None, seed: int) -> Pr
     )
 
 
-def finished(draft: PriorFit) -> PriorFit:
+def finished(prior_fit: PriorFit) -> PriorFit:
     # Each class costs a factorisation, so many classes get fewer rows.
-    shared = draft.data.likelihood.outputs if draft.data.likelihood.classifies else 1
-    return _alternated(draft, int(EVIDENCE_ROWS / max(shared / 3, 1) ** (1 / 3)), _ROUNDS)
+    shared = prior_fit.data.likelihood.outputs if prior_fit.data.likelihood.classifies else 1
+    return _alternated(prior_fit, int(EVIDENCE_ROWS / max(shared / 3, 1) ** (1 / 3)), _ROUNDS)
 
 
-def _alternated(draft: PriorFit, count: int, rounds: int) -> PriorFit:
+def _alternated(prior_fit: PriorFit, count: int, rounds: int) -> PriorFit:
     """The sites hold all the noise, so the evidence adds none."""
-    (data, priors, searches), sites = draft, None
+    (data, priors, searches), sites = prior_fit, None
     rows = _head(data, count)
     for _ in range(rounds):
         sites, _ = sites_under(priors, data.likelihood, rows, sites)
@@ -76,7 +76,7 @@ def _parts(data: Dataset, sites: Rows, count: int) -> list[Rows]:
     if data.likelihood.classifies:
         return [sites]
     parts = (sites.output(at) for at in range(data.likelihood.outputs))
-    heard = ((own, np.flatnonzero(own.known_error[:, 0] ** 2 < SILENT / 10)) for own in parts)
+    heard = ((part, np.flatnonzero(part.known_error[:, 0] ** 2 < SILENT / 10)) for part in parts)
     return [own.take(at[:count] if len(at) else slice(count)) for own, at in heard]
 
 

@@ -39,14 +39,14 @@ def with_effects(data: Dataset, priors: Sequence[sparse.Prior]) -> Dataset:
     )
 
 
-def from_all_rows(source: Source, drafts: list[PriorFit], seed: int) -> list[PriorFit]:
+def from_all_rows(source: Source, prior_fits: list[PriorFit], seed: int) -> list[PriorFit]:
     """Of a table larger than its sample, with the rest of each function as the sample shows it."""
-    datasets = [draft.data for draft in drafts]
+    datasets = [prior_fit.data for prior_fit in prior_fits]
     schema, total = datasets[0].schema, datasets[0].total
     if not schema.coded.size or datasets[0].sample.size == total:
-        return drafts
-    share = _MOST_CELLS / total / sum(len(draft.priors) for draft in drafts)
-    rests = devices.on_first_host(lambda: list(map(_conditioned, drafts)))
+        return prior_fits
+    share = _MOST_CELLS / total / sum(len(prior_fit.priors) for prior_fit in prior_fits)
+    rests = devices.on_first_host(lambda: list(map(_conditioned, prior_fits)))
 
     def read() -> list[list[tuple[Rows, np.ndarray]]]:
         """For each chunk and target: rows with the codes and then the means, and their keys."""
@@ -67,23 +67,25 @@ def from_all_rows(source: Source, drafts: list[PriorFit], seed: int) -> list[Pri
                 parts.append((data.link.encode(own), keys[some]))
         return chunks
 
-    def refitted(draft: PriorFit, *parts: tuple[Rows, np.ndarray]) -> PriorFit:
+    def refitted(prior_fit: PriorFit, *parts: tuple[Rows, np.ndarray]) -> PriorFit:
         rows, keys = join([own for own, _ in parts]), np.concatenate([own for _, own in parts])
         codes, means = np.split(rows.x, [schema.coded.size], axis=1)
-        known = [sparse.Projection(codes[:, :0], mean, 0 * mean) for mean in means.T]
-        effects = fit_effects(schema, draft.data.likelihood, rows._replace(x=codes), keys, known)
-        return draft._replace(data=replace(draft.data, effects=effects))
+        known = [sparse.OnBasis(codes[:, :0], mean, 0 * mean) for mean in means.T]
+        effects = fit_effects(
+            schema, prior_fit.data.likelihood, rows._replace(x=codes), keys, known
+        )
+        return prior_fit._replace(data=replace(prior_fit.data, effects=effects))
 
     chunks = [chunk for own in devices.gather(read) for chunk in own]
-    return devices.on_first_host(lambda: list(map(refitted, drafts, *chunks)))
+    return devices.on_first_host(lambda: list(map(refitted, prior_fits, *chunks)))
 
 
 def _outline(prior: sparse.Prior, rows: Rows, points: int = _INDUCING) -> sparse.Inducing:
     return sparse.choose_inducing(prior, rows.x[:_CANDIDATES], points)
 
 
-def _conditioned(draft: PriorFit) -> Process:
-    rows = draft.data.rows
-    sites, _ = sites_under(draft.priors, draft.data.likelihood, rows)
-    each = enumerate(_outline(prior, rows, 2 * _INDUCING) for prior in draft.priors)
+def _conditioned(prior_fit: PriorFit) -> Process:
+    rows = prior_fit.data.rows
+    sites, _ = sites_under(prior_fit.priors, prior_fit.data.likelihood, rows)
+    each = enumerate(_outline(prior, rows, 2 * _INDUCING) for prior in prior_fit.priors)
     return together(tuple(sparse.condition(own, sites.output(k))[0] for k, own in each))

@@ -59,12 +59,12 @@ class Plan(NamedTuple):
     budget: Budget
 
 
-def untrained(baselines: Sequence[ConditionedPrior], plan: Plan, seed: int) -> Ensembles:
+def untrained(conditioned_priors: Sequence[ConditionedPrior], plan: Plan, seed: int) -> Ensembles:
     """All targets share the hidden layers, and each has its own outputs."""
-    region = region_of([each.data for each in baselines])
-    outputs = sum(len(each.priors) for each in baselines)
-    relevance, ensembles = np.max([each.relevance for each in baselines], axis=0), []
-    restraint, schema = min(map(_restraint, baselines)), baselines[0].data.schema
+    region = region_of([each.data for each in conditioned_priors])
+    outputs = sum(len(each.priors) for each in conditioned_priors)
+    relevance, ensembles = np.max([each.relevance for each in conditioned_priors], axis=0), []
+    restraint, schema = min(map(_restraint, conditioned_priors)), conditioned_priors[0].data.schema
     both = both_inputs(schema, region, relevance, outputs, restraint)
     for at, (network, inputs) in enumerate(zip(plan.networks, both, strict=True)):
         network = network if schema.directions is None else Monotone(**vars(network))
@@ -74,23 +74,27 @@ def untrained(baselines: Sequence[ConditionedPrior], plan: Plan, seed: int) -> E
 
 
 def out_of_fold_trainers(
-    baselines: Sequence[ConditionedPrior], starts: Ensembles, rows: Shuffled, plan: Plan, seed: int
+    conditioned_priors: Sequence[ConditionedPrior],
+    starts: Ensembles,
+    rows: Shuffled,
+    plan: Plan,
+    seed: int,
 ) -> list[Trainer]:
     """Each member's KL is to the prior given that member's own rows."""
     if not starts:
         return []
-    datasets = [each.data for each in baselines]
+    datasets = [each.data for each in conditioned_priors]
     rng = np.random.default_rng([seed, 2])
     trainers = []
     folds = np.arange(plan.members) % datasets[0].folds
-    stopping = _early_stopping(baselines, plan.members)
+    stopping = _early_stopping(conditioned_priors, plan.members)
 
     def means(x: Features) -> Values:
-        return np.hstack([each.means_without(folds, x) for each in baselines])
+        return np.hstack([each.means_without(folds, x) for each in conditioned_priors])
 
-    posterior = together(tuple(each.posterior for each in baselines))
+    posterior = together(tuple(each.posterior for each in conditioned_priors))
     noise = np.hstack(
-        [each.noise_variance / _POINT_WORTH ** _restraint(each) for each in baselines]
+        [each.noise_variance / _POINT_WORTH ** _restraint(each) for each in conditioned_priors]
     )
     # Each measurement set takes longer to build than a step, so a short run has few.
     sets = fixed_sets(
@@ -107,30 +111,34 @@ def out_of_fold_trainers(
     return trainers
 
 
-def _restraint(baseline: ConditionedPrior) -> float:
-    return 0.0 if baseline.data.likelihood.additive else min(_FEW_ROWS / baseline.data.total, 1)
+def _restraint(conditioned: ConditionedPrior) -> float:
+    return (
+        0.0 if conditioned.data.likelihood.additive else min(_FEW_ROWS / conditioned.data.total, 1)
+    )
 
 
-def _early_stopping(baselines: Sequence[ConditionedPrior], members: int) -> EarlyStopping:
+def _early_stopping(conditioned_priors: Sequence[ConditionedPrior], members: int) -> EarlyStopping:
     most = _CHECKED_ROWS // (members - 1)
-    slices = output_slices([each.data.likelihood for each in baselines])
-    checked = [[at[:most] for at in each.data.held_out(members)] for each in baselines]
+    slices = output_slices([each.data.likelihood for each in conditioned_priors])
+    checked = [[at[:most] for at in each.data.held_out(members)] for each in conditioned_priors]
 
     def of_target(
-        ensemble: Ensemble, baseline: ConditionedPrior, own: list[Positions], outputs: slice
+        ensemble: Ensemble, conditioned: ConditionedPrior, own: list[Positions], outputs: slice
     ) -> list[float]:
-        x = baseline.data.as_tested
+        x = conditioned.data.as_tested
         means = (
             ensemble.member(m).functions(x[at]).mean[0, :, outputs] for m, at in enumerate(own)
         )
-        return list(map(baseline.deviance, own, means))
+        return list(map(conditioned.deviance, own, means))
 
     def errors(ensemble: Ensemble) -> Values:
-        return np.array(list(map(partial(of_target, ensemble), baselines, checked, slices)))
+        return np.array(
+            list(map(partial(of_target, ensemble), conditioned_priors, checked, slices))
+        )
 
-    pairs = zip(baselines, map(np.concatenate, checked), strict=True)
+    pairs = zip(conditioned_priors, map(np.concatenate, checked), strict=True)
     # A monotone mean has no prior to fall back on.
-    hopeless = _HOPELESS if baselines[0].data.schema.directions is None else np.inf
+    hopeless = _HOPELESS if conditioned_priors[0].data.schema.directions is None else np.inf
     return EarlyStopping(
         errors, hopeless * np.array([b.deviance(at, b.held_out.mean[at]) for b, at in pairs])
     )
@@ -205,7 +213,11 @@ def _checkpoints(
 ) -> list[Checkpoint]:
     if settings.checkpoint is None or jax.process_index():
         return []
-    run = replace(settings, checkpoint=None, max_time=None), jax.device_count(), datasets[0].forward
+    run = (
+        replace(settings, checkpoint=None, max_time=None, keep_rows=False),
+        jax.device_count(),
+        datasets[0].forward,
+    )
     digest = hashlib.sha256(repr([*run, *(each.budget[:-1] for each in trainers)]).encode())
     for array in jax.tree.leaves([(data.sample, data.query) for data in datasets]):
         digest.update(array.tobytes())

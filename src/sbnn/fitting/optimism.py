@@ -1,4 +1,5 @@
-"""How much a prior's parameters flatter the held-out errors of the rows they were fitted to."""
+"""Optimism (Efron, 1986): how much too small the held-out errors of rows are, when the prior's
+parameters were fitted to those rows."""
 
 from dataclasses import replace
 
@@ -23,18 +24,18 @@ _TESTED_ROWS = 200
 _SUSPECT, _CLEARLY = 3.0, 1.5
 
 
-def check_optimism(draft: PriorFit) -> tuple[PriorFit, Vector]:
+def check_optimism(prior_fit: PriorFit) -> tuple[PriorFit, Vector]:
     """The priors to use, and for each row of the sample the factor by which its held-out squared
     error is too small."""
-    data, optimism = draft.data, np.ones(draft.data.sample.size)
-    if draft.searches:
-        search, rows = draft.searches[0], data.rows.take(slice(EVIDENCE_ROWS)).dealt(_FOLDS)
+    data, optimism = prior_fit.data, np.ones(prior_fit.data.sample.size)
+    if prior_fit.searches:
+        search, rows = prior_fit.searches[0], data.rows.take(slice(EVIDENCE_ROWS)).dealt(_FOLDS)
         factor = expected_optimism(search.process, rows)
         if data.likelihood.additive:
             search, factor = _checked(search, rows)
-            draft = PriorFit(data, (search.process,), (search,))
+            prior_fit = PriorFit(data, (search.process,), (search,))
         optimism[np.flatnonzero(data.used)[: rows.size]] = factor
-    return draft, optimism
+    return prior_fit, optimism
 
 
 def expected_optimism(prior: Prior, rows: Rows) -> float:

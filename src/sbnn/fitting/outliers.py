@@ -27,7 +27,7 @@ _REACH = 5.0
 _NONE = np.zeros(0, bool)
 
 
-def believable(schema: Schema, rows: Rows, labels: pd.Index, earlier: Mask = _NONE) -> Mask:
+def find_inliers(schema: Schema, rows: Rows, labels: pd.Index, earlier: Mask = _NONE) -> Mask:
     """The rows to fit. The first have an `earlier` verdict, which can only turn in their favour.
     The others have `labels`, by which any that are left out are named."""
     measured, first = ~np.isnan(rows.y[:, 0]), len(earlier)

@@ -56,24 +56,24 @@ def pilot(
 
 
 def with_likelier_features(datasets: list[Dataset]) -> list[Dataset]:
-    """Contrasts are kept only if they make the targets likelier. Between like sensors, say, they
-    are noise."""
-    if not datasets[0].schema.contrasts:
+    """Whitening is kept only if it makes the targets likelier. Between like sensors, say, it
+    adds noise."""
+    if not datasets[0].schema.whitening:
         return datasets
 
     def evidence(data: Dataset) -> float:
         rows = data.rows.take(slice(PILOT_ROWS))
         return Search.start(data.schema, data.likelihood.first_sites(rows)).evidence
 
-    schema = replace(datasets[0].schema, contrasts=None)
+    schema = replace(datasets[0].schema, whitening=None)
     plain = [replace(data, schema=schema) for data in datasets]
     return max(plain, datasets, key=lambda each: sum(in_threads(evidence, each)))
 
 
-def finished(draft: PriorFit) -> PriorFit:
-    if not draft.searches:
-        return draft
-    data, (search,) = draft.data, draft.searches
+def finished(prior_fit: PriorFit) -> PriorFit:
+    if not prior_fit.searches:
+        return prior_fit
+    data, (search,) = prior_fit.data, prior_fit.searches
     y, link, rows = data.given.y[:, 0] / data.given.exposure, data.link, data.rows.take(_HEAD)
     error = _trial(_spectrum(search, rows), y[:PILOT_ROWS], link)[1] / link.slope(np.median(y))
     # Rounding is noise. Without it as a floor, repeated rows would drive the noise to zero.
@@ -83,9 +83,9 @@ def finished(draft: PriorFit) -> PriorFit:
     return settled(PriorFit(data, (search.process,), (search,)), EVIDENCE_ROWS)
 
 
-def settled(draft: PriorFit, count: int) -> PriorFit:
+def settled(prior_fit: PriorFit, count: int) -> PriorFit:
     """Refitted to sites for the first rows, if those are not Gaussian."""
-    data, (search,) = draft.data, draft.searches
+    data, (search,) = prior_fit.data, prior_fit.searches
     rows = data.rows.take(slice(count))
     for _ in range(0 if data.likelihood.is_gaussian(rows) else 2):
         sites, _ = sites_under([search.process], data.likelihood, rows)

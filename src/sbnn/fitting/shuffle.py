@@ -68,7 +68,7 @@ class OnDisk:
         return Rows(**{name: np.concatenate([part[name] for part in parts]) for name in names})
 
 
-# Its `window` has rows of cells, with gaps for targets not believed and any effects of levels as an
+# Its `window` has rows of cells, with gaps for outlying targets and any effects of levels as an
 # offset. It goes round again after the last.
 Shuffled = InMemory | OnDisk
 
@@ -78,7 +78,7 @@ def shuffled(
     source: Source, datasets: Sequence[Dataset], seed: int, needed: bool = True
 ) -> Iterator[Shuffled]:
     host, hosts, first = jax.process_index(), jax.process_count(), datasets[0]
-    sample = believed_rows(datasets)
+    sample = inlying_rows(datasets)
     if first.sample.size == first.total or not needed:
         yield InMemory(sample.take(slice(host, None, hosts)))
         return
@@ -89,15 +89,15 @@ def shuffled(
         yield rows
 
 
-def believed_rows(datasets: Sequence[Dataset]) -> Rows:
+def inlying_rows(datasets: Sequence[Dataset]) -> Rows:
     """The sample with all its targets."""
-    rows, believed = side_by_side([d.sample for d in datasets]), [d.believed for d in datasets]
-    return _with_effects(*_where(rows, datasets[0].keys, np.column_stack(believed)), datasets)
+    rows, inliers = side_by_side([d.sample for d in datasets]), [d.inliers for d in datasets]
+    return _with_effects(*_where(rows, datasets[0].keys, np.column_stack(inliers)), datasets)
 
 
-def _where(rows: Rows, keys: Keys, believed: Values) -> tuple[Rows, Keys]:
-    some = believed.any(axis=1)
-    return rows._replace(y=np.where(believed, rows.y, np.nan)).take(some), keys[some]
+def _where(rows: Rows, keys: Keys, inliers: Values) -> tuple[Rows, Keys]:
+    some = inliers.any(axis=1)
+    return rows._replace(y=np.where(inliers, rows.y, np.nan)).take(some), keys[some]
 
 
 def _with_effects(rows: Rows, keys: Keys, datasets: Sequence[Dataset]) -> Rows:
@@ -110,8 +110,8 @@ def _with_effects(rows: Rows, keys: Keys, datasets: Sequence[Dataset]) -> Rows:
 
 
 def streamed(source: Source, datasets: Sequence[Dataset], seed: int) -> Iterator[tuple[Rows, Keys]]:
-    """This host's believed rows, as cells."""
-    first, start, (low, high) = datasets[0], 0, np.transpose(list(map(_believed_range, datasets)))
+    """This host's inliers, as cells."""
+    first, start, (low, high) = datasets[0], 0, np.transpose(list(map(_inlying_range, datasets)))
     folds = pd.Series(first.sample.fold).groupby(first.sample.group).first()
     for rows in source.chunks():
         own = random_keys(start, rows.size, seed, jax.process_index())
@@ -124,11 +124,11 @@ def streamed(source: Source, datasets: Sequence[Dataset], seed: int) -> Iterator
         yield _where(rows, own, (low <= y) & (y <= high))
 
 
-def _believed_range(data: Dataset) -> tuple[float, float]:
+def _inlying_range(data: Dataset) -> tuple[float, float]:
     """The sample holds the most extreme targets, and other rows share the verdict of the
     nearest."""
     every = comparable(data.schema, data.sample)
-    y, strays = every[data.believed], every[~data.believed]
+    y, strays = every[data.inliers], every[~data.inliers]
     low = (y.min() + strays.max(initial=-np.inf, where=strays < y.min())) / 2
     return low, (y.max() + strays.min(initial=np.inf, where=strays > y.max())) / 2
 

@@ -1,5 +1,6 @@
 """Weighing the networks against the conditioned prior, by their out-of-fold predictions."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,12 @@ from sbnn.fitting.conditioning import ConditionedPrior
 from sbnn.fitting.dataset import region_of
 from sbnn.likelihoods import Gaussians
 from sbnn.networks.base import Functions
-from sbnn.processes.base import Marginals, Process
+from sbnn.numerics.boxes import Box
+from sbnn.predictor.predictor import Predictor
+from sbnn.processes.base import Marginals
 from sbnn.processes.blend import Blend, combine
-from sbnn.processes.calibrated import Calibrated
+from sbnn.processes.calibrated import Calibrated, VarianceMap
 from sbnn.processes.ensemble import Ensemble, Ensembles
-from sbnn.processes.levelled import Levelled, added
-from sbnn.processes.reverting import Reverting
 from sbnn.shapes import Parameters, Positions, Values, Vector
 
 _MOST_ROWS = 12_000
@@ -25,11 +26,11 @@ _LEAST_SHARE = 0.02
 _SHARE_COST = 2.0
 # Held-out rows have tested the variance up to this quantile of theirs, plus the noise's.
 _TESTED = 0.95
-# Caution starts at this many times the tested variance. It adds at most twice the target's own.
-_UNTESTED, _MOST_CAUTION = 3.0, 2.0
+# Inflation starts at this many times the tested variance. It adds at most twice the target's own.
+_UNTESTED, _MOST_INFLATION = 3.0, 2.0
 # The default's length scales are a guess wherever no rows test them, so there the prior's variance
-# grows this many times as fast. A stated prior is believed.
-CAUTION = 12.0
+# grows this many times as fast. A stated prior is taken as it is.
+INFLATION = 12.0
 # The networks fade over this much of a column's range outside it; sooner under a stated prior.
 FADE, _STATED_FADE = 1.0, 0.25
 # Chances return to the base rates over this much of it.
@@ -37,10 +38,10 @@ _REVERSION = 0.3
 
 
 class Stacked(NamedTuple):
-    """A process, and what it would say `at` some rows of the data had it not seen them. `share` is
-    the networks' part of its mean."""
+    """A predictor, and what it would say `at` some rows of the data had it not seen them.
+    `share` is the networks' part of its mean."""
 
-    process: Process
+    predictor: Predictor
     at: Positions
     held_out: Marginals
     tested: float
@@ -48,41 +49,50 @@ class Stacked(NamedTuple):
 
 
 def stack(
-    baseline: ConditionedPrior, ensembles: Ensembles, final: Ensembles, members: int, stated: bool
+    conditioned: ConditionedPrior,
+    ensembles: Ensembles,
+    final: Ensembles,
+    members: int,
+    stated: bool,
 ) -> Stacked:
     """The `ensembles` are judged, and the `final` ones get their shares."""
-    data = baseline.data
+    data = conditioned.data
     members = min(members if ensembles else data.folds, data.folds)
     by_member = [own[: _MOST_ROWS // members] for own in data.held_out(members)]
     at = np.concatenate(by_member)
     functions = [out_of_fold(ensemble, data.as_tested, by_member) for ensemble in ensembles]
-    prior = Marginals.of(baseline.held_out.mean[at], baseline.held_out.variance[at])
+    prior = Marginals.of(conditioned.held_out.mean[at], conditioned.held_out.variance[at])
 
-    errors = np.array([baseline.deviance(at, q.mean[0]) for q in functions])
+    errors = np.array([conditioned.deviance(at, q.mean[0]) for q in functions])
     merits = (errors.min(initial=np.inf) / errors) ** 4
-    noise_shares, (shares, by_row) = merits / merits.sum(), _shares(baseline, at, prior, functions)
+    noise_shares, (shares, by_row) = (
+        merits / merits.sum(),
+        _shares(conditioned, at, prior, functions),
+    )
     shares *= min(ENSEMBLE_GAIN, 1 / max(shares.sum(), 1e-9))
     if monotone := data.schema.directions is not None:
         # Only the networks keep a direction, so they give all of the mean, everywhere.
         shares = by_row = noise_shares
     held_out = combine(prior, functions, by_row, noise_shares)
 
-    tested = float(np.quantile(held_out.variance, _TESTED) + baseline.noise_variance.mean())
-    caution, fade = (1.0, _STATED_FADE) if stated else (CAUTION, FADE)
-    widths = _UNTESTED * tested, _MOST_CAUTION / caution
-    cautious = Calibrated.with_slopes(baseline.posterior, widths, (1, caution, 1))
+    tested = float(np.quantile(held_out.variance, _TESTED) + conditioned.noise_variance.mean())
+    inflation, fade = (1.0, _STATED_FADE) if stated else (INFLATION, FADE)
+    widths = _UNTESTED * tested, _MOST_INFLATION / inflation
+    inflated = Calibrated(conditioned.posterior, VarianceMap.with_slopes(widths, (1, inflation, 1)))
     region = region_of([data])._replace(query=data.rows.x[:0])
     low, high = region.box(0.0)
-    rate = region.continuous * np.sqrt(baseline.relevance) / np.maximum(high - low, 1e-3)
+    rate = region.continuous * np.sqrt(conditioned.relevance) / np.maximum(high - low, 1e-3)
     rate *= (not monotone) * ~(data.schema.temporal & (not stated))
-    blend: Process = Blend(cautious, final, shares, noise_shares, low, high, rate / fade)
+    blend = Blend(inflated, final, shares, noise_shares, Box(low, high, rate / fade))
+    predictor = Predictor(blend, data.schema, data.likelihood.outputs, wary=True)
     if data.effects:
         own = data.effects.of(data.rows.x[at][:, data.schema.coded], data.keys[data.used][at])
-        blend, held_out = Levelled(blend, data.effects.effects), added(held_out, own.held_out)
+        predictor = replace(predictor, effects=data.effects.effects)
+        held_out = held_out.plus(*own.held_out)
         tested += float(np.quantile(own.held_out.variance, _TESTED))
     if data.likelihood.classifies and not stated:
-        blend = Reverting(blend, low, high, rate / _REVERSION)
-    return Stacked(blend, at, held_out, tested, float(shares.sum()))
+        predictor = replace(predictor, reversion=Box(low, high, rate / _REVERSION))
+    return Stacked(predictor, at, held_out, tested, float(shares.sum()))
 
 
 def out_of_fold(ensemble: Ensemble, x: Values, by_member: list[Positions]) -> Functions:
@@ -91,27 +101,31 @@ def out_of_fold(ensemble: Ensemble, x: Values, by_member: list[Positions]) -> Fu
 
 
 def _shares(
-    baseline: ConditionedPrior, at: Positions, prior: Marginals, functions: list[Functions]
+    conditioned: ConditionedPrior, at: Positions, prior: Marginals, functions: list[Functions]
 ) -> tuple[Vector, Values]:
     """The likeliest: from all rows, and for each row from the other folds alone."""
     if not functions:
         return np.zeros(0), np.zeros(0)
-    likelihood, rows, count = baseline.data.likelihood, baseline.data.rows.take(at), len(functions)
+    likelihood, rows, count = (
+        conditioned.data.likelihood,
+        conditioned.data.rows.take(at),
+        len(functions),
+    )
     departures = np.stack([q.mean[0] - prior.mean for q in functions], axis=-1)
 
     def least_squares(some: Positions) -> Vector:
-        weights = rows.with_noise(baseline.noise_variance).variance[some] ** -0.5
+        weights = rows.with_noise(conditioned.noise_variance).variance[some] ** -0.5
         return nnls(weights * departures[some, 0], (weights * (rows.y - prior.mean)[some])[:, 0])[0]
 
     def likeliest(some: Positions) -> Vector:
         own, moves = rows.take(some), departures[some]
         mean, variance = prior.mean[some], prior.variance[some]
         # The networks' logits and the prior's may differ in how sharp they are.
-        sharper = likelihood.classifies * np.eye(baseline.noise.shape[-1])[0]
+        sharper = likelihood.classifies * np.eye(conditioned.noise.shape[-1])[0]
 
         def loss(free: Parameters) -> float:
             f = Gaussians(mean + moves @ free[:count], variance)
-            each = likelihood.log_predictive(own, f, baseline.noise + free[count] * sharper)
+            each = likelihood.log_predictive(own, f, conditioned.noise + free[count] * sharper)
             return (_SHARE_COST * free[:count].sum() - own.weight @ each) / own.size**0.5
 
         bounds, options = [(0, 1)] * count + [(-2, 2)], {"maxiter": 15, "eps": 1e-5, "ftol": 1e-6}

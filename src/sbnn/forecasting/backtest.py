@@ -8,14 +8,14 @@ import pandas as pd
 from sbnn.distributions import Link, Predictive, Scores, gaussians, pooled, row_scores
 from sbnn.forecasting.cases import spread
 from sbnn.forecasting.history import History, Series
-from sbnn.forecasting.learning import Wishes, learn
+from sbnn.forecasting.learning import ForecastSettings, learn
 from sbnn.rows import Rows
 
 _ORIGINS, _SCORED_SERIES, _SCORED_ROWS = 6, 200, 1000
 _FEWEST_ROWS = 5
 
 
-def backtest(history: History, wishes: Wishes, horizon: int) -> dict[str, Scores]:
+def backtest(history: History, settings: ForecastSettings, horizon: int) -> dict[str, Scores]:
     """From origins in the later half. Every series is cut as many steps before its own end, so that
     series which end together cannot tell each other what is to come."""
     span = np.median([own.span for own in history.series]) - 1
@@ -23,9 +23,9 @@ def backtest(history: History, wishes: Wishes, horizon: int) -> dict[str, Scores
     earliest = int(min(span / 2, lead + _ORIGINS * max(lead, 8) / 2))
     backs = np.unique(np.linspace(lead, max(earliest, lead), _ORIGINS).astype(int))[::-1]
     ages = [own.places[-1].real - own.places.real for own in history.series]
-    if lead < 1 or max(np.sum(own >= backs[0]) for own in ages) < _FEWEST_ROWS:
+    if lead < 1 or max(np.sum(age >= backs[0]) for age in ages) < _FEWEST_ROWS:
         return {}
-    model = learn(history.earlier(np.concatenate(ages) >= backs[0]), wishes)
+    model = learn(history.earlier(np.concatenate(ages) >= backs[0]), settings)
 
     pasts, futures = [], []
     for series, age in spread(list(zip(history.series, ages, strict=True)), _SCORED_SERIES):

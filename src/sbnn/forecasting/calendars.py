@@ -26,7 +26,7 @@ def calendar_of(place: str, years: range = range(0)) -> library.HolidayBase:
         raise InputError(
             f"Unknown country {place!r} for holidays. Give a code, such as US or DE-BY."
         )
-    known = {own.upper(): own for own in regions}
+    known = {region.upper(): region for region in regions}
     if region and region not in known:
         raise InputError(
             f"Unknown region in {place!r}. {country} has: {', '.join(regions) or 'none'}."

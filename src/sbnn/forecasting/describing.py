@@ -9,7 +9,7 @@ from sbnn.errors import warn
 from sbnn.forecasting.cases import Case
 from sbnn.forecasting.history import History, Series
 from sbnn.forecasting.model import ForecastModel, Forecasts, Mended
-from sbnn.forecasting.prior import Outlook
+from sbnn.forecasting.prior import PriorForecast
 from sbnn.shapes import Vector
 
 _SHORT_ROWS, _NAMED = 16, 5
@@ -47,15 +47,15 @@ def describe(
     model: ForecastModel,
     ahead: list[Series],
     kinds: Counter[str],
-    outlook: Outlook,
+    prior_forecast: PriorForecast,
 ) -> list[str]:
-    """`kinds` counts the series of each. The `outlook` is read if there is one series."""
+    """`kinds` counts the series of each. The `prior_forecast` is read if there is one series."""
     alone, starts = len(history) == 1, [own.times[0] for own in ahead]
     sentences = [f"Step: {history.timeline.step}.", *([_trend(history.series[0])] if alone else [])]
     named = ((f"A {season.name}".strip(), season.period) for season in model.seasons)
     seasons = [f"{name} season of {period:.4g} steps." for name, period in named]
     sentences += seasons or ["No season."]
-    if alone and outlook.log_share[0] > _CLEARLY:
+    if alone and prior_forecast.log_share[0] > _CLEARLY:
         sentences.append(f"The {'season grows' if seasons else 'changes grow'} with the level.")
     for kind, count in kinds.items():
         pool, values = model.pool(kind), _KINDS.get(kind, "real numbers")
@@ -73,7 +73,10 @@ def describe(
 
 def novelty(model: ForecastModel, found: Forecasts) -> tuple[Vector, np.ndarray]:
     """The share of backtested forecasts that were nearer; or 1, with the reason."""
-    tested, leads = model.pool(found.kind).leads, np.concatenate([own.leads for own in found.cases])
+    tested, leads = (
+        model.pool(found.kind).leads,
+        np.concatenate([case.leads for case in found.cases]),
+    )
     beyond = leads > tested.max(initial=0) + 1e-6
     notes = np.where(beyond, "further ahead than any backtest reached", "").astype(object)
     reasons = np.concatenate([_unseen(model, case) for case in found.cases])
@@ -99,7 +102,7 @@ def _unseen(model: ForecastModel, case: Case) -> np.ndarray:
 
 
 def _too_short(series: Series, model: ForecastModel) -> bool:
-    periods = [own.period for own in model.prior.bank.structure.seasons]
+    periods = [season.period for season in model.prior.samples.structure.seasons]
     return series.span < 2 * min(periods, default=_SHORT_ROWS / 2)
 
 

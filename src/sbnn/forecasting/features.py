@@ -6,7 +6,7 @@ import pandas as pd
 from sbnn.forecasting.calendars import DAY
 from sbnn.forecasting.cases import Case
 from sbnn.forecasting.design import Design
-from sbnn.forecasting.prior import Outlook
+from sbnn.forecasting.prior import PriorForecast
 from sbnn.shapes import Vector
 
 # Without a season, the recent level is the mean of so many rows.
@@ -15,19 +15,25 @@ _CYCLES = 3
 
 
 def features(
-    cases: list[Case], outlook: Outlook, pasts: list[Vector], design: Design, lag: int
+    cases: list[Case], prior_forecast: PriorForecast, pasts: list[Vector], design: Design, lag: int
 ) -> pd.DataFrame:
     """The prior's forecast, how simpler ones differ from it, and how the past has moved. `pasts`
     are less their effects, and `lag` is the main season in rows."""
     lines = [_of_past(case, past, lag) for case, past in zip(cases, pasts, strict=True)]
     rivals, sizes, traits = (np.concatenate(own) for own in zip(*lines, strict=True))
-    centre, spread = (outlook.centre - outlook.effect)[:, None], outlook.spread[:, None]
+    centre, spread = (
+        (prior_forecast.centre - prior_forecast.effect)[:, None],
+        prior_forecast.spread[:, None],
+    )
     columns = [
         np.arcsinh((rivals - centre) / spread),
         np.log(np.clip(sizes / spread, 1e-2, 1e3)),
         traits,
-        np.c_[np.sqrt(outlook.skew), outlook.noise_share, outlook.log_share],
-        np.c_[np.arcsinh(outlook.effect / outlook.spread), np.clip(outlook.chance, 0, 1)],
+        np.c_[np.sqrt(prior_forecast.skew), prior_forecast.noise_share, prior_forecast.log_share],
+        np.c_[
+            np.arcsinh(prior_forecast.effect / prior_forecast.spread),
+            np.clip(prior_forecast.chance, 0, 1),
+        ],
         _of_steps(cases, design),
     ]
     return pd.DataFrame(np.hstack(columns)).add_prefix("x")

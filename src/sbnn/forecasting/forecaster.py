@@ -17,7 +17,7 @@ from sbnn.errors import InputError, check_count, check_coverage
 from sbnn.forecasting import describing, request
 from sbnn.forecasting.backtest import backtest
 from sbnn.forecasting.history import History, Series
-from sbnn.forecasting.learning import Wishes, learn
+from sbnn.forecasting.learning import ForecastSettings, learn
 from sbnn.forecasting.model import ForecastModel, Forecasts, mend
 from sbnn.forecasting.paths import paths
 from sbnn.forecasting.request import Names, Periods
@@ -92,7 +92,7 @@ class Forecaster(BaseEstimator):
             else request.history_of(history, self.get_params())
         )
         with one_blas_thread():
-            model = learn(past, self._wishes(past))
+            model = learn(past, self._settings(past))
             parts = (mend(model.prior, past.series[part], model.bounds) for part in _parts(past, 0))
             describing.warn_of_series(past, model, chain.from_iterable(parts))
         self.fitted_ = Fitted(past, model)
@@ -115,7 +115,8 @@ class Forecaster(BaseEstimator):
             target, interval = history.columns.target, np.c_[lower, upper]
             columns = answer_columns(target, found.predictive, interval, novelty, list(notes))
             rows = (horizon * found.at[:, None] + np.arange(horizon)).ravel()
-            frames.append(pd.DataFrame(columns | {f"{target}_median": median}, rows))
+            frames.append(pd.DataFrame(columns, rows))
+            frames[-1].insert(1, f"{target}_median", median)
             kinds[found.kind] += len(found.at)
         times = history.columns.code.write(ahead[0].times.append([own.times for own in ahead[1:]]))
         keys = self._keys().loc[np.repeat(np.arange(len(history)), horizon)].reset_index(drop=True)
@@ -126,8 +127,7 @@ class Forecaster(BaseEstimator):
         table.attrs = {
             "step": history.timeline.step,
             "seasons": [float(season.period) for season in model.seasons],
-            "description": describing.describe(history, model, ahead, kinds, found.outlook),
-            "backtest": {},
+            "description": describing.describe(history, model, ahead, kinds, found.prior_forecast),
             "coverage": coverage,
         }
         return table
@@ -151,6 +151,7 @@ class Forecaster(BaseEstimator):
             noise = min(noise, std := sums.std())
             lines[at] = (
                 mean,
+                median,
                 std,
                 np.sqrt(std**2 - noise**2),
                 noise,
@@ -158,9 +159,11 @@ class Forecaster(BaseEstimator):
                 upper,
                 novelty,
                 note,
-                median,
             )
-        names = [f"{self.fitted_.history.columns.target}_{own}" for own in (*SUFFIXES, "median")]
+        names = [
+            f"{self.fitted_.history.columns.target}_{own}"
+            for own in ("mean", "median", *SUFFIXES[1:])
+        ]
         table = pd.DataFrame.from_dict(lines, "index", columns=names).sort_index()
         return pd.concat([self._keys(), table], axis=1)
 
@@ -170,7 +173,7 @@ class Forecaster(BaseEstimator):
         check_is_fitted(self)
         history = self.fitted_.history
         with one_blas_thread():
-            scores = backtest(history, self._wishes(history), request.checked_horizon(horizon))
+            scores = backtest(history, self._settings(history), request.checked_horizon(horizon))
         return {method: asdict(own) for method, own in scores.items()}
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -183,9 +186,9 @@ class Forecaster(BaseEstimator):
                 settings[name] = list(getattr(columns, name))
         write_model(path, self.fitted_, settings)
 
-    def _wishes(self, history: History) -> Wishes:
+    def _settings(self, history: History) -> ForecastSettings:
         bounds = None if self.target_range is None else bounds_of(self.target_range)
-        return Wishes(
+        return ForecastSettings(
             request.seasons_of(self.period, history),
             self.holidays,
             bounds,
@@ -220,7 +223,7 @@ class Forecaster(BaseEstimator):
                 *describing.novelty(model, found),
             )
             means, noises, novelties, notes = (own.reshape(-1, steps) for own in each)
-            for at, drawn in enumerate(paths(model.prior.bank, found, count, rng)):
+            for at, drawn in enumerate(paths(model.prior.samples, found, count, rng)):
                 worst = at, novelties[at].argmax()
                 figures = (
                     means[at].sum(),

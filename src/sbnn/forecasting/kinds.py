@@ -15,7 +15,7 @@ from sbnn.distributions.predictive import ByRow
 from sbnn.distributions.sizes import Sizes
 from sbnn.distributions.skewed import Skewed, as_mixture, unskewed
 from sbnn.forecasting.cases import Case
-from sbnn.forecasting.prior import Outlook
+from sbnn.forecasting.prior import PriorForecast
 from sbnn.forecasting.scales import Bounds, piled
 from sbnn.shapes import Mask, Vector
 
@@ -61,7 +61,7 @@ class PastFacts(ByRow):
         return cls(zeros > 0, *[*others, np.concatenate(chances)])
 
 
-class Lesson(NamedTuple):
+class NetworkSetup(NamedTuple):
     """What the networks are given beside the features: further `columns`, and the `settings`."""
 
     columns: dict[str, Vector]
@@ -71,33 +71,37 @@ class Lesson(NamedTuple):
 class Real:
     """The networks learn the prior's miss, as a standard score."""
 
-    def alone(self, outlook: Outlook, facts: PastFacts, widening: float) -> Predictive:
-        degrees = outlook.degrees[:, None]
+    def alone(self, prior_forecast: PriorForecast, facts: PastFacts, widening: float) -> Predictive:
+        degrees = prior_forecast.degrees[:, None]
         variances = widening**2 * degrees / chi2.ppf(_LEVELS, degrees)
         return self._of(
-            GaussianMixture(_CHANCES + 0 * degrees, 0 * variances, variances), outlook, facts
+            GaussianMixture(_CHANCES + 0 * degrees, 0 * variances, variances), prior_forecast, facts
         )
 
-    def lesson(self, outlook: Outlook, facts: PastFacts) -> Lesson:
-        return Lesson({}, {"likelihood": "mixture"})
+    def network_setup(self, prior_forecast: PriorForecast, facts: PastFacts) -> NetworkSetup:
+        return NetworkSetup({}, {"likelihood": "mixture"})
 
-    def target(self, outlook: Outlook, facts: PastFacts, y: Vector) -> Vector:
-        scores = unskewed((y - outlook.centre) / outlook.spread, outlook.skew)
+    def target(self, prior_forecast: PriorForecast, facts: PastFacts, y: Vector) -> Vector:
+        scores = unskewed((y - prior_forecast.centre) / prior_forecast.spread, prior_forecast.skew)
         return np.clip(scores, -_FURTHEST_SCORE, _FURTHEST_SCORE)
 
     def learned(
-        self, outlook: Outlook, facts: PastFacts, taught: Predictive, trust: float
+        self, prior_forecast: PriorForecast, facts: PastFacts, taught: Predictive, trust: float
     ) -> Predictive:
         scores = as_mixture(taught)
         means = scores.means - (1 - trust) * scores.moments()[0][:, None]
-        return self._of(scores._replace(means=means), outlook, facts)
+        return self._of(scores._replace(means=means), prior_forecast, facts)
 
-    def _of(self, scores: GaussianMixture, outlook: Outlook, facts: PastFacts) -> Predictive:
+    def _of(
+        self, scores: GaussianMixture, prior_forecast: PriorForecast, facts: PastFacts
+    ) -> Predictive:
         """A level that has shifted may shift again."""
         chance, (mean, variance) = facts.shift_chance[:, None], scores.moments()
         weights, means = np.c_[(1 - chance) * scores.weights, chance], np.c_[scores.means, mean]
-        variances = np.c_[scores.variances, variance + (facts.shift_size / outlook.spread) ** 2]
-        shape = {n: getattr(outlook, n) for n in ("centre", "spread", "skew", "noise_share")}
+        variances = np.c_[
+            scores.variances, variance + (facts.shift_size / prior_forecast.spread) ** 2
+        ]
+        shape = {n: getattr(prior_forecast, n) for n in ("centre", "spread", "skew", "noise_share")}
         shape |= {"lower": facts.lower, "upper": facts.upper}
         return Skewed(0 * mean, 0 * mean, weights, means, variances, **shape)
 
@@ -107,9 +111,9 @@ class Count:
 
     family: Counts | Amounts = Counts()
 
-    def alone(self, outlook: Outlook, facts: PastFacts, widening: float) -> Predictive:
+    def alone(self, prior_forecast: PriorForecast, facts: PastFacts, widening: float) -> Predictive:
         """With the prior's mean, variance and chance of zero."""
-        chance, size = _chance_and_size(outlook, facts)
+        chance, size = _chance_and_size(prior_forecast, facts)
         mean = chance * size
         if self.family.whole:
             # A Poisson count gives zeros of its own, and only the rest are added.
@@ -118,14 +122,16 @@ class Count:
             size = mean / chance
         # The prior's variance is that of a usual row. Among zeros, it follows the mean.
         relative = np.where(facts.piled, mean / np.maximum(facts.recent, mean / 10), 1)
-        variance = (widening * outlook.spread) ** 2 * relative
+        variance = (widening * prior_forecast.spread) ** 2 * relative
         variance += facts.shift_chance * facts.shift_size**2
         # Where zeros make up most of that, sizes vary at least as they have about their season.
         of_size = (variance - chance * (1 - chance) * size**2) / chance
         dispersion = (
             np.maximum(of_size / size**2, facts.piled * facts.scatter) - self.family.whole / size
         )
-        unsure = np.log1p((1 - outlook.noise_share) * np.clip(dispersion, 0, _MOST_DISPERSION))
+        unsure = np.log1p(
+            (1 - prior_forecast.noise_share) * np.clip(dispersion, 0, _MOST_DISPERSION)
+        )
         dispersion = (1 + dispersion) * np.exp(-unsure) - 1
         ones = np.ones((len(mean), 1))
         with np.errstate(divide="ignore"):
@@ -133,16 +139,16 @@ class Count:
         sizes = Sizes(*chances, ones, size[:, None], dispersion[:, None], ones, self.family, 0)
         return NonNegative.of(sizes, unsure, 0 * unsure, Link(lower=0.0))
 
-    def lesson(self, outlook: Outlook, facts: PastFacts) -> Lesson:
-        chance, size = _chance_and_size(outlook, facts)
+    def network_setup(self, prior_forecast: PriorForecast, facts: PastFacts) -> NetworkSetup:
+        chance, size = _chance_and_size(prior_forecast, facts)
         columns = {"exposure": chance * size, "log mean": np.log(chance * size)}
-        return Lesson(columns, {"likelihood": "count", "exposure": "exposure"})
+        return NetworkSetup(columns, {"likelihood": "count", "exposure": "exposure"})
 
-    def target(self, outlook: Outlook, facts: PastFacts, y: Vector) -> Vector:
+    def target(self, prior_forecast: PriorForecast, facts: PastFacts, y: Vector) -> Vector:
         return np.rint(y)
 
     def learned(
-        self, outlook: Outlook, facts: PastFacts, taught: Predictive, trust: float
+        self, prior_forecast: PriorForecast, facts: PastFacts, taught: Predictive, trust: float
     ) -> Predictive:
         return taught
 
@@ -152,20 +158,22 @@ class Hurdle(Count):
 
     family = Amounts()
 
-    def lesson(self, outlook: Outlook, facts: PastFacts) -> Lesson:
-        exposure = -np.log1p(-_chance_and_size(outlook, facts)[0])
-        return Lesson({"exposure": exposure}, {"likelihood": "hurdle", "exposure": "exposure"})
+    def network_setup(self, prior_forecast: PriorForecast, facts: PastFacts) -> NetworkSetup:
+        exposure = -np.log1p(-_chance_and_size(prior_forecast, facts)[0])
+        return NetworkSetup(
+            {"exposure": exposure}, {"likelihood": "hurdle", "exposure": "exposure"}
+        )
 
-    def target(self, outlook: Outlook, facts: PastFacts, y: Vector) -> Vector:
-        return y / self._unit(outlook, facts)
+    def target(self, prior_forecast: PriorForecast, facts: PastFacts, y: Vector) -> Vector:
+        return y / self._unit(prior_forecast, facts)
 
     def learned(
-        self, outlook: Outlook, facts: PastFacts, taught: Predictive, trust: float
+        self, prior_forecast: PriorForecast, facts: PastFacts, taught: Predictive, trust: float
     ) -> Predictive:
-        return replace(taught, location=taught.location + np.log(self._unit(outlook, facts)))
+        return replace(taught, location=taught.location + np.log(self._unit(prior_forecast, facts)))
 
-    def _unit(self, outlook: Outlook, facts: PastFacts) -> Vector:
-        chance, size = _chance_and_size(outlook, facts)
+    def _unit(self, prior_forecast: PriorForecast, facts: PastFacts) -> Vector:
+        chance, size = _chance_and_size(prior_forecast, facts)
         return chance * size / -np.log1p(-chance)
 
 
@@ -178,11 +186,13 @@ def _scatter(earlier: Vector, later: Vector) -> float:
     return 2 * np.mean(changes**2) / np.mean(sums) ** 2 if both.any() else np.inf
 
 
-def _chance_and_size(outlook: Outlook, facts: PastFacts) -> tuple[Vector, Vector]:
+def _chance_and_size(prior_forecast: PriorForecast, facts: PastFacts) -> tuple[Vector, Vector]:
     """Of a value other than zero, which is never certain nor impossible."""
     rare = 0.5 / (facts.rows + 1)
-    chance = np.where(facts.piled, np.clip(outlook.chance, rare, 1 - rare), 1)
-    size = (outlook.centre + outlook.spread * np.minimum(outlook.skew, 1) / 2) / chance
+    chance = np.where(facts.piled, np.clip(prior_forecast.chance, rare, 1 - rare), 1)
+    size = (
+        prior_forecast.centre + prior_forecast.spread * np.minimum(prior_forecast.skew, 1) / 2
+    ) / chance
     # Of two small forecasts, the ratio is mostly chance.
     lowest = np.where(facts.piled, facts.least, facts.least / 10)
     return chance, np.clip(size, lowest, np.where(chance < 0.5, facts.most, np.inf))

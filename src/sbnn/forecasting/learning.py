@@ -1,6 +1,5 @@
 """The stages of a forecaster's fit: the prior, and then networks trained on its backtests."""
 
-import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,9 +8,8 @@ import pandas as pd
 from scipy.special import ndtri
 
 from sbnn.distributions import Predictive
-from sbnn.errors import SbnnWarning
-from sbnn.estimators import SBNNRegressor
-from sbnn.forecasting.bank import Bank
+from sbnn.errors import muted
+from sbnn.estimators.exact import ExactRegressor
 from sbnn.forecasting.cases import Case, spread
 from sbnn.forecasting.design import Design
 from sbnn.forecasting.effects import Effects
@@ -20,6 +18,7 @@ from sbnn.forecasting.kinds import KINDS
 from sbnn.forecasting.model import ForecastModel, Mended, Pool, mend
 from sbnn.forecasting.prior import SeriesPrior
 from sbnn.forecasting.profiles import Profile
+from sbnn.forecasting.samples import ParameterSamples
 from sbnn.forecasting.scales import Bounds, level
 from sbnn.forecasting.search import find_seasons, shown_seasons
 from sbnn.forecasting.structure import Seasons, Structure
@@ -42,7 +41,7 @@ _TRUST = 0.6
 _PRIOR_WEIGHT = 3.0
 
 
-class Wishes(NamedTuple):
+class ForecastSettings(NamedTuple):
     """`seasons` are those that the user has given, if any."""
 
     seasons: Seasons
@@ -51,33 +50,33 @@ class Wishes(NamedTuple):
     seed: int
 
 
-def learn(history: History, wishes: Wishes) -> ForecastModel:
+def learn(history: History, settings: ForecastSettings) -> ForecastModel:
     some = [own.thinned() for own in spread(history.series, _SOME_SERIES)]
-    prior = _first_prior(history, some, wishes)
-    some = [own.series for own in mend(prior, some, wishes.bounds)]
+    prior = _first_prior(history, some, settings)
+    some = [own.series for own in mend(prior, some, settings.bounds)]
     few = [own.thinned(_SEARCH_ROWS) for own in spread(some, _FEW_SERIES)]
     prior = _with_effects(prior, prior.effects.member, some)
     prior = prior.adapted(few)
-    prior = _with_effects(prior, prior.bank.members[0], some)
-    seasons = wishes.seasons or shown_seasons(prior, few)
+    prior = _with_effects(prior, prior.samples.members[0], some)
+    seasons = settings.seasons or shown_seasons(prior, few)
     if len(some) > 1:
         profiles = (Profile.learn(season, some) for season in seasons)
         prior = replace(prior, profiles=tuple(own for own in profiles if own.shares.any()))
 
-    model = ForecastModel(prior, seasons, wishes.bounds, {})
-    every = mend(prior, spread(history.series, _POOLED_SERIES), wishes.bounds)
+    model = ForecastModel(prior, seasons, settings.bounds, {})
+    every = mend(prior, spread(history.series, _POOLED_SERIES), settings.bounds)
     kinds = {kind: [own for own in every if own.kind == kind] for kind in KINDS}
     pools = {
-        kind: _pool(model, own, len(own) / len(every), wishes.seed)
+        kind: _pool(model, own, len(own) / len(every), settings.seed)
         for kind, own in kinds.items()
         if own
     }
     return replace(model, pools=pools)
 
 
-def _first_prior(history: History, some: list[Series], wishes: Wishes) -> SeriesPrior:
+def _first_prior(history: History, some: list[Series], settings: ForecastSettings) -> SeriesPrior:
     """With its seasons, and effects that are yet to be learned."""
-    design, cycles = Design.learn(history, some, wishes.holidays), history.timeline.cycles
+    design, cycles = Design.learn(history, some, settings.holidays), history.timeline.cycles
     changes = [np.mean(abs(np.diff(own.y))) / level(own.y) for own in some if own.seen > 1]
     usual_change = float(np.median(changes or [1])) or 1e-3
     longest = sorted(some, key=lambda own: -own.seen)[: len(some) // 2 + 1]
@@ -87,18 +86,18 @@ def _first_prior(history: History, some: list[Series], wishes: Wishes) -> Series
         undated = max(1, few[0].span / _USUAL_YEARS, *(season.period for season in seasons))
         structure = Structure(seasons, max(cycles.get("yearly", undated), 1))
         effects = Effects.learn(design, structure, structure.lenient, [])
-        return SeriesPrior(Bank.drawn(structure, usual_change, *members), effects, ())
+        return SeriesPrior(ParameterSamples.drawn(structure, usual_change, *members), effects, ())
 
     def log_evidence(seasons: Seasons) -> float:
         return prior_with(seasons, _SEARCH_MEMBERS).log_evidence(few)
 
-    prior = prior_with(wishes.seasons or find_seasons(few, cycles, log_evidence))
+    prior = prior_with(settings.seasons or find_seasons(few, cycles, log_evidence))
     return _with_effects(prior, prior.effects.member, some)
 
 
 def _with_effects(prior: SeriesPrior, member: np.ndarray, some: list[Series]) -> SeriesPrior:
     return replace(
-        prior, effects=Effects.learn(prior.effects.design, prior.bank.structure, member, some)
+        prior, effects=Effects.learn(prior.effects.design, prior.samples.structure, member, some)
     )
 
 
@@ -113,19 +112,25 @@ def _pool(model: ForecastModel, every: list[Mended], share: float, seed: int) ->
     owners, cases = _backtests(every, origins, _reach(model), rng)
     if not cases:
         return model.pool(name)
-    outlook, facts, adjusted = model.look(cases, [every[at].shifts for at in owners])
+    prior_forecast, facts, adjusted = model.look(cases, [every[at].shifts for at in owners])
     y = np.concatenate([case.series.y[case.ahead] for case in cases])
     leads = np.concatenate([case.leads for case in cases])
     reached, kind = np.quantile(leads, np.linspace(0, 1, 100)), KINDS[name]
     if not many:
         # Forecasts that overlap are worth fewer tests.
         tests = min(rows / leads.mean(), len(cases))
-        return Pool(None, _widening(kind.alone(outlook, facts, 1.0), y, tests), reached)
-    table = model.table(name, cases, outlook, facts, adjusted)
-    networks = SBNNRegressor(**kind.lesson(outlook, facts).settings, random_state=seed)
+        return Pool(None, _widening(kind.alone(prior_forecast, facts, 1.0), y, tests), reached)
+    table = model.table(name, cases, prior_forecast, facts, adjusted)
+    networks = ExactRegressor(
+        **kind.network_setup(prior_forecast, facts).settings, random_state=seed
+    )
     # What it would warn of is in the features, which are ours and not the user's.
-    with warnings.catch_warnings(action="ignore", category=SbnnWarning):
-        networks.fit(table, pd.Series(kind.target(outlook, facts, y)), groups=owners[outlook.case])
+    with muted():
+        networks.fit(
+            table,
+            pd.Series(kind.target(prior_forecast, facts, y)),
+            groups=owners[prior_forecast.case],
+        )
     return Pool(networks.joint_, 1.0, reached, _TRUST)
 
 
@@ -139,7 +144,7 @@ def _widening(predictive: Predictive, y: Vector, tests: float) -> float:
 
 def _reach(model: ForecastModel) -> int:
     """Two years, or eight weeks of days, but at least a season and eight steps."""
-    return round(max(min(2 * model.prior.bank.structure.year, 56), model.lag, 8))
+    return round(max(min(2 * model.prior.samples.structure.year, 56), model.lag, 8))
 
 
 def _first_cut(series: Series) -> int:

@@ -13,7 +13,7 @@ from sbnn.forecasting.cases import Case
 from sbnn.forecasting.features import features
 from sbnn.forecasting.history import Series
 from sbnn.forecasting.kinds import KINDS, PastFacts
-from sbnn.forecasting.prior import Outlook, SeriesPrior
+from sbnn.forecasting.prior import PriorForecast, SeriesPrior
 from sbnn.forecasting.scales import Bounds, kind_of
 from sbnn.forecasting.structure import Seasons
 from sbnn.model.joint import Joint
@@ -39,7 +39,7 @@ class Forecasts(NamedTuple):
     kind: str
     at: Positions
     cases: list[Case]
-    outlook: Outlook
+    prior_forecast: PriorForecast
     predictive: Predictive
 
 
@@ -76,16 +76,16 @@ class ForecastModel:
         for name in dict.fromkeys(kinds):
             at = np.flatnonzero(kinds == name)
             cases = [Case.last(every[each].series.then(ahead[each])) for each in at]
-            outlook, facts, adjusted = self.look(cases, [every[each].shifts for each in at])
+            prior_forecast, facts, adjusted = self.look(cases, [every[each].shifts for each in at])
             kind, pool = KINDS[name], self.pool(name)
             if pool.networks:
                 (model,) = pool.networks.models
-                table = self.table(name, cases, outlook, facts, adjusted)
+                table = self.table(name, cases, prior_forecast, facts, adjusted)
                 taught = model.predictive(_tested(model, table))
-                predictive = kind.learned(outlook, facts, taught, pool.trust)
+                predictive = kind.learned(prior_forecast, facts, taught, pool.trust)
             else:
-                predictive = kind.alone(outlook, facts, pool.widening)
-            found.append(Forecasts(str(name), at, cases, outlook, predictive))
+                predictive = kind.alone(prior_forecast, facts, pool.widening)
+            found.append(Forecasts(str(name), at, cases, prior_forecast, predictive))
         return found
 
     def pool(self, kind: str) -> Pool:
@@ -93,25 +93,25 @@ class ForecastModel:
 
     def look(
         self, cases: list[Case], shifts: list[Vector]
-    ) -> tuple[Outlook, PastFacts, list[Vector]]:
-        outlook, adjusted = self.prior.outlook(cases)
-        return outlook, PastFacts.of(cases, shifts, self.bounds, self.lag), adjusted
+    ) -> tuple[PriorForecast, PastFacts, list[Vector]]:
+        prior_forecast, adjusted = self.prior.prior_forecast(cases)
+        return prior_forecast, PastFacts.of(cases, shifts, self.bounds, self.lag), adjusted
 
     def table(
         self,
         kind: str,
         cases: list[Case],
-        outlook: Outlook,
+        prior_forecast: PriorForecast,
         facts: PastFacts,
         adjusted: list[Vector],
     ) -> pd.DataFrame:
-        table = features(cases, outlook, adjusted, self.prior.effects.design, self.lag)
-        return table.assign(**KINDS[kind].lesson(outlook, facts).columns)
+        table = features(cases, prior_forecast, adjusted, self.prior.effects.design, self.lag)
+        return table.assign(**KINDS[kind].network_setup(prior_forecast, facts).columns)
 
 
 def mend(prior: SeriesPrior, pasts: list[Series], bounds: Bounds) -> list[Mended]:
-    pasts, found = [own.thinned() for own in pasts], []
-    every = find_breaks(prior.bank.structure, prior.effects, pasts)
+    pasts, found = [past.thinned() for past in pasts], []
+    every = find_breaks(prior.samples.structure, prior.effects, pasts)
     for own, breaks in zip(pasts, every, strict=True):
         lasting = [each for each in breaks if each.lasts and each.row < own.seen - 1]
         shifts = np.array([own.y[each.row] - own.y[each.row - 1] for each in lasting])

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sbnn.forecasting.bank import Bank
 from sbnn.forecasting.model import Forecasts
-from sbnn.forecasting.prior import Outlook
+from sbnn.forecasting.prior import PriorForecast
+from sbnn.forecasting.samples import ParameterSamples
 from sbnn.numerics.linalg import cholesky
 from sbnn.shapes import Draws, Gram, Positions
 
@@ -17,7 +17,7 @@ _KEPT_CELLS = 10_000_000
 
 
 def paths(
-    bank: Bank, forecasts: Forecasts, count: int, rng: np.random.Generator
+    samples: ParameterSamples, forecasts: Forecasts, count: int, rng: np.random.Generator
 ) -> Iterator[Draws]:
     """Each series' steps by draws. Draws of each step are put in the order of
     correlated Gaussians (the Schaake shuffle), which suits counts too."""
@@ -25,17 +25,21 @@ def paths(
     known: dict[tuple[int, int, int], Gram] = {}
     for at, case in enumerate(forecasts.cases):
         rows = slice(at * steps, (at + 1) * steps)
-        outlook, predictive = forecasts.outlook[rows], forecasts.predictive[rows]
+        prior_forecast, predictive = forecasts.prior_forecast[rows], forecasts.predictive[rows]
         places = case.series.places - case.series.places[0]
-        if (key := (outlook.member[0], case.cut, hash(places.tobytes()))) not in known:
+        if (key := (prior_forecast.member[0], case.cut, hash(places.tobytes()))) not in known:
             known = known if len(known) * steps**2 < _KEPT_CELLS else {}
-            known[key] = bank.covariance(key[0], places[: case.cut], places[case.cut :])
-        scores = cholesky(_correlation(known[key], outlook)) @ rng.standard_normal((steps, drawn))
+            known[key] = samples.covariance(key[0], places[: case.cut], places[case.cut :])
+        scores = cholesky(_correlation(known[key], prior_forecast)) @ rng.standard_normal(
+            (steps, drawn)
+        )
         ranks: Positions = scores.argsort(axis=1).argsort(axis=1)
         yield np.take_along_axis(np.sort(predictive.sample(drawn, rng)), ranks, 1)[:, :count]
 
 
-def _correlation(covariance: Gram, outlook: Outlook) -> Gram:
+def _correlation(covariance: Gram, prior_forecast: PriorForecast) -> Gram:
     """Doubt about hyperparameters, and part of that about effects, is the same at every step."""
-    own = np.sqrt((1 - outlook.shared) / covariance.diagonal())
-    return own[:, None] * covariance * own + np.sqrt(np.outer(outlook.shared, outlook.shared))
+    own = np.sqrt((1 - prior_forecast.shared) / covariance.diagonal())
+    return own[:, None] * covariance * own + np.sqrt(
+        np.outer(prior_forecast.shared, prior_forecast.shared)
+    )

@@ -9,11 +9,11 @@ from scipy.special import logsumexp, softmax
 
 from sbnn.distributions import concatenate
 from sbnn.distributions.predictive import ByRow
-from sbnn.forecasting.bank import Bank, Evidence
 from sbnn.forecasting.cases import Batch, Case, Changes, batches
 from sbnn.forecasting.effects import Effects, Explained
 from sbnn.forecasting.history import Series
 from sbnn.forecasting.profiles import Profile
+from sbnn.forecasting.samples import Evidence, ParameterSamples
 from sbnn.forecasting.scales import Scale, level
 from sbnn.shapes import Positions, Values, Vector
 from sbnn.threads import in_threads
@@ -32,10 +32,10 @@ _SCORE = 1.645
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Outlook(ByRow):
+class PriorForecast(ByRow):
     """In the user's units. The value at standard score z is `centre + spread * expm1(skew * z) /
     skew`. A share of the variance is noise, and one is `shared` by all steps. `chance` is that
-    of a value other than zero, and `member` the bank's likeliest."""
+    of a value other than zero, and `member` the likeliest of the parameters' samples."""
 
     case: Positions
     centre: Vector
@@ -61,7 +61,7 @@ class Adjusted(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SeriesPrior:
-    bank: Bank
+    samples: ParameterSamples
     effects: Effects
     profiles: tuple[Profile, ...]
     log_odds: float = _LOG_ODDS
@@ -71,25 +71,29 @@ class SeriesPrior:
 
     def adapted(self, some: list[Series]) -> "SeriesPrior":
         ready = self._ready(some)
-        return replace(self, bank=self.bank.adapted(lambda bank: _evidence(bank, ready)))
+        return replace(
+            self, samples=self.samples.adapted(lambda samples: _evidence(samples, ready))
+        )
 
     def log_evidence(self, some: list[Series]) -> float:
-        found = _evidence(self.bank, self._ready(some)) + self.bank.log_weights[:, None]
+        found = _evidence(self.samples, self._ready(some)) + self.samples.log_weights[:, None]
         return float(logsumexp(found, axis=0).sum())
 
-    def outlook(self, cases: list[Case]) -> tuple[Outlook, list[Vector]]:
+    def prior_forecast(self, cases: list[Case]) -> tuple[PriorForecast, list[Vector]]:
         """For all the rows ahead, in order; and each case's past, less its effects."""
         found = in_threads(self._outlook, waiting := list(batches(cases)))
-        outlook = concatenate(own for own, _ in found)
+        prior_forecast = concatenate(own for own, _ in found)
         pasts = [past for _, own in found for past in own]
         order = np.argsort(np.concatenate([batch.positions for batch in waiting]))
-        return outlook[np.argsort(outlook.case, kind="stable")], [pasts[at] for at in order]
+        return prior_forecast[np.argsort(prior_forecast.case, kind="stable")], [
+            pasts[at] for at in order
+        ]
 
     def _ready(self, some: list[Series]) -> list[tuple[Batch, Adjusted]]:
         return [(batch, self._adjusted(batch)) for batch in batches(list(map(Case.last, some)))]
 
     def _adjusted(self, batch: Batch) -> Adjusted:
-        found = list(self.effects.explain(self.bank.structure, batch))
+        found = list(self.effects.explain(self.samples.structure, batch))
         scales = [scale for scale in Scale if any(scale in own for own in found)]
         explained = [[own.get(scale, own[Scale.PLAIN]) for own in found] for scale in scales]
         for at, (series, cut, _) in enumerate(batch.cases if self.profiles else ()):
@@ -107,14 +111,14 @@ class SeriesPrior:
             if scale is Scale.LOG:
                 logarithms = batch.changes(values) + np.array([y[:1] for y in values])
                 able = [scale in own for own in found]
-                odds[able] = (self.log_odds + self.bank.log_jacobian(batch, -logarithms))[able]
+                odds[able] = (self.log_odds + self.samples.log_jacobian(batch, -logarithms))[able]
             log_odds.append(odds)
         return Adjusted(scales, np.array(changes), explained, np.array(log_odds))
 
-    def _outlook(self, batch: Batch) -> tuple[Outlook, list[Vector]]:
+    def _outlook(self, batch: Batch) -> tuple[PriorForecast, list[Vector]]:
         batch, cases = replace(batch), batch.cases
         scales, changes, explained, log_odds = self._adjusted(batch)
-        moments = self.bank.forecast(batch, changes)
+        moments = self.samples.forecast(batch, changes)
         owners = np.repeat(np.arange(len(cases)), [len(case.ahead) for case in cases])
         shares = softmax(self.scale_temper * (moments.log_evidence + log_odds), axis=0)[:, owners]
         spans = [(c.series.places[c.cut - 1] - c.series.places[0]).real + 1 for c in cases]
@@ -156,11 +160,11 @@ class SeriesPrior:
             c.series.y[: c.cut] - level(c.series.y) * e.effect[: c.cut]
             for c, e in zip(cases, explained[0], strict=True)
         ]
-        return Outlook(batch.positions[owners], centre, spread, skew, *figures, member), pasts
+        return PriorForecast(batch.positions[owners], centre, spread, skew, *figures, member), pasts
 
 
-def _evidence(bank: Bank, ready: list[tuple[Batch, Adjusted]]) -> Evidence:
-    each = (bank.evidence(batch, own.changes) + own.log_odds for batch, own in ready)
+def _evidence(samples: ParameterSamples, ready: list[tuple[Batch, Adjusted]]) -> Evidence:
+    each = (samples.evidence(batch, own.changes) + own.log_odds for batch, own in ready)
     return np.hstack([logsumexp(own, axis=1) for own in each])
 
 

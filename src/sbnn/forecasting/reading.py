@@ -150,7 +150,9 @@ def _numbered(labels: pd.DataFrame, fold_case: bool) -> tuple[Positions, Keys]:
         owners = pd.factorize(owners * len(texts) + pd.factorize(np.array(texts))[0][positions])[0]
     firsts = labels.iloc[np.unique(owners, return_index=True)[1]].to_numpy(object)
     plain = (str | int | float, np.generic)
-    keys = (tuple(each if isinstance(each, plain) else str(each) for each in own) for own in firsts)
+    keys = (
+        tuple(each if isinstance(each, plain) else str(each) for each in first) for first in firsts
+    )
     return owners, tuple(keys)
 
 
@@ -171,7 +173,7 @@ def known_owners(history: History, labels: pd.DataFrame, times: pd.Index) -> Pos
     owners, keys = _numbered(labels, False)
     texts = [tuple(map(label_of, key)) for key in keys]
     found = np.array(
-        [exact.get(own, folded.get(tuple(map(str.casefold, own)), -1)) for own in texts]
+        [exact.get(text, folded.get(tuple(map(str.casefold, text)), -1)) for text in texts]
     )
     if (unknown := found[owners] < 0).any():
         series = named(history.columns.by, keys[owners[unknown.argmax()]])

@@ -11,7 +11,7 @@ from sbnn.forecasting.structure import Season, Seasons
 from sbnn.numerics.spectrum import strongest_periods
 
 _MOST_SEASONS, _SEARCHED_SERIES = 3, 3
-# A calendar season is in the prior once part of it has come twice. The bank may make it nothing.
+# A calendar season is in the prior once part of it has come twice. It may get no weight.
 _CYCLES_NEEDED = 1.2
 # Shorter ones are there from the start, as an unseen season is a reason for doubt.
 _SHORT_CYCLE = 24
@@ -45,15 +45,19 @@ def find_seasons(
 
 def shown_seasons(prior: SeriesPrior, some: list[Series]) -> Seasons:
     """Those without which the series would be clearly less likely."""
-    bank, needed = prior.bank, prior.log_evidence(some) - _CALENDAR_GAIN
+    samples, needed = prior.samples, prior.log_evidence(some) - _CALENDAR_GAIN
 
     def without(at: int) -> float:
-        structure, members = bank.structure.without(at, bank.members)
-        effects = replace(prior.effects, member=bank.structure.without(at, prior.effects.member)[1])
-        poorer = replace(bank, structure=structure, members=members)
-        return replace(prior, bank=poorer, effects=effects).log_evidence(some)
+        structure, members = samples.structure.without(at, samples.members)
+        effects = replace(
+            prior.effects, member=samples.structure.without(at, prior.effects.member)[1]
+        )
+        poorer = replace(samples, structure=structure, members=members)
+        return replace(prior, samples=poorer, effects=effects).log_evidence(some)
 
-    return tuple(own for at, own in enumerate(bank.structure.seasons) if without(at) < needed)
+    return tuple(
+        season for at, season in enumerate(samples.structure.seasons) if without(at) < needed
+    )
 
 
 def _peaks(series: Series, known: Seasons) -> list[Season]:

@@ -41,7 +41,7 @@ def common_timeline(times: pd.Index, starts: Positions) -> Timeline:
     places = np.split(together.place(distinct)[positions], starts[1:-1])
     gaps = [np.diff(np.unique(own)) for own in places]
     longest = int(np.argmax(list(map(len, gaps))))
-    if len(gaps[longest]) < 2 or np.median([own.min() for own in gaps if len(own)]) < 1.5:
+    if len(gaps[longest]) < 2 or np.median([gap.min() for gap in gaps if len(gap)]) < 1.5:
         return together
     return find_timeline(times[starts[longest] : starts[longest + 1]].unique())
 

@@ -11,7 +11,7 @@ class Settable:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         _, *arguments = inspect.signature(type(self).__init__).parameters.values()
-        names = (own.name for own in arguments if own.kind < own.VAR_KEYWORD)
+        names = (argument.name for argument in arguments if argument.kind < argument.VAR_KEYWORD)
         settings = {name: getattr(self, name) for name in sorted(names)}
         for name, value in list(settings.items()):
             if deep and hasattr(value, "get_params") and not isinstance(value, type):

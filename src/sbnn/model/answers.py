@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from sbnn.distributions import Predictive
-from sbnn.encoding.targets import are_truths
 from sbnn.model.model import Model
 from sbnn.shapes import Cells, Intervals, Vector
 
@@ -26,17 +25,13 @@ def answers(model: Model, table: pd.DataFrame, cells: Cells, coverage: float) ->
     target, classes = model.summary.target, model.summary.classes
     novelty = model.novelty.score(cells)
     notes = model.novelty.notes(table, cells, novelty)
-    columns = {}
-    if classes:
-        chances = model.chances(cells).mean()
-        labels = np.array(classes, object if isinstance(classes[0], str) else None)
-        columns[f"{target}_class"] = labels[chances.argmax(axis=1)]
-        columns |= {
-            f"{target}_chance_{name}": own for name, own in zip(classes, chances.T, strict=True)
-        }
-        if not are_truths(list(classes)):
-            return columns | {f"{target}_novelty": novelty, f"{target}_note": notes}
-    predictive = (numbers := model.as_numbers()).predictive(cells)
-    return columns | answer_columns(
-        target, predictive, numbers.interval(predictive, coverage), novelty, notes
-    )
+    if not classes:
+        predictive = model.predictive(cells)
+        interval = model.interval(predictive, coverage)
+        return answer_columns(target, predictive, interval, novelty, notes)
+    chances = model.chances(cells).mean()
+    labels = np.array(classes, object if isinstance(classes[0], str) else None)
+    columns = {f"{target}_class": labels[chances.argmax(axis=1)]}
+    for name, chance in zip(classes, chances.T, strict=True):
+        columns[f"{target}_chance_{name}"] = chance
+    return columns | {f"{target}_novelty": novelty, f"{target}_note": notes}

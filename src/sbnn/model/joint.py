@@ -1,13 +1,15 @@
 """A fit's targets together."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
+from sbnn.encoding.novelty import Novelty
 from sbnn.encoding.schema import Schema
+from sbnn.errors import InputError, listed
 from sbnn.model.model import Model, in_parts
 from sbnn.shapes import Cells, Values
 
@@ -30,6 +32,24 @@ class Joint:
     @property
     def schema(self) -> Schema:
         return self.models[0].schema
+
+    @property
+    def novelty(self) -> Novelty:
+        """That of the target which was measured in most rows."""
+        return max(self.models, key=lambda model: len(model.novelty.ranked)).novelty
+
+    @property
+    def only(self) -> Model:
+        """For a task that takes one target."""
+        if self.models[1:]:
+            raise InputError(
+                f"This takes a model of one target, and got one of {listed(self.targets)}."
+            )
+        return self.models[0]
+
+    @property
+    def holds_rows(self) -> bool:
+        return self.models[0].seen is not None
 
     def functions(self, count: int, seed: int) -> Callable[[Cells], TargetDraws]:
         if not self.models[1:]:
@@ -54,7 +74,7 @@ class Joint:
 
     def observations(self, cells: Cells, count: int, seed: int) -> TargetDraws:
         """Each target's own draws, put in the order of correlated normal ones (Iman and Conover,
-        1982)."""
+        1982). Those are s · f + √(1 - s²) · e, where s is the function's share of the spread."""
         if not self.models[1:]:
             return self.models[0].observations(cells, count, seed)[:, None]
         drawn, rng = max(count, _RANKED), self.models[0]._generator(cells, seed)
@@ -84,7 +104,11 @@ class Joint:
     def _correlated(
         self, predictives: list[Any], scores: list[Values]
     ) -> tuple[list[Values], Values]:
-        """Each target's scores, and the one combination of them that its expected value follows."""
+        """Each target's scores, and the one combination of them that its expected value follows.
+
+        That combination is u = loadingsᵀ z. Across targets it becomes u' = C^(1/2) u, for their
+        correlation C, and each z gains loadings · (u' - u).
+        """
         loadings = [
             p._loadings(z.shape[1])[..., None] for p, z in zip(predictives, scores, strict=True)
         ]
@@ -97,3 +121,24 @@ class Joint:
     def _mixed(self, independent: Values) -> Values:
         values, vectors = np.linalg.eigh(self.correlation)
         return np.tensordot(vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T, independent, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The `joint` model that answers and, while the rows are at hand, the `exact` one that taught
+    it. They are one if it has not been distilled."""
+
+    joint: Joint
+    exact: Joint | None = None
+
+    def observing_as(self, models: Sequence[Model]) -> "Fit":
+        """With these models' likelihoods and conformal calibration."""
+
+        def changed(joint: Joint) -> Joint:
+            each = (
+                replace(old, noise=new.noise, link=new.link, conformal=new.conformal)
+                for old, new in zip(joint.models, models, strict=True)
+            )
+            return replace(joint, models=tuple(each))
+
+        return Fit(changed(self.joint), self.exact and changed(self.exact))

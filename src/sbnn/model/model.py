@@ -19,10 +19,10 @@ from sbnn.kernels.base import Expression
 from sbnn.likelihoods.binary import Binary
 from sbnn.likelihoods.noise import NoiseModel
 from sbnn.likelihoods.widened import Widened
+from sbnn.model.posterior import GivenSites, Posterior
 from sbnn.numerics.chunks import by_chunks, slices
+from sbnn.predictor.predictor import Predictor
 from sbnn.priors import Simulator
-from sbnn.processes.base import Process
-from sbnn.processes.imputed import Imputed
 from sbnn.rows import Rows
 from sbnn.shapes import Cells, Draws, Gram, Intervals, Mask, OutputDraws, Vector
 from sbnn.threads import in_threads, one_blas_thread
@@ -32,7 +32,6 @@ T = TypeVar("T")
 _PREDICTED_TOGETHER = 1024
 # Draws take far more memory a row.
 _DRAWN_TOGETHER = 256
-_KEPT_BYTES = 31 * 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +54,7 @@ class Summary:
 
 
 @dataclass(frozen=True, eq=False)
-class Kept:
+class RefitState:
     """What an update needs, beside the rows, to go on with the fit."""
 
     members: int
@@ -65,33 +64,56 @@ class Kept:
 
 
 @dataclass(frozen=True, eq=False)
+class Seen:
+    """All that a model holds of its rows. A compact model has none.
+
+    `inputs` are the cells of the fit's rows, or of a sample. `rows` are those of updates, after the
+    fit's own if they were `kept`. Those that are `inliers`, and that the posterior has not learned
+    from, have `sites`: Gaussian rows that stand for them, as in expectation propagation.
+    `query` has the rows where predictions will be wanted.
+    """
+
+    inputs: Cells
+    rows: Rows
+    inliers: Mask
+    sites: Rows
+    kept: RefitState | None = None
+    query: Cells | None = None
+
+    @classmethod
+    def nothing(cls, columns: int) -> "Seen":
+        none = Rows.of(np.zeros((0, columns)), np.zeros(0))
+        return cls(none.x, none, np.zeros(0, bool), none)
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
-    """The posterior of one target.
+    """The posterior of one target: exact, with the rows that it has `seen`, or else compact."""
 
-    `rows` are those of updates, after the fit's own if they were `kept`. Those that are
-    `believed`, and that the `posterior` has not learned from, have `sites`."""
-
-    posterior: Imputed
+    predictor: Predictor
     noise: NoiseModel
     link: Link
     novelty: Novelty
     summary: Summary
-    rows: Rows
-    believed: Mask
-    sites: Rows
-    kept: Kept | None = None
+    seen: Seen | None = None
     conformal: Conformal | None = None
 
     @cached_property
-    def process(self) -> Process:
-        return self.posterior.condition(self.sites) if self.sites.size else self.posterior
+    def posterior(self) -> Posterior:
+        if self.seen and self.seen.sites.size:
+            return GivenSites(self.predictor, self.seen.sites)
+        return self.predictor
 
     @property
     def schema(self) -> Schema:
-        return self.posterior.schema
+        return self.predictor.schema
+
+    @property
+    def held(self) -> Seen:
+        return self.seen or Seen.nothing(len(self.schema.columns))
 
     def layers(self, kind: type[T]) -> list[T]:
-        """The processes of this kind that the posterior is built on."""
+        """The processes of this kind that an exact posterior is built on."""
 
         def under(layer: object) -> list[T]:
             if isinstance(layer, kind):
@@ -99,26 +121,28 @@ class Model:
             below = getattr(layer, "parts", [getattr(layer, "base", None)])
             return [found for each in below if each for found in under(each)]
 
-        return under(self.posterior)
+        return under(self.predictor.function)
 
     @property
-    def tried(self) -> Cells:
-        """Every row that the model has seen or, of a fit that kept none, a sample."""
-        return self.rows.x if self.kept else self.novelty.reference
+    def example_rows(self) -> Cells:
+        """The rows that the model has seen or, if it holds none, made-up rows like them."""
+        if not (seen := self.seen) or not len(seen.inputs):
+            return self.novelty.made_up_rows
+        return seen.rows.x if seen.kept else np.vstack([seen.inputs, seen.rows.x])
 
     def predictive(self, cells: Cells) -> Predictive:
         def part(rows: slice) -> Predictive:
-            f, exposure = self.process.marginals(cells[rows]), self.schema.exposure(cells[rows])
+            f, exposure = self.posterior.marginals(cells[rows]), self.schema.exposure(cells[rows])
             return self.noise.predictive(f.gaussians, f.sources, self.link, exposure)
 
         return concatenate(self._in_pieces(part, len(cells)))
 
     def mean(self, cells: Cells) -> Vector:
-        """The expected target. Where that is the function itself, no variance is worked out."""
+        """The expected target. Where that is the function itself, the noise is not worked out."""
         plain = self.noise.likelihood.additive and type(self.noise) is NoiseModel
         if not (plain and self.link.is_affine and self.schema.exposed is None):
             return self.predictive(cells).mean()
-        means = self._in_pieces(lambda rows: self.process.mean(cells[rows])[:, 0], len(cells))
+        means = self._in_pieces(lambda rows: self.posterior.mean(cells[rows])[:, 0], len(cells))
         return self.link.to_target(np.concatenate(means))
 
     def differences(self, cells: Cells, others: Cells, count: int) -> Draws:
@@ -127,12 +151,13 @@ class Model:
         from scipy.stats import qmc
 
         both, rows = np.r_[cells, others], np.arange(len(cells))
-        covariances, paired = self.process.covariances(both, both), rows + len(cells)
+        covariances, paired = self.posterior.covariances(both, both), rows + len(cells)
         spreads = np.sqrt(np.maximum(covariances.diagonal(0, 1, 2), 1e-300))
         alike = covariances[:, rows, paired] / spreads[:, rows] / spreads[:, paired]
         alike = np.clip(alike.T, -1, 1)[..., None]
         rng = np.random.default_rng(0)
         normal = ndtri(qmc.Sobol(2 * len(covariances), rng=rng).random(count).T)
+        # With the correlation ρ, the second row's score is ρ z + √(1 - ρ²) ε.
         shared, own = np.split(normal * self.noise.scales.draw(rng, count), 2)
         first = self.predictive(cells)._functions(shared + 0 * alike)
         second = self.predictive(others)._functions(alike * shared + np.sqrt(1 - alike**2) * own)
@@ -181,7 +206,7 @@ class Model:
             return self.conformal.interval(predictive, coverage)
         return predictive.interval(coverage)
 
-    def joint(self, cells: Cells) -> tuple[Predictive, Gram]:
+    def with_covariance(self, cells: Cells) -> tuple[Predictive, Gram]:
         """Each row's distribution, and the covariance of the latent function between rows."""
         if len(cells) > limits.JOINT_ROWS:
             raise InputError(
@@ -190,7 +215,9 @@ class Model:
                 "Use return_std, or sample_y for joint draws."
             )
         predictive = self.as_gaussian().predictive(cells)
-        covariances = self.process.covariances(cells, cells)
+        covariances = self.posterior.covariances(cells, cells)
+        # Σₖ aₖ(x) aₖ(x') Cₖ(x, x') over the outputs k, where
+        # aₖ = loadingₖ √(model variance / Cₖ(x, x)).
         ratios = predictive.model_variance / np.maximum(covariances.diagonal(0, 1, 2), 1e-300)
         stretches = predictive._loadings(len(covariances)).T * np.sqrt(ratios)
         covariances *= stretches[..., None]
@@ -209,9 +236,6 @@ class Model:
         pieces = slices(rows, _PREDICTED_TOGETHER)
         if len(pieces) < 2 or isinstance(self.summary.prior, Simulator):
             return list(map(work, pieces))
-        # Once glibc has freed a block this large it keeps smaller ones, in place of mapping each
-        # anew. That took a third of the time.
-        np.empty(_KEPT_BYTES, np.uint8)
         # Most of the work is elementwise, which threads of our own share out and BLAS's do not.
         with one_blas_thread():
             return in_threads(work, pieces)
@@ -222,10 +246,10 @@ class Model:
     def _scores(self, count: int, seed: int) -> tuple[Callable[[Cells], OutputDraws], Vector]:
         """Fixed functions in standard normal scores, and the random scale of each."""
         rng = self.predictive(self.schema.typical)._generator(seed)
-        departures, scales = self.process.sample(rng, count), self.noise.scales.draw(rng, count)
+        departures, scales = self.posterior.sample(rng, count), self.noise.scales.draw(rng, count)
 
         def scores(cells: Cells) -> OutputDraws:
-            return departures(cells) / np.sqrt(self.process.marginals(cells).variance)[..., None]
+            return departures(cells) / np.sqrt(self.posterior.marginals(cells).variance)[..., None]
 
         return scores, scales
 

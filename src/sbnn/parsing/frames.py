@@ -26,10 +26,10 @@ def as_frame(X: Any) -> pd.DataFrame:
     """A pandas view with text for names. An array's columns are x0, x1 and so on."""
     if isinstance(X, pd.DataFrame):
         frame = X.set_axis([str(name) for name in X.columns], axis=1)
-        for at in (at for at, own in enumerate(X.dtypes) if isinstance(own, pd.ArrowDtype)):
+        for at in (at for at, dtype in enumerate(X.dtypes) if isinstance(dtype, pd.ArrowDtype)):
             frame.isetitem(at, plain(frame.iloc[:, at]))
     elif (records := records_in(X)) is not None:
-        records = [{str(key): cell for key, cell in own.items()} for own in records]
+        records = [{str(key): cell for key, cell in record.items()} for record in records]
         spelt = {loose(name): name for own in reversed(records) for name in own}
         names = list(dict.fromkeys([*records[0], *spelt.values()]))
         frame = from_records(records, names, names).infer_objects()

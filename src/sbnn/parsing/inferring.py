@@ -1,13 +1,12 @@
 """Deciding whether a column holds numbers, dates or words, and one way to read all of it."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import pandas as pd
 
-from sbnn.errors import InputError, SbnnWarning, warn
+from sbnn.errors import InputError, muted, warn
 from sbnn.parsing import dates, numbers
 from sbnn.parsing.spelling import (
     GAPS_AMONG_NUMBERS,
@@ -86,7 +85,7 @@ def infer_spellings(
 
 def proven_by(table: pd.DataFrame) -> frozenset[str]:
     texts = (column for _, column in table.items() if is_text(column))
-    with warnings.catch_warnings(action="ignore", category=SbnnWarning):
+    with muted():
         return frozenset(_proven(_inspect(column, _UNKNOWN, strict=True) for column in texts))
 
 

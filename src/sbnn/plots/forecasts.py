@@ -1,6 +1,5 @@
 """The picture of a forecast."""
 
-import warnings
 from typing import Any
 
 import pandas as pd
@@ -8,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from sbnn.errors import SbnnWarning
+from sbnn.errors import muted
 from sbnn.forecasting.reading import known_owners, read_history, table_of
 from sbnn.plots.drawing import MUTED, band, label, new_axes
 
@@ -20,7 +19,7 @@ def plot_forecast(forecast: pd.DataFrame, data: Any, ax: Axes | None = None) -> 
     first few each get a panel; `ax` gets the first alone."""
     first = next(at for at, name in enumerate(forecast) if f"{name}"[:-4] + "model_std" in forecast)
     (*by, time), target = forecast.columns[:first], forecast.columns[first].removesuffix("_mean")
-    with warnings.catch_warnings(action="ignore", category=SbnnWarning):
+    with muted():
         history = read_history(table_of(data, time), time, target, by)[0]
     times = history.columns.code.read(forecast[time])
     owners = known_owners(history, forecast[by], times)

@@ -94,7 +94,7 @@ def plot_effect(
     else:
         for (name, curve), colour in zip(curves.items(), colours, strict=False):
             band(ax, along, *curve, coverage, colour, name)
-        seen = fitted.schema.columns[position].values(fitted.tried[:300, position])
+        seen = fitted.schema.columns[position].values(fitted.novelty.made_up_rows[:300, position])
         foot = ax.get_xaxis_transform()
         ax.plot(seen, np.zeros(len(seen)), "|", color=MUTED, alpha=0.4, transform=foot)
     if fitted.summary.classes:

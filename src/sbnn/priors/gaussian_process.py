@@ -14,11 +14,9 @@ from sbnn.errors import InputError
 from sbnn.kernels.base import Expression, FeatureMap, Kernel, PerFeature
 from sbnn.priors.factor import Factor
 from sbnn.processes.base import Marginals
-from sbnn.processes.sparse import Prior
+from sbnn.processes.sparse import RANDOM_FEATURES, Prior
 from sbnn.rows import Rows
 from sbnn.shapes import Features, Gram, Outputs, Parameters, Values, Vector
-
-_RANDOM_FEATURES = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,8 +117,10 @@ class GaussianProcess(Prior):
 
         return operator.iadd(self._combine(grams), shared), pullback
 
-    def random_features(self, rng: np.random.Generator, around: Features) -> FeatureMap:
-        count = _RANDOM_FEATURES // len(self.products)
+    def random_features(
+        self, rng: np.random.Generator, around: Features, count: int = RANDOM_FEATURES
+    ) -> FeatureMap:
+        count //= len(self.products)
         terms = [[self.factors[at] for at in product] for product in self.products]
         maps = [[factor.random_features(rng, count, around) for factor in term] for term in terms]
 

@@ -83,7 +83,9 @@ class SimulatedProcess(Prior):
         left = self._deviations(a)
         return left @ (left if a is b else self._deviations(b)).T
 
-    def random_features(self, rng: np.random.Generator, around: Features) -> FeatureMap:
+    def random_features(
+        self, rng: np.random.Generator, around: Features, count: int = 0
+    ) -> FeatureMap:
         return self._deviations
 
     def in_user_units(self, schema: Schema, target_unit: float) -> Simulator:

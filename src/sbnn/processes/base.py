@@ -12,7 +12,7 @@ from sbnn.likelihoods import Gaussians
 from sbnn.likelihoods.covariates import Sources
 from sbnn.numerics.linalg import cholesky, inverse_factor, squared_norms, whiten
 from sbnn.rows import Rows
-from sbnn.shapes import Features, Gram, Grams, OutputDraws, Outputs, Vector
+from sbnn.shapes import Features, Gram, Grams, OutputDraws, Outputs
 
 Sampled = Callable[[Features], OutputDraws]
 
@@ -26,8 +26,13 @@ class Marginals(NamedTuple):
 
     @classmethod
     def of(cls, mean: Outputs, variance: Outputs, log_scale: Outputs | float = 0.0) -> "Marginals":
-        parts = np.broadcast_arrays(mean, log_scale, variance)
-        return cls(mean, variance, np.column_stack([part[:, 0] for part in parts]))
+        first = mean[:, :1]
+        log_scale = log_scale[:, :1] if getattr(log_scale, "ndim", 0) else 0 * first + log_scale  # type: ignore[index]
+        return cls(mean, variance, np.concatenate([first, log_scale, variance[:, :1]], axis=1))
+
+    def plus(self, mean: Outputs, variance: Outputs) -> "Marginals":
+        """With an independent term added."""
+        return self.of(self.mean + mean, self.variance + variance, self.sources[:, 1:2])
 
     @property
     def gaussians(self) -> Gaussians:
@@ -54,12 +59,13 @@ class Process:
         """Fixed functions, less the mean."""
         raise NotImplementedError
 
+    def roots(self, x: Features) -> OutputDraws:
+        """For each output, a matrix R for which R Rᵀ is the covariance of these rows."""
+        sizes, directions = np.linalg.eigh(self.covariances(x, x))
+        return (directions * np.sqrt(sizes.clip(0))[:, None]).swapaxes(0, 1)
+
     def mean(self, x: Features) -> Outputs:
         return self.marginals(x).mean
-
-    def condition(self, rows: Rows) -> "Process":
-        """Given Gaussian rows, whose known error is all of their noise."""
-        return Conditioned(self, rows)
 
 
 class LowRank(Process):
@@ -85,53 +91,14 @@ class LowRank(Process):
         return departures
 
 
-class Keyed(LowRank):
-    """Two rows share a factor's normal number only if their `keys` for it are the same. One
-    key may serve all the factors."""
-
-    base: Process
-
-    def keys(self, x: Features) -> Float[np.ndarray, "rows keys"]:
-        raise NotImplementedError
-
-    def covariances(self, a: Features, b: Features) -> Grams:
-        x, left = self._for_base(a), self._by_key(a)
-        covariances = self.base.covariances(x, x if a is b else self._for_base(b))
-        for (keys, own), (others, its) in zip(
-            left, left if a is b else self._by_key(b), strict=False
-        ):
-            if own.any() and its.any():
-                shared = own.swapaxes(0, 1) @ its.transpose(1, 2, 0)
-                covariances += (keys[:, None] == others) * shared
-        return covariances
-
-    def sample(self, rng: np.random.Generator, count: int) -> Sampled:
-        seed, rest = int(rng.integers(2**63)), self.base.sample(rng, count)
-
-        def departures(x: Features) -> OutputDraws:
-            total = rest(self._for_base(x))
-            for at, (keys, factors) in enumerate(self._by_key(x)):
-                for key in np.unique(keys[factors.any(axis=(1, 2))]):
-                    own = np.random.default_rng([seed, at, int(key) % 2**63])
-                    normal = own.standard_normal((*factors.shape[1:], count))
-                    total[keys == key] += np.einsum("nkr,krd->nkd", factors[keys == key], normal)
-            return total
-
-        return departures
-
-    def _for_base(self, x: Features) -> Features:
-        return x
-
-    def _by_key(self, x: Features) -> list[tuple[Vector, OutputDraws]]:
-        if not (factors := self.factors(x)).any():
-            return []
-        keys = self.keys(x).T
-        return list(zip(keys, np.split(factors, len(keys), axis=-1), strict=True))
-
-
 @dataclass(frozen=True, eq=False)
 class Conditioned(Process):
-    """Any process given Gaussian rows, exactly. The noise's sources stay those of `base`."""
+    """Any process given Gaussian rows, exactly. The noise's sources stay those of `base`.
+
+    With Σ the rows' covariance plus their noise, and c(x) the covariance of x with them, the mean
+    gains c(x)ᵀ Σ⁻¹ (y - E y) and the covariance loses c(x)ᵀ Σ⁻¹ c(x') (Rasmussen and Williams,
+    2006, eqs. 2.23 and 2.24). The gain is Σ^(-1/2) c(x).
+    """
 
     base: Process
     rows: Rows

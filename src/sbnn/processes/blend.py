@@ -7,28 +7,31 @@ from itertools import compress
 import numpy as np
 from jaxtyping import Float
 
-from sbnn.kernels.base import PerFeature
 from sbnn.networks.base import Functions
+from sbnn.numerics.boxes import Box
 from sbnn.numerics.linalg import squared_norms
 from sbnn.processes.base import LowRank, Marginals, Process
 from sbnn.processes.ensemble import Ensemble, factors_about
-from sbnn.shapes import Array, Features, OutputDraws, Outputs, Values, Vector
+from sbnn.shapes import Array, Features, OutputDraws, Outputs, Values
 
 
 @dataclass(frozen=True, eq=False)
 class Blend(LowRank):
     """Each member's distance from `base`, the conditioned prior, moves the mean and adds variance.
 
-    Networks cannot continue a trend or a season, so their `shares` fade outside a box.
+    With p the base, s an ensemble's share, and q a member of it, on average over the members:
+
+        mean     = p.mean     + Σ s · (q.mean - p.mean)
+        variance = p.variance + Σ s · ((q.mean - p.mean)² + q.variance)
+
+    Networks cannot continue a trend or a season, so their `shares` fade outside the `box`.
     """
 
     base: Process
     ensembles: tuple[Ensemble, ...]
     shares: Float[np.ndarray, " ensembles"]
     noise_shares: Float[np.ndarray, " ensembles"]
-    low: PerFeature
-    high: PerFeature
-    fade_rate: PerFeature
+    box: Box
 
     def marginals(self, x: Features) -> Marginals:
         functions = [ensemble.functions(x) for ensemble in self.ensembles]
@@ -50,12 +53,7 @@ class Blend(LowRank):
         return np.concatenate([np.zeros((*center.shape, 0)), *map(np.multiply, roots, parts)], -1)
 
     def _shares(self, x: Features) -> Float[np.ndarray, "ensembles rows 1"]:
-        return (self.shares[:, None] * faded(x, self.low, self.high, self.fade_rate))[..., None]
-
-
-def faded(x: Features, low: PerFeature, high: PerFeature, rate: PerFeature) -> Vector:
-    """1 inside a box, and towards 0 outside it."""
-    return np.exp(-0.5 * np.minimum(squared_norms((x - np.clip(x, low, high)) * rate), 200))
+        return (self.shares[:, None] * self.box.fade(x))[..., None]
 
 
 def combine(

@@ -1,35 +1,50 @@
 """A process whose variance has been calibrated, with its mean and correlations kept."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from sbnn.processes.base import Marginals, Process, Sampled
-from sbnn.shapes import Features, Grams, Outputs
+from sbnn.shapes import Features, Grams, Outputs, Values
 
 # A last knot past any variance that bounded features can have.
 VAST = 1e100
 
 
-@dataclass(frozen=True, eq=False)
-class Calibrated(Process):
+class VarianceMap(NamedTuple):
     """Variances go from `raw` to `calibrated`, along straight lines between those knots."""
 
-    base: Process
     raw: Float[np.ndarray, " knots"]
     calibrated: Float[np.ndarray, " knots"]
 
     @classmethod
-    def with_slopes(cls, base: Process, widths: ArrayLike, slopes: ArrayLike) -> "Calibrated":
+    def with_slopes(cls, widths: ArrayLike, slopes: ArrayLike) -> "VarianceMap":
         """From 0, a stretch of each width at each slope, and the last slope from there on."""
         steps = np.r_[0, widths, VAST]
-        return cls(base, np.cumsum(steps), np.cumsum(steps * np.r_[0, slopes]))
+        return cls(np.cumsum(steps), np.cumsum(steps * np.r_[0, slopes]))
+
+    @classmethod
+    def identity(cls) -> "VarianceMap":
+        return cls.with_slopes([], [1.0])
+
+    def plus(self, variance: float) -> "VarianceMap":
+        return VarianceMap(self.raw, self.calibrated + variance)
+
+    def __call__(self, variance: Values) -> Values:
+        return np.interp(variance, self.raw, self.calibrated)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrated(Process):
+    base: Process
+    variances: VarianceMap
 
     def marginals(self, x: Features) -> Marginals:
         base = self.base.marginals(x)
-        return base._replace(variance=np.interp(base.variance, self.raw, self.calibrated))
+        return base._replace(variance=self.variances(base.variance))
 
     def mean(self, x: Features) -> Outputs:
         return self.base.mean(x)
@@ -46,4 +61,4 @@ class Calibrated(Process):
 
     def _stretch(self, x: Features) -> Outputs:
         variance = self.base.marginals(x).variance
-        return np.sqrt(np.interp(variance, self.raw, self.calibrated) / variance)
+        return np.sqrt(self.variances(variance) / variance)

@@ -1,6 +1,15 @@
 """A prior, conditioned on any number of rows through a bounded number of inducing points.
 
-This is FITC (Snelson and Ghahramani, 2006). It is exact when those points explain every row.
+This is FITC (Snelson and Ghahramani, 2006). With Z the inducing points and L Lᵀ = k(Z, Z), a
+function is its prior mean m, plus a linear model on the basis φ(x) = L⁻¹ k(Z, x), plus a remainder:
+
+    f(x) = m(x) + φ(x)ᵀ w + r(x),    w ~ N(0, I),    Var r(x) = k(x, x) - ‖φ(x)‖²
+
+At the training rows the remainder counts as noise. So with D a diagonal of the noise variances plus
+Var r, the weights have the posterior of Bayesian linear regression (Rasmussen and Williams, 2006,
+eq. 2.8), which is exact when the inducing points explain every row:
+
+    A = I + Φᵀ D⁻¹ Φ,    E w = A⁻¹ Φᵀ D⁻¹ (y - m),    Cov w = A⁻¹
 """
 
 from collections.abc import Callable
@@ -22,6 +31,7 @@ from sbnn.rows import Rows
 from sbnn.shapes import Array, Features, Gram, Mask, OutputDraws, Outputs, Positions, Values, Vector
 
 MOST_INDUCING = 2000
+RANDOM_FEATURES = 4096
 # Inducing points are added until they leave this share of the noise variance unexplained.
 _UNEXPLAINED = 2e-3
 
@@ -41,8 +51,10 @@ class Prior(Process):
         """From 0 to 1: how much each feature moves the function."""
         raise NotImplementedError
 
-    def random_features(self, rng: np.random.Generator, around: Features) -> FeatureMap:
-        """Fixed functions whose inner products approximate the covariance."""
+    def random_features(
+        self, rng: np.random.Generator, around: Features, count: int = RANDOM_FEATURES
+    ) -> FeatureMap:
+        """About `count` fixed functions whose inner products approximate the covariance."""
         raise NotImplementedError
 
     def against(self, points: Features) -> Callable[[Features], Gram]:
@@ -62,7 +74,7 @@ class Prior(Process):
         return condition(choose_inducing(self, rows.x[:MOST_INDUCING], MOST_INDUCING), rows)[0]
 
 
-class Projection(NamedTuple):
+class OnBasis(NamedTuple):
     """Rows on the inducing points' `basis`, with the prior's `mean` and the variance left over."""
 
     basis: Gram
@@ -85,12 +97,12 @@ class Inducing:
         """`basis(x) @ weights`, without the cost of the basis."""
         return self._covariance(x) @ (self.to_basis.T @ weights)
 
-    def project(self, x: Features) -> Projection:
+    def project(self, x: Features) -> OnBasis:
         basis = by_chunks(lambda part: np.ascontiguousarray(self.basis(x[part])), len(x))
         mean, variance = by_chunks(
             lambda part: np.hstack(self.prior.marginals(x[part])[:2]), len(x)
         ).T
-        return Projection(basis, mean, np.maximum(variance - squared_norms(basis), 0))
+        return OnBasis(basis, mean, np.maximum(variance - squared_norms(basis), 0))
 
     @cached_property
     def _covariance(self) -> Callable[[Features], Gram]:
@@ -99,8 +111,11 @@ class Inducing:
 
 @dataclass(frozen=True, eq=False)
 class SparsePosterior(Process):
-    """Bayesian linear regression on the inducing points' basis, which `to_error` whitens by the
-    weights' posterior precision."""
+    """`weights` is E w, and `to_error` is the inverse Cholesky factor of A.
+
+    mean(x)    = m(x) + φ(x)ᵀ E w
+    cov(x, x') = k(x, x') - φ(x)ᵀ φ(x') + φ(x)ᵀ A⁻¹ φ(x')
+    """
 
     inducing: Inducing
     to_error: Gram
@@ -153,6 +168,7 @@ class HeldOut(NamedTuple):
 
 
 def choose_inducing(prior: Prior, candidates: Features, most: int) -> Inducing:
+    """Greedily, by a pivoted Cholesky factorisation (Burt et al., 2020)."""
     gram = prior.covariance(candidates, candidates)
     gram[np.diag_indices_from(gram)] += 1e-13 * (1 + gram.diagonal())
     tolerance = max(_UNEXPLAINED * prior.noise_variance, 1e-12 * gram.diagonal().max())
@@ -164,7 +180,7 @@ def condition(
     inducing: Inducing,
     rows: Rows,
     folds: int = 0,
-    projection: Projection | None = None,
+    projection: OnBasis | None = None,
     forward: bool = False,
 ) -> tuple[SparsePosterior, HeldOut]:
     """Rows are held out one at a time or, if they are in groups, with the first `folds` folds.
@@ -187,6 +203,8 @@ def condition(
     scatter, pull = information(slice(None))
     factor = cholesky((eye := np.eye(len(pull))) + scatter)
     weights, to_error = cho_solve((factor, True), pull), inverse_factor(factor)
+    # Leaving out a row of leverage h divides its residual by 1 - h (Rasmussen and Williams, 2006,
+    # eq. 5.12), and leaves the function there a variance of h / (1 - h) times the row's noise.
     leverage = by_chunks(lambda part: squared_norms(whiten(to_error, basis[part])), len(basis))
     remainder = np.maximum(1 - leverage, 1e-12) if units is None else 1
     misses, error = (residuals - basis @ weights) / remainder, leverage / remainder
@@ -194,6 +212,7 @@ def condition(
     fold_weights = np.empty((len(weights), folds))
     for fold in range(folds):
         held = rows.fold == fold
+        # A fold is left out by taking its terms from A and from Φᵀ D⁻¹ (y - m).
         own, its_pull = information(rows.fold > fold if forward else held)
         factor = cholesky(eye + (own if forward else scatter - own))
         fold_weights[:, fold] = cho_solve((factor, True), its_pull if forward else pull - its_pull)
@@ -207,7 +226,11 @@ def condition(
 
 def _apart(values: Features, units: Positions, loadings: Vector) -> Features:
     """Rows with unit noise, plus these `loadings` on their unit's effect, made independent: each
-    gives up a part of its unit's mean, as in generalised least squares."""
+    gives up a part of its unit's mean, as in generalised least squares.
+
+    With u the loadings and s = √(1 + uᵀu), (I + u uᵀ)^(-1/2) = I - u uᵀ / (s (1 + s)) (Fuller and
+    Battese, 1973).
+    """
     shape = units.max(initial=0) + 1, len(units)
     members = scipy.sparse.csr_array((loadings, (units, np.arange(len(units)))), shape)
     root = np.sqrt(1 + members @ loadings)

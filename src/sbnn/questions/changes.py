@@ -31,7 +31,7 @@ def contrast(model: Estimator, X: Any, baseline: Any, coverage: float = 0.9) -> 
         raise InputError(f"The baseline needs 1 row or {len(cells):,}, not {len(others):,}.")
     others = np.broadcast_to(others, cells.shape)
     frames = [
-        contrast_of(own, cells, others, coverage).set_axis(table.index) for own in joint.models
+        contrast_of(model, cells, others, coverage).set_axis(table.index) for model in joint.models
     ]
     return dict(zip(joint.targets, frames, strict=True)) if frames[1:] else frames[0]
 

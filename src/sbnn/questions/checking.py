@@ -31,7 +31,7 @@ def check(model: Estimator, data: Any, by: str | None = None) -> pd.DataFrame:
     """`rows`, `rmse`, `bias`, `crps`, `coverage` and the share that is `novel`, for all the rows or
     for each value of `by`. Dates go by month. Several targets are a first level of the index."""
     joint, table = model.joint_, as_frame(data)
-    names = [own.summary.target for own in joint.models]
+    names = [model.summary.target for model in joint.models]
     targets = table[find_columns(names, table.columns)]
     known = targets.notna().any(axis=1).to_numpy()
     warn_of_dropped(int(np.sum(~known)), " or ".join(map(repr, names)))

@@ -17,7 +17,7 @@ from sbnn.shapes import Cells
 
 
 @dataclass
-class Predictor:
+class TableWriter:
     """`specs` has the limits of any target, by its position. It counts the `rows` that it has
     answered, and those that were `flagged`."""
 

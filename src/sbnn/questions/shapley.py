@@ -91,7 +91,7 @@ def _expected(model: Model, cells: Cells) -> Float[np.ndarray, "rows outputs"]:
 def background(model: Model) -> Cells:
     """Training rows, taken in turn so that their means stay near those of all (Welling, 2009)."""
     count = np.clip(_STEPS // (2 * len(model.schema.inputs)), _FEWEST_BACKGROUND, _BACKGROUND)
-    rows = model.tried[:: 1 + len(model.tried) // 2000].astype(float)
+    rows = model.example_rows[:: 1 + len(model.example_rows) // 2000].astype(float)
     if len(rows) <= count:
         return rows
     strongest = np.argsort(-model.novelty.weights, kind="stable")[:_BALANCED_FEATURES]

@@ -32,10 +32,10 @@ class Layout(NamedTuple):
         for word in _WORD.finditer(line.expandtabs()):
             overlaps = [min(word.end(), b) - max(word.start(), a) for a, b in self.spans]
             # A word across two columns shows that the line is not laid out like the rest.
-            if sum(own > 0 for own in overlaps) > 1:
+            if sum(overlap > 0 for overlap in overlaps) > 1:
                 return line.split()
             words[overlaps.index(max(overlaps))].append(word[0])
-        return [" ".join(own) for own in words]
+        return [" ".join(word) for word in words]
 
     def rows(self, lines: Iterable[tuple[int, str]]) -> Iterator[Line]:
         """A rule has no cells, and a comment is one."""

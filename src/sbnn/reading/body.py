@@ -97,7 +97,7 @@ def _are_units(top: pd.DataFrame) -> bool:
     words = words.where(~words.str.casefold().isin(GAPS_AMONG_NUMBERS))
     units = words[numeric].dropna()
     alone = len(units) and numeric.sum() > 1 and words[~numeric].isna().all()
-    return bool(units.nunique() > 1 or alone or any(own[0] in "[(" for own in units))
+    return bool(units.nunique() > 1 or alone or any(unit[0] in "[(" for unit in units))
 
 
 def _text(cell: Any) -> str:

@@ -20,14 +20,12 @@ from sbnn.reading.separated import Separated
 
 STANDARD_INPUT = Path("-")
 _SEPARATORS = (",", ";", "\t", "|")
-_LONGEST_CELL = 16_000_000
 # pandas 3's own choice. pandas 2 would make an object of each cell, at several times the cost.
 _TEXT = {pa.string(): pd.StringDtype("pyarrow", na_value=np.nan)}
 Form = Separated | Layout
 
 
 def open_text(path: Path, scratch: Path, expected: Collection[str], encoding: str) -> RawTable:
-    csv.field_size_limit(_LONGEST_CELL)
     with _opened(path, encoding) as source:
         head = list(islice(source, ROWS_SEARCHED))
         header, form = _find_form(head, expected)

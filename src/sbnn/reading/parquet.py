@@ -82,7 +82,7 @@ def _reader(file: Path, names: list[str], scratch: Path) -> Callable[[], Iterato
 
     def read() -> Iterator[pa.Table]:
         with ExitStack() as stack:
-            streams = [pa.ipc.open_stream(stack.enter_context(pa.OSFile(own))) for own in parts]
+            streams = [pa.ipc.open_stream(stack.enter_context(pa.OSFile(part))) for part in parts]
             for pieces in zip(*streams, strict=True):
                 yield pa.table([column for own in pieces for column in own.columns], names)
 
@@ -129,7 +129,7 @@ def _exact(table: pa.Table) -> pd.DataFrame:
         return None if isinstance(kind, pa.ExtensionType) else pd.ArrowDtype(kind)
 
     plain = [
-        own.cast(own.type.value_type) if pa.types.is_dictionary(own.type) else own
-        for own in table.columns
+        column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+        for column in table.columns
     ]
     return pa.table(plain, table.column_names).to_pandas(types_mapper=dtype)

@@ -1,10 +1,9 @@
 """Sheets of runs to do, which a user fills in and passes back."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from sbnn.errors import InputError, SbnnWarning
+from sbnn.errors import InputError, muted
 from sbnn.reading.table import FileOptions, open_table
 from sbnn.reading.writing import check_output
 
@@ -16,7 +15,7 @@ def check_no_results(path: Path, targets: Sequence[str]) -> None:
         return
     try:
         with (
-            warnings.catch_warnings(action="ignore", category=SbnnWarning),
+            muted(),
             open_table(path, targets, FileOptions()) as table,
         ):
             names = table.find(targets)

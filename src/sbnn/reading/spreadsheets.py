@@ -107,7 +107,7 @@ def _unsaved_formulas(path: Path, sheet: str) -> Iterator[tuple[str, str]]:
         )
         (entry,) = (own for own in book.iterfind(".//{*}sheet") if own.get("name") == sheet)
         (link,) = (value for key, value in entry.items() if key.endswith("}id"))
-        part = {own.get("Id"): own.attrib["Target"] for own in links}[link]
+        part = {link.get("Id"): link.attrib["Target"] for link in links}[link]
         with archive.open(str(PurePosixPath("/xl", part)).lstrip("/")) as file:
             if not any(b"f>" in block for block in iter(lambda: file.read(2**24), b"")):
                 return

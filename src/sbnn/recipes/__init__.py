@@ -1,1 +1,1 @@
-"""The stages of a fit, in order. Each recipe is a module with a function `fit`."""
+"""The stages of a fit, in order. Start at `stages.py`."""

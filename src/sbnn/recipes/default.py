@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
@@ -20,12 +19,13 @@ from sbnn.fitting.dataset import Dataset, read
 from sbnn.fitting.levels import from_all_rows, with_effects
 from sbnn.fitting.optimism import check_optimism
 from sbnn.fitting.prior import PriorFit, with_likelier_features
-from sbnn.fitting.shuffle import InMemory, believed_rows, shuffled
+from sbnn.fitting.shuffle import InMemory, inlying_rows, shuffled
 from sbnn.fitting.stacking import stack
 from sbnn.fitting.summary import summarised
 from sbnn.model.joint import Joint
-from sbnn.model.model import Kept
+from sbnn.model.model import RefitState
 from sbnn.networks.last_layer import GaussianLastLayer
+from sbnn.problem import Problem
 from sbnn.processes.blend import Blend
 from sbnn.processes.borrowing import Borrowing
 from sbnn.processes.sparse import Prior, SparsePosterior
@@ -42,9 +42,10 @@ _BATCH_CELLS = 640_000
 _UPDATE_STEPS, _UPDATE_RATE = 0.1, 0.6
 
 
-def fit(source: Source, X_query: Any, settings: Settings, report: Report) -> Joint:
+def fit(problem: Problem, report: Report) -> Joint:
+    source, settings = problem.source, problem.settings
     report("Reading the rows", 0)
-    datasets = read(source, X_query, settings, warp=not settings.prior)
+    datasets = read(source, problem.query, settings, warp=not settings.prior)
     return fit_read(source, with_likelier_features(datasets), settings, report)
 
 
@@ -55,13 +56,13 @@ def fit_read(source: Source, datasets: list[Dataset], settings: Settings, report
     report("Fitting the prior", 0)
     dealt = [data.dealt(plan.folds) for data in datasets]
     found = on_first_host(in_threads, _prior, dealt, each_settings, source.possible_values)
-    drafts = from_all_rows(source, [draft for draft, _ in found], settings.seed)
-    fits = on_first_host(_conditioned, drafts, [own for _, own in found], plan, settings)
-    baselines, optimisms = zip(*fits, strict=True)
+    prior_fits = from_all_rows(source, [prior_fit for prior_fit, _ in found], settings.seed)
+    fits = on_first_host(_conditioned, prior_fits, [own for _, own in found], plan, settings)
+    conditioned_priors, optimisms = zip(*fits, strict=True)
 
     report("Shuffling the rows", 0)
-    datasets, seed = [baseline.data for baseline in baselines], settings.seed
-    starts = networks.untrained(baselines, plan, seed) if plan.budget.steps else ()
+    datasets, seed = [conditioned.data for conditioned in conditioned_priors], settings.seed
+    starts = networks.untrained(conditioned_priors, plan, seed) if plan.budget.steps else ()
     with shuffled(source, datasets, seed, needed=bool(starts)) as rows:
 
         def trained(against: Sequence[ConditionedPrior], settings: Settings) -> networks.Trained:
@@ -69,30 +70,38 @@ def fit_read(source: Source, datasets: list[Dataset], settings: Settings, report
             return networks.train(trainers, [each.data for each in against], settings, report)
 
         ensembles, history = trained(
-            baselines, settings.halved() if datasets[0].forward else settings
+            conditioned_priors, settings.halved() if datasets[0].forward else settings
         )
         final = ensembles
         if datasets[0].forward and starts:
             # Those have shown how far later rows can be predicted, but lack the latest themselves.
             both_ways = [replace(data, forward=False) for data in datasets]
-            priors = [each.priors for each in baselines]
+            priors = [each.priors for each in conditioned_priors]
             final, history = trained(
-                on_first_host(_reconditioned, both_ways, priors, _lenders(baselines), plan),
+                on_first_host(
+                    _reconditioned, both_ways, priors, _lenders(conditioned_priors), plan
+                ),
                 settings,
             )
 
     report("Calibrating", 0)
     stacked = partial(stack, members=plan.members, stated=bool(settings.prior))
-    stacks = in_threads(stacked, baselines, ensembles, final)
-    baselines = tuple(map(bounded, baselines, each_settings, source.possible_values))
+    stacks = in_threads(stacked, conditioned_priors, ensembles, final)
+    conditioned_priors = tuple(
+        map(bounded, conditioned_priors, each_settings, source.possible_values)
+    )
     choices = list(map(noises, datasets, each_settings))
-    fitted = on_first_host(in_threads, calibrate, baselines, stacks, choices, optimisms)
-    models = [summarised(own, source, at, history, fitted[at]) for at, own in enumerate(baselines)]
-    whole = first.sample.size == first.total and all(d.fair == d.believed.sum() for d in datasets)
+    fitted = on_first_host(in_threads, calibrate, conditioned_priors, stacks, choices, optimisms)
+    models = [
+        summarised(conditioned_prior, source, at, history, fitted[at])
+        for at, conditioned_prior in enumerate(conditioned_priors)
+    ]
+    whole = first.sample.size == first.total and all(d.fair == d.inliers.sum() for d in datasets)
     if whole and first.total <= limits.KEPT_ROWS and first.sample.x.size <= limits.KEPT_CELLS:
         for at, data in enumerate(datasets):
-            kept = Kept(plan.members, plan.folds, optimisms[at], data.query)
-            models[at] = replace(models[at], rows=data.sample, believed=data.believed, kept=kept)
+            kept = RefitState(plan.members, plan.folds, optimisms[at], data.query)
+            seen = replace(models[at].held, rows=data.sample, inliers=data.inliers, kept=kept)
+            models[at] = replace(models[at], seen=seen)
     return Joint(tuple(models), source.targets, error_correlation(models, datasets, stacks))
 
 
@@ -100,7 +109,7 @@ def refit(joint: Joint, datasets: list[Dataset], added: int, settings: Settings)
     """The later stages again, on all rows, with the priors' parameters as they were. Each target's
     networks go on from its own best step."""
     models, stacks, each_settings = list(joint.models), [], settings.of_each(joint.targets)
-    kept = [model.kept for model in models if model.kept]
+    kept = [model.held.kept for model in models if model.held.kept]
     plan, members = (
         _plan(models[0].summary.rows, datasets[0].total, joint.schema, settings),
         kept[0].members,
@@ -114,23 +123,23 @@ def refit(joint: Joint, datasets: list[Dataset], added: int, settings: Settings)
     priors = [[each.prior for each in model.layers(SparsePosterior)] for model in models]
     lenders = [sum((each.targets for each in model.layers(Borrowing)), ()) for model in models]
     datasets = list(map(with_effects, datasets, priors))
-    baselines = _reconditioned(datasets, priors, lenders, plan)
-    for at, (model, data, baseline) in enumerate(
-        zip(joint.models, datasets, baselines, strict=True)
+    conditioned_priors = _reconditioned(datasets, priors, lenders, plan)
+    for at, (model, data, conditioned) in enumerate(
+        zip(joint.models, datasets, conditioned_priors, strict=True)
     ):
         (blend,) = model.layers(Blend)
         order = np.random.default_rng(settings.seed).permutation(data.fair)
-        rows = InMemory(believed_rows([data]).take(order))
+        rows = InMemory(inlying_rows([data]).take(order))
         trainers = networks.out_of_fold_trainers(
-            [baseline], blend.ensembles, rows, plan, settings.seed
+            [conditioned], blend.ensembles, rows, plan, settings.seed
         )
         (ensembles,), _ = networks.train(trainers, [data], settings, lambda stage, share: None)
-        stacks.append(stack(baseline, ensembles, ensembles, members, bool(settings.prior)))
+        stacks.append(stack(conditioned, ensembles, ensembles, members, bool(settings.prior)))
         optimism = np.r_[kept[at].optimism, np.ones(data.sample.size)][: data.sample.size]
         choices = noises(data, each_settings[at])
-        process, noise, scores = calibrate(baseline, stacks[-1], choices, optimism)
+        process, noise, scores = calibrate(conditioned, stacks[-1], choices, optimism)
         summary = replace(model.summary, scores=scores)
-        models[at] = replace(model, posterior=process, noise=noise, summary=summary)
+        models[at] = replace(model, predictor=process, noise=noise, summary=summary)
     return Joint(tuple(models), joint.targets, error_correlation(models, datasets, stacks))
 
 
@@ -139,16 +148,17 @@ def _prior(data: Dataset, settings: Settings, possible: Vector) -> tuple[PriorFi
 
 
 def _conditioned(
-    drafts: list[PriorFit], optimisms: list[Vector], plan: networks.Plan, settings: Settings
+    prior_fits: list[PriorFit], optimisms: list[Vector], plan: networks.Plan, settings: Settings
 ) -> list[tuple[ConditionedPrior, Vector]]:
     alone = in_threads(
-        lambda draft: condition_prior(draft.data, draft.priors, plan.members), drafts
+        lambda prior_fit: condition_prior(prior_fit.data, prior_fit.priors, plan.members),
+        prior_fits,
     )
     return with_borrowing(list(zip(alone, optimisms, strict=True)), settings, plan.members)
 
 
-def _lenders(baselines: Sequence[ConditionedPrior]) -> list[tuple[int, ...]]:
-    return [getattr(each.posterior, "targets", ()) for each in baselines]
+def _lenders(conditioned_priors: Sequence[ConditionedPrior]) -> list[tuple[int, ...]]:
+    return [getattr(each.posterior, "targets", ()) for each in conditioned_priors]
 
 
 def _reconditioned(
@@ -160,12 +170,12 @@ def _reconditioned(
     """With the priors' parameters, and the targets that each borrows from, as they were."""
 
     @cache
-    def conditioned(at: int) -> ConditionedPrior:
-        if others := {other: conditioned(other) for other in lenders[at]}:
+    def of_target(at: int) -> ConditionedPrior:
+        if others := {other: of_target(other) for other in lenders[at]}:
             return built_on(datasets[at], priors[at][0], others, plan.members)
         return condition_prior(datasets[at], priors[at], plan.members)
 
-    return list(map(conditioned, range(len(datasets))))
+    return list(map(of_target, range(len(datasets))))
 
 
 def _plan(rows: int, groups: int, schema: Schema, settings: Settings) -> networks.Plan:

@@ -1,7 +1,6 @@
 """The paper's: one network with random weights, as it was trained."""
 
 from dataclasses import replace
-from typing import Any
 
 import jax
 import numpy as np
@@ -20,8 +19,9 @@ from sbnn.likelihoods.noise import NoiseModel
 from sbnn.model.joint import Joint
 from sbnn.networks.base import Inputs
 from sbnn.networks.mean_field import MeanField
+from sbnn.predictor.predictor import Predictor
+from sbnn.problem import Problem
 from sbnn.processes.ensemble import Ensemble
-from sbnn.processes.imputed import Imputed
 from sbnn.settings import PAPER_KL_WEIGHT, Report, Settings
 from sbnn.training.kl import stein_kl
 from sbnn.training.loop import Budget, Trainer, constant
@@ -39,20 +39,21 @@ _FOLDS = 5
 _NOISY = 0.05
 
 
-def fit(source: Source, X_query: Any, settings: Settings, report: Report) -> Joint:
+def fit(problem: Problem, report: Report) -> Joint:
+    source, settings = problem.source, problem.settings
     settings = replace(
         _checked(source, settings), likelihood="gaussian", prior=settings.prior or RBF()
     )
     report("Reading the rows", 0)
-    (data,), seed = read(source, X_query, settings, warp=False), settings.seed
+    (data,), seed = read(source, problem.query, settings, warp=False), settings.seed
 
     report("Fitting the prior", 0)
     data, priors, _ = finished(
         pilot(replace(data, sample=data.sample.dealt(_FOLDS)), settings.prior, seed)
     )
-    baseline = condition_prior(data, priors, 0)
+    conditioned = condition_prior(data, priors, 0)
 
-    network, inputs = MeanField(50 if data.total <= 3000 else 100), _inputs(baseline)
+    network, inputs = MeanField(50 if data.total <= 3000 else 100), _inputs(conditioned)
     start = Ensemble(network, inputs, network.initial(np.random.default_rng(seed), inputs, 1), {})
     method = Method(network, (data.likelihood,), stein_kl, Optimiser())
     steps = min(_EPOCHS * -(-data.total // _BATCH_SIZE), _MOST_STEPS)
@@ -66,17 +67,19 @@ def fit(source: Source, X_query: Any, settings: Settings, report: Report) -> Joi
 
     sources = ensemble.marginals(data.rows.x[:2]).sources
     noise = NoiseModel.as_trained(data.likelihood, sources, data.rows)
-    model = summarised(baseline, source, 0, history, (Imputed(ensemble, data.schema), noise, None))
+    model = summarised(
+        conditioned, source, 0, history, (Predictor(ensemble, data.schema), noise, None)
+    )
     return Joint((model,), source.targets)
 
 
-def _inputs(baseline: ConditionedPrior) -> Inputs:
+def _inputs(conditioned: ConditionedPrior) -> Inputs:
     """The noise stays above the prior's held-out error."""
-    rows = baseline.data.rows
-    inputs = scaled_inputs(region_of([baseline.data]), baseline.relevance, 1, knots=0)
-    misses = (baseline.held_out.mean - rows.y)[rows.censoring == 0]
+    rows = conditioned.data.rows
+    inputs = scaled_inputs(region_of([conditioned.data]), conditioned.relevance, 1, knots=0)
+    misses = (conditioned.held_out.mean - rows.y)[rows.censoring == 0]
     excess = np.sum(misses**2) / max(len(misses), 1) - np.mean(rows.known_error**2)
-    least_noise, far = np.sqrt(np.maximum(excess, baseline.noise_variance)), inputs.low + np.inf
+    least_noise, far = np.sqrt(np.maximum(excess, conditioned.noise_variance)), inputs.low + np.inf
     scales = inputs.scales ** (2 * min(least_noise[0] ** 2 / _NOISY, 1))
     return inputs._replace(low=-far, high=far, scales=scales, least_noise=least_noise)
 

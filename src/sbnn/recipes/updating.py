@@ -6,19 +6,22 @@ import numpy as np
 import pandas as pd
 
 from sbnn import limits
+from sbnn.distillation.absorbing import for_conditioning
 from sbnn.distributions import Intercepts
 from sbnn.distributions.scores import ranks
 from sbnn.encoding.source import Source
-from sbnn.errors import InputError, warn
+from sbnn.errors import warn
 from sbnn.fitting.choice import noises
 from sbnn.fitting.dataset import Dataset, as_stated
-from sbnn.fitting.outliers import believable
+from sbnn.fitting.outliers import find_inliers
 from sbnn.fitting.sites import propagate
 from sbnn.likelihoods import Gaussians
 from sbnn.likelihoods.widened import Widened
 from sbnn.model.joint import Joint
 from sbnn.model.model import Model, Summary
 from sbnn.numerics.linalg import squared_norms
+from sbnn.predictor.compact import Compact
+from sbnn.problem import Problem
 from sbnn.processes.base import whitenings
 from sbnn.processes.blend import Blend
 from sbnn.recipes.default import fit_read, refit
@@ -27,34 +30,44 @@ from sbnn.settings import Settings
 from sbnn.shapes import Mask
 
 
+def new_rows(problem: Problem, joint: Joint) -> tuple[Rows, pd.Index]:
+    """As cells, and their labels. What was not stated is as in an average row of the fit."""
+    rows, labels = problem.as_cells(joint.schema)
+    exposure = joint.schema.exposure(rows.x)
+    for at, model in enumerate(joint.models) if not problem.errors_stated else ():
+        slope = model.link.slope(np.nan_to_num(rows.y[:, at]) / exposure)
+        rows.known_error[:, at] = model.noise.known_error * exposure * slope
+    if problem.weights_stated:
+        rows = rows._replace(weight=rows.weight / joint.models[0].summary.weight_unit)
+    return rows, labels
+
+
+def room_in(joint: Joint) -> int:
+    """The rows on which it can still be conditioned, at a cost of their cube for each output."""
+    first = joint.models[0]
+    outputs = 1 if first.held.kept else first.noise.likelihood.outputs
+    taken = first.summary.updated_rows if first.seen else 0
+    return int(limits.UPDATE_ROWS / np.sqrt(outputs)) - taken
+
+
 def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joint:
     """A model that kept its fit's rows is fitted on, from where it stood. The rows that such a
     fit cannot read, or all if there is none, then condition the posterior exactly."""
     first = joint.models[0]
-    added = first.summary.updated_rows + new.size
-    outputs = 1 if first.kept else first.noise.likelihood.outputs
-    if added > (limit := int(limits.UPDATE_ROWS / np.sqrt(outputs))):
-        raise InputError(f"Updates are past their limit of {limit:,} rows. Fit anew.")
-    if first.schema.directions is not None and not first.kept:
-        raise InputError(
-            f"A monotone model of over {limits.KEPT_ROWS:,} rows cannot take in more and keep its "
-            "directions. Fit anew."
-        )
-    each = [join([model.rows, new.output(at)]) for at, model in enumerate(joint.models)]
-    each = [
-        rows._replace(x=each[0].x).dealt(first.kept.folds if first.kept else 1) for rows in each
+    kept, added = first.held.kept, first.summary.updated_rows + new.size
+    each = [join([model.held.rows, new.output(at)]) for at, model in enumerate(joint.models)]
+    each = [rows._replace(x=each[0].x).dealt(kept.folds if kept else 1) for rows in each]
+    inliers = [
+        _inliers(model, rows, labels) for model, rows in zip(joint.models, each, strict=True)
     ]
-    believed = [
-        _believed(model, rows, labels) for model, rows in zip(joint.models, each, strict=True)
-    ]
-    fresh = [new.output(at).take(own[-new.size :]) for at, own in enumerate(believed)]
+    fresh = [new.output(at).take(inlier[-new.size :]) for at, inlier in enumerate(inliers)]
     before, joint = joint, replace(joint, models=tuple(map(_ready_for, joint.models, fresh)))
     for model, own in zip(joint.models, fresh, strict=True):
         _warn_of_costs(model, own, added)
 
     readable = np.all([_readable(model, each[0]) for model in joint.models], axis=0)
-    learned = [own & readable for own in believed]
-    if first.kept and np.any(learned, axis=0)[-new.size :].any():
+    learned = [inlier & readable for inlier in inliers]
+    if kept and np.any(learned, axis=0)[-new.size :].any():
         settings = replace(settings, seed=settings.seed + 2 * added, checkpoint=None)
         datasets = list(map(_dataset, joint.models, each, learned, settings.of_each(joint.targets)))
         widened = any(isinstance(model.noise.likelihood, Widened) for model in joint.models)
@@ -67,7 +80,7 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
     for at, model in enumerate(joint.models):
         summary = _counting(before.models[at].summary, fresh[at], added, model.summary)
         model = replace(model, summary=summary, novelty=model.novelty.including(fresh[at].x))
-        models.append(_holding(model, each[at], believed[at], learned[at]))
+        models.append(_holding(model, each[at], inliers[at], learned[at]))
     return replace(joint, models=tuple(models))
 
 
@@ -85,21 +98,25 @@ def _counting(old: Summary, new: Rows, added: int, refitted: Summary) -> Summary
     return replace(refitted, rows=old.rows, updated_rows=added, least_seen=least, most_seen=most)
 
 
-def _holding(model: Model, rows: Rows, believed: Mask, learned: Mask) -> Model:
-    # Like rows share the guesses for a first gap, so one of them must not settle those.
-    first_gap = np.any(model.schema.never_seen(rows.x) & np.isnan(rows.x), axis=1)
-    # Conditioning a monotone mean could bend it back.
-    free = model.schema.directions is None
-    sites = _stand_ins(model, rows.take(believed & ~learned & ~first_gap & free))
-    return replace(model, rows=rows, believed=believed, sites=sites, conformal=None)
+def _holding(model: Model, rows: Rows, inliers: Mask, learned: Mask) -> Model:
+    # Such a row is left out, since it would move the answers of all rows with that gap.
+    first_gap = _has_first_gap(model, rows)
+    model = replace(model, predictor=for_conditioning(model.predictor))
+    sites = _sites(model, rows.take(inliers & ~learned & ~first_gap))
+    seen = replace(model.held, rows=rows, inliers=inliers, sites=sites)
+    return replace(model, seen=seen, conformal=None)
+
+
+def _has_first_gap(model: Model, rows: Rows) -> Mask:
+    """In a column that had none at the fit."""
+    return np.any(model.schema.never_seen(rows.x) & np.isnan(rows.x), axis=1)
 
 
 def _dataset(model: Model, rows: Rows, learned: Mask, settings: Settings) -> Dataset:
-    assert model.kept
+    kept = model.held.kept
+    assert kept
     sample, keys = (rows, learned, learned, int(learned.sum()), rows.size), np.arange(rows.size)
-    data = Dataset(
-        model.schema, model.noise.likelihood, model.link, *sample, model.kept.query, keys
-    )
+    data = Dataset(model.schema, model.noise.likelihood, model.link, *sample, kept.query, keys)
     return replace(
         data, likelihood=noises(data, settings)[0], weight_unit=model.summary.weight_unit
     )
@@ -107,25 +124,27 @@ def _dataset(model: Model, rows: Rows, learned: Mask, settings: Settings) -> Dat
 
 def _fitted_anew(joint: Joint, datasets: list[Dataset], settings: Settings) -> Joint:
     """With each likelihood chosen again, so that it can give all the values seen."""
+    classes = joint.models[0].summary.classes
     possible = np.hstack([data.sample.y for data in datasets])
-    source = Source(lambda: iter(()), {}, joint.schema.form, joint.targets, None, possible)
-    datasets = list(map(as_stated, datasets, settings.of_each(joint.targets)))
+    source = Source(lambda: iter(()), {}, joint.schema.form, joint.targets, classes, possible)
+    if not classes:
+        datasets = list(map(as_stated, datasets, settings.of_each(joint.targets)))
     return fit_read(source, datasets, settings, lambda stage, share: None)
 
 
-def _believed(model: Model, rows: Rows, labels: pd.Index) -> Mask:
+def _inliers(model: Model, rows: Rows, labels: pd.Index) -> Mask:
     """Where the fit's rows are gone, draws from the model stand in for them."""
     if model.summary.classes:
         return np.ones(rows.size, bool)
-    cells = model.novelty.reference[: 0 if model.kept else None]
+    cells = model.novelty.made_up_rows[: 0 if model.held.kept else model.summary.rows]
     drawn = Rows.of(cells, model.predictive(cells).sample()[:, 0])
-    earlier = np.r_[np.ones(drawn.size, bool), model.believed]
-    return believable(model.schema, join([drawn, rows]), labels, earlier)[drawn.size :]
+    earlier = np.r_[np.ones(drawn.size, bool), model.held.inliers]
+    return find_inliers(model.schema, join([drawn, rows]), labels, earlier)[drawn.size :]
 
 
 def _readable(model: Model, rows: Rows) -> Mask:
     """The fit's own rows, and later ones with familiar cells that the networks do not clip."""
-    if not model.kept:
+    if not model.held.kept:
         return np.zeros(rows.size, bool)
     schema, x = model.schema, model.schema.features(rows.x)
     readable = ~np.any(schema.never_seen(rows.x) | schema.moved(rows.x), axis=1)
@@ -135,14 +154,16 @@ def _readable(model: Model, rows: Rows) -> Mask:
     return readable | (np.arange(rows.size) < model.summary.rows)
 
 
-def _stand_ins(model: Model, given: Rows) -> Rows:
+def _sites(model: Model, given: Rows) -> Rows:
     if not given.size:
         return given
     rows = model.link.encode(given._replace(exposure=model.schema.exposure(given.x)))
-    rows, posterior = rows.with_noise(model.noise.floor), model.posterior
+    rows, posterior = rows.with_noise(model.noise.floor), model.predictor
     before, covariances = posterior.marginals(rows.x), posterior.covariances(rows.x, rows.x)
 
     def cavity(sites: Rows) -> Gaussians:
+        """Each row left out (Rasmussen and Williams, 2006, eq. 5.12). With Σ = K + diag(s²), its
+        mean is yᵢ - [Σ⁻¹ (y - m)]ᵢ / [Σ⁻¹]ᵢᵢ and its variance 1 / [Σ⁻¹]ᵢᵢ - sᵢ²."""
         whitening = whitenings(covariances, sites)
         total = 1 / squared_norms(whitening.mT).T
         pull = (whitening.mT @ (whitening @ (sites.y - before.mean).T[..., None]))[..., 0].T
@@ -150,7 +171,12 @@ def _stand_ins(model: Model, given: Rows) -> Rows:
 
     likelihood, noise = model.noise.likelihood, model.noise(before.sources)
     first = likelihood.sites(rows, before.gaussians, noise, rows.as_sites(*before.gaussians))
-    return propagate(likelihood, rows, first, cavity, lambda _: noise)[0]
+    sites = propagate(likelihood, rows, first, cavity, lambda _: noise)[0]
+    if not isinstance(posterior.function, Compact):
+        return sites
+    # A compact model's usual variance is mostly detail that it cannot hold, and so acts as noise.
+    usual = np.quantile(posterior.marginals(model.novelty.made_up_rows).variance, 0.25, axis=0)
+    return sites.with_noise(np.minimum(before.variance, usual))
 
 
 def _warn_of_costs(model: Model, new: Rows, added: int) -> None:
@@ -159,7 +185,7 @@ def _warn_of_costs(model: Model, new: Rows, added: int) -> None:
         low, high = ranks(model.predictive(new.x), new)
         missed = int(np.sum((high < 0.005) | (low > 0.995)))
     reason = ""
-    if 2 * added > min(fitted, limits.UPDATE_ROWS):
+    if 2 * added > fitted:
         reason = f"updates have added {added:,} rows to the {fitted:,} of the fit"
     elif missed > max(2, 0.1 * new.size):
         reason = f"{missed} of the {new.size} new rows fell outside their 99% intervals"
@@ -167,7 +193,12 @@ def _warn_of_costs(model: Model, new: Rows, added: int) -> None:
         reason = "the new rows hold a level, a gap or a changed constant that only a fit can learn"
     if reason:
         warn(f"A new fit on all rows is due: {reason}.")
-    if model.kept and model.rows.take(slice(fitted)).grouped and not new.group.all():
+    if model.held.kept and model.held.rows.take(slice(fitted)).grouped and not new.group.all():
         warn("The fit had groups and the new rows have none, so each is taken as a new group.")
+    if skipped := int(_has_first_gap(model, new).sum()):
+        warn(
+            f"A new fit is needed to learn from {skipped:,} of the {new.size:,} new rows, which "
+            "have a gap in a column that had none."
+        )
     if model.conformal:
         warn("The conformal calibration no longer holds, and was dropped. Call calibrate again.")

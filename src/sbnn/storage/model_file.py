@@ -14,13 +14,14 @@ from safetensors.numpy import save
 from sbnn import limits
 from sbnn.errors import InputError, ModelFileError
 from sbnn.files import FilePath, atomic_path
-from sbnn.model.joint import Joint
+from sbnn.model.joint import Fit, Joint
 from sbnn.model.model import Model
+from sbnn.predictor.compact import Compact
 from sbnn.processes.sparse import SparsePosterior
-from sbnn.storage import schema, version_1
+from sbnn.storage import schema, version_1, version_2
 from sbnn.storage.codec import Arrays, decode, encode
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LIMIT = f"the limit of {limits.MODEL_FILE_BYTES:,} bytes for a model file"
 _FAULTS = (
     SafetensorError,
@@ -31,7 +32,7 @@ _FAULTS = (
     AttributeError,
     RecursionError,
 )
-_BUILDERS = {1: version_1.build, 2: schema.build}
+_BUILDERS = {1: version_1.build, 2: version_2.build, 3: schema.build}
 
 
 def write_model(path: FilePath, model: Any, settings: dict[str, Any]) -> None:
@@ -61,10 +62,12 @@ def read_model(path: FilePath, parts: Mapping[str, Any]) -> tuple[Any, dict[str,
             raise ValueError("its checksum does not match")
         build = _BUILDERS[int(metadata["format_version"])]
         model, settings = decode(json.loads(metadata["content"]), arrays, parts, build)
-        if schema.record_of(model) not in ("joint", "forecaster") or not isinstance(settings, dict):
+        # Before version 3, a file held the exact posterior alone.
+        model = Fit(model, model) if isinstance(model, Joint) else model
+        if schema.record_of(model) not in ("fit", "forecaster") or not isinstance(settings, dict):
             raise TypeError("it holds no model")
-    if parts and isinstance(model, Joint):
-        _check_parts(path, model.models[0])
+    if parts and isinstance(model, Fit):
+        _check_parts(path, model.joint.models[0])
     return model, settings
 
 
@@ -81,7 +84,9 @@ def damage_named(path: FilePath) -> Iterator[None]:
 
 def _check_parts(path: FilePath, model: Model) -> None:
     """Under the prior of the fit, the inducing points' own basis is the inverse of `to_basis`."""
-    for posterior in model.layers(SparsePosterior)[:1]:
+    projections = (own.projections[0] for own in model.layers(Compact))
+    parts: list[Any] = [*projections, *model.layers(SparsePosterior)]
+    for posterior in parts[:1]:
         inducing = posterior.inducing
         basis = inducing.basis(inducing.points)[:2, :2]
         if not np.allclose(inducing.to_basis[:2, :2] @ basis, np.eye(len(basis)), atol=1e-3):

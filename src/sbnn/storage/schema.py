@@ -1,4 +1,4 @@
-"""Format 2: the name and fields of each record in the file, and the class that it is read into.
+"""Format 3: the name and fields of each record in the file, and the class that it is read into.
 
 docs/model-file.md says what they mean. Where a class's attribute has another name than the
 file's field, that is written `field=attribute`, so classes can change while the file does not.
@@ -9,16 +9,17 @@ from typing import Any
 
 RECORDS = {
     "joint": "model.joint:Joint models targets correlation",
-    "model": "model.model:Model posterior noise link novelty summary rows believed "
-    "stand_ins=sites kept conformal",
+    "model": "model.model:Model posterior=predictor noise link novelty summary seen conformal",
+    "seen": "model.model:Seen inputs rows inliers sites kept query",
     "summary": "model.model:Summary target rows updated_rows least_seen most_seen prior devices "
     "scores history weight_unit censored_rows classes",
     "scores": "distributions.scores:Scores rmse ll crps coverage width",
     "class_scores": "distributions.scores:ClassScores rmse ll crps coverage width log_loss "
     "accuracy",
     "rows": "rows:Rows cells=x y known_error censoring weight group fold",
-    "kept": "model.model:Kept members folds optimism query",
-    "table": "encoding.schema:Schema names columns spellings form time directions contrasts clocks",
+    "kept": "model.model:RefitState members folds optimism query",
+    "table": "encoding.schema:Schema names columns spellings form time directions "
+    "contrasts=whitening clocks",
     "contrasts": "encoding.whitening:Whitening at whitening",
     "spelling": "parsing.spelling:Spelling kind decimal unit order missing marks",
     "numbers": "encoding.columns:NumberColumn name gaps typical low high link codes",
@@ -30,15 +31,26 @@ RECORDS = {
     "levels": "encoding.categories:CategoryColumn name gaps typical levels",
     "many_levels": "encoding.categories:ManyLevelsColumn name gaps typical levels rows",
     "link": "distributions.link:Link origin unit knee center scale lower upper",
+    "link_by_quadrature": "storage.version_2:LinkByQuadrature origin unit knee center scale "
+    "lower upper",
     "intercepts": "distributions.link:Intercepts lower intercepts ceiling",
-    "imputed": "processes.imputed:Imputed base table=schema gap_factor outputs moved wary",
-    "calibrated": "processes.calibrated:Calibrated base raw calibrated",
+    "predictor": "predictor.predictor:Predictor function table=schema outputs effects added "
+    "reversion calibration gap_factor moved wary",
+    "compact": "predictor.compact:Compact projections box network corrects network_share "
+    "slopes original",
+    "projection": "predictor.projection:Projection inducing weights roots inflation",
+    "network": "predictor.network:Network encoder weights biases",
+    "encoder": "predictor.network:Encoder reads scales ramped starts slopes embedding",
+    "embedding": "predictor.network:Embedding coded embedded table",
+    "reweighted": "predictor.reweighted:Reweighted ensemble shift root",
+    "added_levels": "predictor.effects:AddedLevels column codes means variances",
+    "box": "numerics.boxes:Box low high fade_rate",
+    "variance_map": "processes.calibrated:VarianceMap raw calibrated",
+    "calibrated": "processes.calibrated:Calibrated base variances",
     "veering": "storage.version_1:Veering base slopes",
-    "reverting": "processes.reverting:Reverting base low high fade_rate",
     "borrowing": "processes.borrowing:Borrowing base lenders targets coefficients constant",
-    "levelled": "processes.levelled:Levelled base effects",
-    "effects": "processes.levelled:Effects coded starts means variances",
-    "blend": "processes.blend:Blend base ensembles shares noise_shares low high fade_rate",
+    "effects": "predictor.effects:Effects coded starts means variances",
+    "blend": "processes.blend:Blend base ensembles shares noise_shares box",
     "sparse": "processes.sparse:SparsePosterior inducing to_error weights",
     "inducing": "processes.sparse:Inducing prior points to_basis",
     "independent": "processes.independent:Independent parts",
@@ -63,18 +75,22 @@ RECORDS = {
     "covariates": "likelihoods.covariates:Covariates low high center scale levels",
     "scale_mixture": "distributions.predictive:ScaleMixture chances factors",
     "conformal": "distributions.conformal:Conformal misses levels",
-    "novelty": "encoding.novelty:Novelty table=schema weights reference low high center whitening "
-    "usual ranked neighbours saturation",
+    "novelty": "encoding.novelty:Novelty table=schema weights clusters low high center whitening "
+    "usual ranked saturation",
+    "clusters": "encoding.clusters:Clusters means rows spread discrete",
+    "novelty_by_rows": "storage.version_2:NoveltyByRows table=schema weights reference low high "
+    "center whitening usual ranked neighbours saturation",
+    "fit": "model.joint:Fit joint exact",
     "forecaster": "forecasting.forecaster:Fitted history model",
     "history": "forecasting.history:History columns keys starts times y inputs",
     "series_columns": "forecasting.history:Columns time target by inputs levels spellings code",
     "time_code": "forecasting.codes:Code kind offset digits",
     "forecast_model": "forecasting.model:ForecastModel prior seasons bounds pools",
     "pool": "forecasting.model:Pool networks widening leads trust",
-    "series_prior": "forecasting.prior:SeriesPrior bank effects profiles log_odds "
-    "scale_temper ceiling doubt",
-    "bank": "forecasting.bank:Bank structure members log_weights usual_change evidence_life "
-    "scale_life",
+    "series_prior": "forecasting.prior:SeriesPrior bank=samples effects profiles "
+    "log_odds scale_temper ceiling doubt",
+    "bank": "forecasting.samples:ParameterSamples structure members log_weights usual_change "
+    "evidence_life scale_life",
     "structure": "forecasting.structure:Structure seasons year trend season powers",
     "season": "forecasting.structure:Season period name clock",
     "profile": "forecasting.profiles:Profile season shares",

@@ -9,31 +9,32 @@ import numpy as np
 from sbnn.distributions import Conformal, Link, ScaleMixture, Scores
 from sbnn.encoding.categories import CategoryColumn
 from sbnn.encoding.columns import DateColumn, NumberColumn
-from sbnn.encoding.novelty import Novelty
 from sbnn.encoding.schema import Schema
 from sbnn.kernels.base import PerFeature
 from sbnn.likelihoods import LIKELIHOODS
 from sbnn.likelihoods.covariates import ONE, Covariates
 from sbnn.likelihoods.noise import NoiseModel
 from sbnn.model.joint import Joint
-from sbnn.model.model import Model, Summary
+from sbnn.model.model import Model, Seen, Summary
 from sbnn.networks.base import Inputs
 from sbnn.networks.last_layer import GaussianLastLayer
 from sbnn.networks.mean_field import MeanField
+from sbnn.numerics.boxes import Box
 from sbnn.numerics.hats import Hats
 from sbnn.numerics.linalg import squared_norms
 from sbnn.parsing.spelling import Spelling
+from sbnn.predictor.predictor import Predictor
 from sbnn.priors.factor import Factor
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.priors.simulator import SimulatedProcess
 from sbnn.processes.base import LowRank, Marginals, Process
 from sbnn.processes.blend import Blend
-from sbnn.processes.calibrated import VAST, Calibrated
+from sbnn.processes.calibrated import VAST, VarianceMap
 from sbnn.processes.ensemble import Ensemble
-from sbnn.processes.imputed import Imputed
 from sbnn.processes.sparse import Inducing, SparsePosterior
 from sbnn.rows import Rows
 from sbnn.shapes import Features, OutputDraws, Vector
+from sbnn.storage.version_2 import NoveltyByRows, as_released
 
 # Constants that version 1 rested on, and did not store.
 _HAT_HEIGHT, _MOST_CAUTION = 2.0, 4.0
@@ -58,7 +59,7 @@ class Veering(LowRank):
         return Marginals.of(mean, variance + squared_norms(self.factors(x)), sources[:, 1:2])
 
     def factors(self, x: Features) -> OutputDraws:
-        outside = x - np.clip(x, self.base.low, self.base.high)
+        outside = x - self.base.box.nearest(x)
         veered = np.tanh((outside * self.slopes)[:, self.slopes > 0])
         return np.hstack([veered.clip(min=0), veered.clip(max=0)])[:, None]
 
@@ -71,8 +72,8 @@ def build(record: str, fields: dict[str, Any]) -> Any:
 
 def _model(old: Record) -> Joint:
     blend, calibration = old.process.posterior.blend, old.process.posterior.calibration
-    calibrated = Calibrated(blend, *_variance_knots(calibration))
-    posterior = Imputed(calibrated, old.process.posterior.schema, calibration.gap_trust)
+    schema, variances = old.process.posterior.schema, VarianceMap(*_variance_knots(calibration))
+    posterior = Predictor(blend, schema, calibration=variances, gap_factor=calibration.gap_trust)
     noise, cells, y = _noise(calibration), old.process.cells, old.process.y
     rows = sites = Rows.of(cells, old.link.to_target(y))
     if len(y):
@@ -83,8 +84,10 @@ def _model(old: Record) -> Joint:
         for bound in (old.link.lower, old.link.upper):
             rows.y[y == old.link.to_latent(np.array(bound))] = bound
     summary = Summary(**vars(old.summary), updated_rows=len(y), history=())
-    taken_in = rows, np.ones(len(y), bool), sites
-    model = Model(posterior, noise, old.link, old.novelty, summary, *taken_in, None, old.conformal)
+    seen = Seen(old.novelty.reference, rows, np.ones(len(y), bool), sites)
+    model = Model(
+        posterior, noise, as_released(old.link), old.novelty, summary, seen, old.conformal
+    )
     return Joint((model,), (summary.target,))
 
 
@@ -112,7 +115,7 @@ def _blend(old: Record) -> Process:
     if old.conditioned is None:
         return old.ensembles[0]
     shares = old.shares, old.sigma_shares
-    blend = Blend(old.conditioned, old.ensembles, *shares, old.low, old.high, old.fade_rate)
+    blend = Blend(old.conditioned, old.ensembles, *shares, Box(old.low, old.high, old.fade_rate))
     return Veering(blend, old.veer) if old.veer.any() else blend
 
 
@@ -152,7 +155,7 @@ _SAME_FIELDS: dict[str, Any] = {
     "Hats": Hats,
     "Link": Link,
     "MeanField": MeanField,
-    "Novelty": Novelty,
+    "Novelty": NoveltyByRows,
     "NumberColumn": NumberColumn,
     "Schema": Schema,
     "Scores": Scores,

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import pandas as pd
+import numpy as np
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -20,7 +20,7 @@ from sbnn import limits
 from sbnn.errors import InputError
 from sbnn.estimators import Estimator
 from sbnn.files import json_text
-from sbnn.questions.predicting import Predictor
+from sbnn.questions.predicting import TableWriter
 from sbnn.reading import formats
 from sbnn.reading.table import FileOptions, open_table
 from sbnn.web import views
@@ -41,8 +41,9 @@ def create_app(model: Estimator, coverage: float = 0.9, hosts: Collection[str] =
     joint, names = model.joint_, {"localhost", *map(str.lower, hosts)}
 
     def predict(request: Request, body: bytes) -> Response:
-        columns = Predictor(joint, coverage).columns(*typed_records(joint.schema, _parsed(body)))
-        return _json(pd.DataFrame(columns).to_dict("records"))
+        columns = TableWriter(joint, coverage).columns(*typed_records(joint.schema, _parsed(body)))
+        rows = zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True)
+        return _json([dict(zip(columns, row, strict=True)) for row in rows])
 
     def view(request: Request, body: bytes) -> Response:
         return _json(
@@ -64,7 +65,7 @@ def create_app(model: Estimator, coverage: float = 0.9, hosts: Collection[str] =
                 with open_table(
                     given, joint.schema.inputs, FileOptions(decimal=decimal, dates=dates)
                 ) as table:
-                    Predictor(joint, coverage).write(table, output)
+                    TableWriter(joint, coverage).write(table, output)
             except InputError as error:
                 raise InputError(str(error).replace(str(given), "The file")) from error
             named = {"Content-Disposition": f'attachment; filename="{output.name}"'}

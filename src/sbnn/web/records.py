@@ -11,6 +11,8 @@ from sbnn.errors import InputError
 from sbnn.parsing.frames import from_records
 from sbnn.shapes import Cells
 
+_NO_TABLE = pd.DataFrame()
+
 
 def typed_records(schema: Schema, records: Any) -> tuple[pd.DataFrame, Cells]:
     """Rows count from 0. A null is a gap, but a column that is left out is a mistake."""
@@ -18,6 +20,9 @@ def typed_records(schema: Schema, records: Any) -> tuple[pd.DataFrame, Cells]:
         raise InputError('Send a list of records, such as [{"column": 1.5}].')
     if len(records) > limits.RECORDS:
         raise InputError(f"There are {len(records):,} records; the limit is {limits.RECORDS:,}.")
+    # A note reads the table only to name a new level, and plain records have none.
+    if (cells := schema.plain_cells(records)) is not None:
+        return _NO_TABLE, cells
     table = from_records(records, schema.inputs, schema.readable([]))
     for name, column in table.items():
         dated = schema.inputs[name].kind == "date"

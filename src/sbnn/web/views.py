@@ -21,7 +21,7 @@ Described = dict[str, Any]
 
 
 def of_model(joint: Joint) -> Described:
-    targets = [own.summary.target for own in joint.models]
+    targets = [model.summary.target for model in joint.models]
     return {"targets": targets, "inputs": list(map(_control, joint.schema.inputs.values()))}
 
 

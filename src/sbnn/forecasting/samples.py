@@ -1,7 +1,7 @@
 """The prior's hyperparameters, integrated out by importance sampling.
 
-A bank of members serves every series. Each forecast weighs them by the evidence of its own past
-alone, so a forecast from an earlier origin is an honest test.
+One set of samples, the members, serves every series. Each forecast weighs them by the evidence of
+its own past alone, so a forecast from an earlier origin is an honest test.
 """
 
 from collections.abc import Callable
@@ -48,7 +48,7 @@ class Moments(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Bank:
+class ParameterSamples:
     """The first member suits the series best. `usual_change` is a step's, beside the level."""
 
     structure: Structure
@@ -61,29 +61,29 @@ class Bank:
     @classmethod
     def drawn(
         cls, structure: Structure, usual_change: float, count: int = _FIRST_MEMBERS
-    ) -> "Bank":
+    ) -> "ParameterSamples":
         members = ndtri(qmc.Sobol(structure.dimensions, rng=0).random(count))
         return cls(structure, members, np.full(count, -np.log(count)), usual_change)
 
-    def adapted(self, evidence: Callable[["Bank"], Evidence]) -> "Bank":
+    def adapted(self, evidence: Callable[["ParameterSamples"], Evidence]) -> "ParameterSamples":
         """With more members where the posteriors lie (Cornuet et al., 2012)."""
-        bank, found, rng = self, evidence(self), np.random.default_rng(0)
+        samples, found, rng = self, evidence(self), np.random.default_rng(0)
         ones = np.ones(self.structure.dimensions)
         proposals = [(len(self.members), 0 * ones, ones)]
         for _ in range(_ROUNDS):
-            posterior = found + norm.logpdf(bank.members).sum(axis=1, keepdims=True)
+            posterior = found + norm.logpdf(samples.members).sum(axis=1, keepdims=True)
             merit = logsumexp(posterior - logsumexp(posterior, axis=0), axis=1)
-            elite = bank.members[np.argsort(-merit)[:_ELITE]]
+            elite = samples.members[np.argsort(-merit)[:_ELITE]]
             centre = np.average(elite, axis=0, weights=1 / np.arange(1, _ELITE + 1))
             proposals.append((_ADDED_MEMBERS, centre, elite.std(axis=0) + 0.1))
             added = rng.normal(*proposals[-1][1:], (_ADDED_MEMBERS, len(centre)))
             found = np.r_[found, evidence(self._of(added, np.zeros(_ADDED_MEMBERS)))]
-            members = np.r_[bank.members, added]
+            members = np.r_[samples.members, added]
             drawn = [np.log(n) + norm.logpdf(members, *own).sum(axis=1) for n, *own in proposals]
-            bank = self._of(members, norm.logpdf(members).sum(axis=1) - logsumexp(drawn, axis=0))
-        shares = softmax(_FAINT * (found + bank.log_weights[:, None]), axis=0).mean(axis=1)
+            samples = self._of(members, norm.logpdf(members).sum(axis=1) - logsumexp(drawn, axis=0))
+        shares = softmax(_FAINT * (found + samples.log_weights[:, None]), axis=0).mean(axis=1)
         kept, chances = _thinned(shares)
-        return self._of(bank.members[kept], bank.log_weights[kept] - np.log(chances))
+        return self._of(samples.members[kept], samples.log_weights[kept] - np.log(chances))
 
     def evidence(self, batch: Batch, changes: Changes) -> Float[np.ndarray, "members scales cases"]:
         weights = _recency(batch, self.evidence_life)
@@ -136,7 +136,7 @@ class Bank:
         """What a change of scale adds to the evidence, given its log slope at each row."""
         return np.sum(_recency(batch, self.evidence_life) * log_slopes, axis=-1)
 
-    def _of(self, members: Members, log_weights: Vector) -> "Bank":
+    def _of(self, members: Members, log_weights: Vector) -> "ParameterSamples":
         return replace(self, members=members, log_weights=log_weights)
 
     def _innovations(self, batch: Batch, member: Member, changes: Changes) -> tuple[Gram, Changes]:

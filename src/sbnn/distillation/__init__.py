@@ -1,0 +1,1 @@
+"""From the exact posterior to a compact one that holds no row. Start at `distil.py`."""

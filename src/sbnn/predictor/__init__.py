@@ -1,0 +1,1 @@
+"""What predicts: flat arrays, and a few functions of NumPy. Start at `predictor.py`."""

@@ -1,0 +1,45 @@
+"""From a problem to a fit. An update is the same call with a start."""
+
+from dataclasses import replace
+
+from sbnn import limits
+from sbnn.distillation.distil import compact
+from sbnn.errors import InputError
+from sbnn.model.joint import Fit, Joint
+from sbnn.numerics.chunks import slices
+from sbnn.problem import Problem
+from sbnn.recipes import default, paper, updating
+from sbnn.settings import Report
+
+_RECIPES = {"default": default.fit, "paper": paper.fit}
+
+
+def fit(problem: Problem, report: Report, start: Fit | None = None) -> Fit:
+    if start is None:
+        exact = exact_posterior(problem, report)
+        report("Distilling", 0)
+        return Fit(compact(exact, problem.settings), exact)
+
+    settings, (rows, labels) = problem.settings, updating.new_rows(problem, start.joint)
+    if start.exact and rows.size <= updating.room_in(start.exact):
+        exact = updating.update(start.exact, rows, labels, settings)
+        return Fit(compact(exact, settings, start.joint), exact)
+    if start.exact and settings.keep_rows:
+        raise InputError(
+            f"Updates that keep their rows are past their limit of {limits.UPDATE_ROWS:,}. "
+            "Fit anew, or let the rows go with keep_rows=False or --drop-rows."
+        )
+    # Without the old rows, the old posterior is the prior.
+    joint = compact(start.joint, settings)
+    for batch in slices(rows.size, updating.room_in(joint)):
+        conditioned = updating.update(joint, rows.take(batch), labels[batch], settings)
+        joint = compact(conditioned, settings, joint)
+    return Fit(joint)
+
+
+def exact_posterior(problem: Problem, report: Report) -> Joint:
+    source, settings = problem.source, problem.settings
+    admitted = replace(
+        source, chunks=lambda: (settings.admit(rows, source.targets) for rows in source.chunks())
+    )
+    return _RECIPES[settings.recipe](replace(problem, source=admitted), report)
