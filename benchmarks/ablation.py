@@ -18,8 +18,8 @@ import pandas as pd
 from benchmarks import real_tables
 from benchmarks.records import recorded
 from benchmarks.suite import Fold, folds
-from sbnn import SBNNRegressor
 from sbnn.distributions import ScaleMixture
+from sbnn.estimators.exact import ExactRegressor
 from sbnn.evaluation import uci
 from sbnn.evaluation.splits import SHIFTS, Split, named_split, standard_split
 from sbnn.fitting import calibration, networks, stacking
@@ -37,25 +37,25 @@ def sets_under_the_prior(rng: Any, region: Any, posterior: Any, means: Any, *res
     return fixed_sets(rng, region, together(priors), lambda x: 0 * means(x), *rest)
 
 
-def networks_alone(baseline: Any, ensembles: Any, final: Any, members: int, stated: bool) -> Any:
+def networks_alone(conditioned: Any, ensembles: Any, final: Any, members: int, stated: bool) -> Any:
     """The second ensemble, blended evenly with the first in place of the prior. Any levels keep
     their random effects."""
-    by_member, half = baseline.data.held_out(members), np.array([0.5])
-    first = stacking.out_of_fold(ensembles[0], baseline.data.rows.x, by_member)
-    at, (mean, variance) = np.concatenate(by_member), map(np.copy, baseline.held_out)
+    by_member, half = conditioned.data.held_out(members), np.array([0.5])
+    first = stacking.out_of_fold(ensembles[0], conditioned.data.rows.x, by_member)
+    at, (mean, variance) = np.concatenate(by_member), map(np.copy, conditioned.held_out)
     mean[at], variance[at] = first.mean[0], np.sum(first.factors[0] ** 2, axis=-1)
-    alone = baseline._replace(posterior=final[0], held_out=Gaussians(mean, variance))
-    plain = {"ENSEMBLE_GAIN": 1.0, "CAUTION": 1.0, "FADE": np.inf}
+    alone = conditioned._replace(posterior=final[0], held_out=Gaussians(mean, variance))
+    plain = {"ENSEMBLE_GAIN": 1.0, "INFLATION": 1.0, "FADE": np.inf}
     with patch.multiple(stacking, **plain, _shares=lambda *_: (half, half)):
         return stacking.stack(alone, ensembles[1:], final[1:], members, stated)
 
 
-def without_optimism(baseline: Any, stacked: Any, likelihoods: Any, optimism: Vector) -> Any:
-    return calibration.calibrate(baseline, stacked, likelihoods, optimism**0)
+def without_optimism(conditioned: Any, stacked: Any, likelihoods: Any, optimism: Vector) -> Any:
+    return calibration.calibrate(conditioned, stacked, likelihoods, optimism**0)
 
 
-def prior_alone(baseline: Any, ensembles: Any, final: Any, members: int, stated: bool) -> Any:
-    return stacking.stack(baseline, (), (), members, stated)
+def prior_alone(conditioned: Any, ensembles: Any, final: Any, members: int, stated: bool) -> Any:
+    return stacking.stack(conditioned, (), (), members, stated)
 
 
 def fixed_factor(at: int) -> list[tuple[Any, str, Any]]:
@@ -81,7 +81,7 @@ AFTERWARDS = {
     "no variance factor": fixed_factor(0),
     "no gap factor": fixed_factor(1),
     "no heavy tails": [(calibration, "HEAVY_TAILS", ScaleMixture())],
-    "no caution": [(stacking, "CAUTION", 1.0)],
+    "no inflation": [(stacking, "INFLATION", 1.0)],
     "no fade": [(stacking, "FADE", np.inf)],
 }
 VARIANTS = {"whole": [], **TRAINING, **AFTERWARDS}
@@ -120,7 +120,7 @@ def run(variant: str, fold: Fold, kept: dict) -> dict[str, float]:
             stack.enter_context(patch.object(module, name, once(getattr(module, name))))
         for change in VARIANTS[variant]:
             stack.enter_context(patch.object(*change))
-        model = SBNNRegressor(random_state=0).fit(fold.X, fold.y)
+        model = ExactRegressor(random_state=0).fit(fold.X, fold.y)
     predictive, y = model.predict_dist(fold.X_test), fold.y_test.to_numpy(float)
     predicted = predictive.mean(), predictive.ppf(real_tables.LEVELS[:, None])
     return real_tables.scores(fold, predicted) | {"ll": predictive.logpdf(y).mean()}

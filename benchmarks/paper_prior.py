@@ -6,8 +6,9 @@ python -m benchmarks.paper_prior
 import pandas as pd
 
 from benchmarks.records import RESULTS
-from sbnn import SBNNRegressor, kernels
+from sbnn import kernels
 from sbnn.distributions.predictive import Predictive, gaussians
+from sbnn.estimators.exact import ExactRegressor
 from sbnn.evaluation import uci
 from sbnn.evaluation.benchmark import run_split
 from sbnn.processes.sparse import SparsePosterior
@@ -16,7 +17,7 @@ from sbnn.shapes import Vector
 
 def predict(X: pd.DataFrame, y: Vector, X_test: pd.DataFrame) -> Predictive:
     settings = {"prior": kernels.RBF(), "likelihood": "gaussian", "max_steps": 0, "random_state": 0}
-    model = SBNNRegressor(**settings).fit(X, y).model_
+    model = ExactRegressor(**settings).fit(X, y).model_
     (posterior,) = model.layers(SparsePosterior)
     mean, variance, _ = posterior.marginals(model.schema.features(model.schema.cells(X_test)))
     return gaussians(mean[:, 0], variance[:, 0], posterior.prior.noise_variance, model.link)

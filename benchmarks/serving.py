@@ -6,11 +6,14 @@ beside shap's permutation explainer.
 Run it on a quiet machine.
 """
 
+import json
+import re
 import subprocess
 import sys
 import timeit
 import warnings
 from collections.abc import Callable
+from http.client import HTTPConnection
 from typing import Any
 
 import numpy as np
@@ -68,7 +71,26 @@ def one_record() -> dict[str, float]:
     works = lambda: model.predict(record), lambda: model.predict(record, True)
     mean, both = median_seconds(*works, repeats=300)
     (first,) = median_seconds(lambda: subprocess.run(start, check=True), repeats=7)
-    return {"mean": mean, "both": both, "start": first}
+    rows = hotel()[0].sample(20_000, replace=True, random_state=0)
+    (draws,) = median_seconds(lambda: model.sample_y(rows, 1000), repeats=3)
+    endpoint = endpoint_seconds(path, record)
+    return {"mean": mean, "both": both, "start": first, "draws": draws, "endpoint": endpoint}
+
+
+def endpoint_seconds(path: str, record: dict[str, Any]) -> float:
+    command = [sys.executable, "-m", "sbnn", "serve", path, "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            port = re.search(r":(\d+)/", server.stderr.readline())[1]
+            connection, body = HTTPConnection("127.0.0.1", int(port)), json.dumps([record]).encode()
+
+            def ask() -> None:
+                connection.request("POST", "/predict", body)
+                assert b"_mean" in connection.getresponse().read()
+
+            return median_seconds(ask, repeats=200)[0]
+        finally:
+            server.terminate()
 
 
 def explanations() -> dict[str, Any]:

@@ -165,11 +165,43 @@ def ablation() -> Rows:
 
 
 def updates() -> Rows:
-    yield "set", "no update", "20 updates", "new fit", "least gain", "a batch, over a fit's time"
+    yield (
+        "set",
+        "no update",
+        "20 updates",
+        "the same without rows",
+        "new fit",
+        "least gain",
+        "a batch, over a fit's time",
+    )
     for name, runs in records("updates").groupby("data"):
-        means = (f"{runs[column].mean():.3f}" for column in ("no update", "updated", "new fit"))
-        least = (runs["updated"] - runs["no update"]).min()
+        means = (
+            f"{runs[column].mean():.3f}"
+            for column in ("no update", "updated", "without rows", "new fit")
+        )
+        least = (runs[["updated", "without rows"]].min(axis=1) - runs["no update"]).min()
         yield name, *means, f"{least:+.3f}", f"{runs['time'].mean():.2f}"
+
+
+def compact() -> Rows:
+    yield "tables", "RMSE", "LL", "coverage", "CPU s, exact and compact", "largest file, MB"
+    runs = records("distillation")
+    tables = runs.groupby(["suite", "data"], sort=False).mean()
+    tables["rmse"] = tables["rmse"] / tables["exact_rmse"] - 1
+    tables["ll"] -= tables["exact_ll"]
+    groups = {name: tables.loc["uci"].loc[[name]] for name in uci.SETS}
+    groups |= {"ten shifted splits": tables.loc["shifted"], "25 real tables": tables.loc["real"]}
+    for name, group in (groups | {"twelve of classes": tables.loc["classes"]}).items():
+        mean = group.mean()
+        rmse, coverage = f"{mean['rmse']:+.1%}", f"{mean['coverage']:.1%}"
+        yield (
+            name,
+            "" if np.isnan(mean["rmse"]) else rmse,
+            f"{mean['ll']:+.3f}",
+            "" if np.isnan(mean["coverage"]) else coverage,
+            f"{mean['exact_seconds']:.0f} + {mean['seconds']:.0f}",
+            f"{group['megabytes'].max():.1f}",
+        )
 
 
 def zeros() -> Rows:
@@ -258,6 +290,8 @@ def serving() -> Rows:
     yield "one record of 26 mixed columns, the mean", f"{1000 * one['mean']:.1f} ms", ""
     yield "the same, with the spread", f"{1000 * one['both']:.1f} ms", ""
     yield "import, load and a first prediction", f"{one['start']:.2f} s", ""
+    yield "1,000 joint draws at 20,000 rows", f"{one['draws']:.1f} s", ""
+    yield "the endpoint, one record on an open connection", f"{1000 * one['endpoint']:.1f} ms", ""
 
 
 def explanations() -> Rows:

@@ -3,6 +3,8 @@
 python -m benchmarks.updates
 """
 
+import copy
+import pickle
 import time
 import warnings
 
@@ -28,14 +30,19 @@ def run(name: str, shuffle: int) -> dict[str, float]:
     before, started = ll(model), time.perf_counter()
     fresh = SBNNRegressor(random_state=0).fit(X[:ALL], y[:ALL])
     fitted, starts = time.perf_counter(), range(FIRST, ALL, BATCH)
-    with warnings.catch_warnings(action="ignore", category=SbnnWarning):
-        for start in starts:
-            model.update(X[start : start + BATCH], y[start : start + BATCH])
+    batches = [(X[start : start + BATCH], y[start : start + BATCH]) for start in starts]
+    loaded = copy.deepcopy(model)
+    for batch in batches:
+        model.update(*batch)
     share = (time.perf_counter() - fitted) / len(starts) / (fitted - started)
-    return {"no update": before, "updated": ll(model), "new fit": ll(fresh), "time": share}
+    for batch in batches:
+        loaded = pickle.loads(pickle.dumps(loaded)).update(*batch)
+    scores = {"no update": before, "updated": ll(model), "without rows": ll(loaded)}
+    return scores | {"new fit": ll(fresh), "time": share}
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", SbnnWarning)
     for name in ("concrete", "energy"):
         for shuffle in range(SHUFFLES):
             recorded("updates", {"data": name, "shuffle": shuffle}, run, name, shuffle)
