@@ -229,11 +229,21 @@ class Model:
         return in_parts(lambda cells: self.predictive(cells)._functions(scales * scores(cells)))
 
     def observations(self, cells: Cells, count: int, seed: int) -> Draws:
-        (scores, scales), noise = self._scores(count, seed), self._generator(cells, seed)
-        return in_parts(lambda x: self.predictive(x)._observe(scales * scores(x), noise))(cells)
+        scores, scales = self._scores(count, seed)
+        noise_seed = self._generator(cells, seed).integers(2**63)
+        draws = np.empty((len(cells), count))
 
-    def _in_pieces(self, work: Callable[[slice], T], rows: int) -> list[T]:
-        pieces = slices(rows, _PREDICTED_TOGETHER)
+        def fill(rows: slice) -> None:
+            x, noise = cells[rows], np.random.default_rng([noise_seed, rows.start])
+            draws[rows] = self.predictive(x)._observe(scales * scores(x), noise)
+
+        self._in_pieces(fill, len(cells), _DRAWN_TOGETHER)
+        return draws
+
+    def _in_pieces(
+        self, work: Callable[[slice], T], rows: int, size: int = _PREDICTED_TOGETHER
+    ) -> list[T]:
+        pieces = slices(rows, size)
         if len(pieces) < 2 or isinstance(self.summary.prior, Simulator):
             return list(map(work, pieces))
         # Most of the work is elementwise, which threads of our own share out and BLAS's do not.

@@ -13,8 +13,8 @@ from sbnn.processes.calibrated import VarianceMap
 from sbnn.processes.sparse import Inducing
 from sbnn.shapes import Features, Gram, Grams, OutputDraws, Outputs, Vector
 
-# Of a factored covariance. Its correlations then differ from the exact ones by about 0.06.
-_FINER_POINTS, _RANDOM_FEATURES = 64, 900
+# Of a factored covariance. Its correlations then differ from the exact ones by about 0.04.
+_FINER_POINTS, _RANDOM_FEATURES = 128, 700
 
 
 @dataclass(frozen=True, eq=False)

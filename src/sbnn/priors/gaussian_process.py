@@ -12,6 +12,7 @@ from jaxtyping import Float
 from sbnn.encoding.schema import Schema
 from sbnn.errors import InputError
 from sbnn.kernels.base import Expression, FeatureMap, Kernel, PerFeature
+from sbnn.kernels.linear import Linear
 from sbnn.priors.factor import Factor
 from sbnn.processes.base import Marginals
 from sbnn.processes.sparse import RANDOM_FEATURES, Prior
@@ -120,13 +121,19 @@ class GaussianProcess(Prior):
     def random_features(
         self, rng: np.random.Generator, around: Features, count: int = RANDOM_FEATURES
     ) -> FeatureMap:
-        count //= len(self.products)
         terms = [[self.factors[at] for at in product] for product in self.products]
-        maps = [[factor.random_features(rng, count, around) for factor in term] for term in terms]
+        # A straight line's own inputs are its features, so it needs none of the count.
+        straight = [not term[1:] and type(term[0].kernel) is Linear for term in terms]
+        count //= max(straight.count(False), 1)
+        maps = [
+            [term[0].embed] if exact else [f.random_features(rng, count, around) for f in term]
+            for term, exact in zip(terms, straight, strict=True)
+        ]
+        scales = self.amplitudes / np.where(straight, 1, np.sqrt(count))
 
         def features(x: Features) -> Features:
             parts = [reduce(operator.mul, (each(x) for each in term)) for term in maps]
-            return np.hstack(parts) * np.repeat(self.amplitudes / np.sqrt(count), count)
+            return np.hstack(list(map(operator.mul, scales, parts)))
 
         return features
 
