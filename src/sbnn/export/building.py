@@ -26,7 +26,7 @@ _ANSWERS = ("mean", "std", "lower", "upper")
 _NOVELTY = "novelty"
 _PADDINGS = ("", ""), ("", " "), (" ", "")
 # The graph takes so many rows at a time, so that its memory stays flat.
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 1024
 
 
 def onnx_model(joint: Joint, coverage: float) -> onnx.ModelProto:

@@ -19,6 +19,8 @@ class Graph:
 
     def __init__(self, reserved: Iterable[str]) -> None:
         self.constants: dict[str, TensorProto] = {}
+        # For a value that is only a copy, the arrays and the positions that it was gathered from.
+        self.origins: dict[str, tuple[list[Any], np.ndarray]] = {}
         self._prefix = "_" * (1 + max(len(name) - len(name.lstrip("_")) for name in reserved))
         self._scopes: list[list[NodeProto]] = [[]]
         self._depths: dict[str, int] = {}

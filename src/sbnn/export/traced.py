@@ -126,34 +126,40 @@ class Traced(NDArrayOperatorsMixin):
 
 def rearranged(move: Callable[..., Any], *arrays: Array) -> Any:
     """Any `move` that only copies elements. NumPy does it to their positions, which the graph then
-    gathers."""
-    sizes = [math.prod(shape_of(array)) for array in arrays]
-    starts = np.cumsum([0, *sizes])
-    positions = (
-        at + np.arange(n).reshape(shape_of(a))
-        for a, at, n in zip(arrays, starts, sizes, strict=False)
-    )
+    gathers. That is slow there, so a copy of a copy is gathered straight from the first source."""
     first = next(array for array in arrays if isinstance(array, Traced))
+    graph, sources, positions = first.graph, list[Array](), []
+    for array in arrays:
+        parts, places = _origin(array)
+        positions.append(np.asarray(places + sum(part.size for part in sources)))
+        sources += parts
+    starts = np.cumsum([0, *(source.size for source in sources)])
 
     def gathered(places: np.ndarray) -> Array:
         if not places.size:
             return np.zeros(places.shape)
         used = np.unique(np.searchsorted(starts, places, "right") - 1)
-        parts = [
-            (own if isinstance(own := arrays[at], Traced) else first.spread(own)) for at in used
-        ]
+        parts = [sources[at] for at in used]
+        names = [(part if isinstance(part, Traced) else first.spread(part)).name for part in parts]
+        name = graph("Concat", *names, axis=1) if names[1:] else names[0]
         pool = np.concatenate([np.arange(starts[at], starts[at + 1]) for at in used])
-        if len(parts) > 1:
-            flat = (part.shaped((part.size,)).name for part in parts)
-            parts = [Traced(first.graph, first.graph("Concat", *flat, axis=1), pool.shape)]
         if np.array_equal(places.ravel(), pool):
-            return parts[0].shaped(places.shape)
-        among = first.graph.constant(np.searchsorted(pool, places), np.int32)
-        taken = first.graph("Gather", parts[0].shaped(pool.shape).name, among, axis=1)
-        return Traced(first.graph, taken, places.shape)
+            return Traced(graph, name, pool.shape).shaped(places.shape)
+        among = np.searchsorted(pool, places)
+        name = graph("Gather", name, graph.constant(among, np.int32), axis=1)
+        graph.origins[name] = parts, among
+        return Traced(graph, name, places.shape)
 
-    moved = move(*map(np.asarray, positions))
+    moved = move(*positions)
     return list(map(gathered, moved)) if isinstance(moved, list | tuple) else gathered(moved)
+
+
+def _origin(array: Array) -> tuple[list[Array], np.ndarray]:
+    """Flat arrays, and the positions of this one's elements when those are joined."""
+    if isinstance(array, Traced) and array.name in array.graph.origins:
+        return array.graph.origins[array.name]
+    flat = array.shaped((array.size,)) if isinstance(array, Traced) else np.ravel(array)
+    return [flat], np.arange(flat.size).reshape(shape_of(array))
 
 
 def shape_of(array: Array) -> tuple[int, ...]:
