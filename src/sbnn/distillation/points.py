@@ -13,8 +13,8 @@ from sbnn.numerics.chunks import by_chunks
 from sbnn.numerics.linalg import squared_distances
 from sbnn.shapes import Cells, Features, Positions, Vector
 
-# A row's neighbours are the nearest few among so many.
-_NEIGHBOURS, _SEARCHED = 8, 2000
+# A row's neighbours are the nearest few among so many, or among more while the pairs are few.
+_NEIGHBOURS, _SEARCHED, _PAIRS = 8, 2000, 10**8
 # Of more rows than a network could learn by heart, half the near points are rows as they are.
 _MANY_ROWS = 3000
 CHECKED = 600
@@ -158,7 +158,8 @@ class Surroundings:
         weighted = (self.features * self.relevance * (self.schema.roles != "code")).astype(
             np.float32
         )
-        among = np.arange(0, len(weighted), 1 + len(weighted) // _SEARCHED)
+        searched = max(_SEARCHED, _PAIRS // len(weighted))
+        among = np.arange(0, len(weighted), 1 + len(weighted) // searched)
         count = min(1 + _NEIGHBOURS, len(among))
 
         def nearest(rows: slice) -> Positions:
@@ -168,4 +169,4 @@ class Surroundings:
             order = np.take_along_axis(distances, few, 1).argsort(axis=1)
             return among[np.take_along_axis(few, order, 1)[:, : max(count - 1, 1)]]
 
-        return by_chunks(nearest, len(weighted))
+        return by_chunks(nearest, len(weighted), 256)

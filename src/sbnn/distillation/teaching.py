@@ -37,6 +37,7 @@ STAGES = (
     Stage(12_000, (64, 64, 64), 1200, 0.01),
     Stage(30_000, (64, 64, 64), 3500, 0.012),
     Stage(40_000, (128, 128, 128), 6000, 0.022),
+    Stage(60_000, (128, 128, 128), 16_000, 0.05),
 )
 _CORRECTING = Stage(8000, (64, 64, 64), 800, 0.0), Stage(20_000, (64, 64, 64), 2500, 0.02)
 # Away from the rows the teacher is itself a guess, and the divergence has this weight.
@@ -50,7 +51,7 @@ _WILD = 25.0
 _PRECISE, _LEFT_TO_CORRECT = 300.0, 0.01
 # A prior that so few points explain costs little to evaluate.
 _FEW_POINTS = 64
-# A stage that leaves this share of the divergence shows that the last one is not worth its time.
+# A stage that leaves this share of the divergence shows that later ones are not worth their time.
 _STALLED = 0.8
 # Of the learning rate, for a network that has been trained before.
 _GOING_ON = 0.5
@@ -99,7 +100,7 @@ class Distiller:
             divergence, before = self._divergence(student), least
             if divergence < least or not best:
                 best, least = student, divergence
-            if stage is STAGES[-2] and divergence > _STALLED * before:
+            if stage in STAGES[2:] and divergence > _STALLED * before:
                 break
         assert best
         as_teacher = replace(self.teacher, predictor=replace(self.teacher.predictor, function=best))
