@@ -1,5 +1,5 @@
-"""What a fitted model costs to use: many rows beside CatBoost, one record, the start, and `explain`
-beside shap's permutation explainer.
+"""What a fitted model costs to use: many rows beside CatBoost, one record, the start, the ONNX
+graph, and `explain` beside shap's permutation explainer.
 
     python -m benchmarks.serving
 
@@ -93,6 +93,28 @@ def endpoint_seconds(path: str, record: dict[str, Any]) -> float:
             server.terminate()
 
 
+def graph() -> dict[str, float]:
+    """Both sides give the mean, the spread, the interval and the novelty, on one core."""
+    import onnxruntime
+
+    model, X = sbnn.load(fitted("hotel", hotel)).set_params(n_jobs=1), hotel()[0]
+    sbnn.export_onnx(model, path := RESULTS / "hotel.onnx")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options)
+    columns = {
+        each.name: X[each.name].to_numpy(object if "string" in each.type else float)
+        for each in session.get_inputs()
+    }
+
+    def in_python() -> tuple[np.ndarray, ...]:
+        predictive = model.predict_dist(X)
+        return predictive.mean(), predictive.std(), predictive.interval(0.9), model.novelty(X)
+
+    times = median_seconds(lambda: session.run(None, columns), in_python, repeats=7)
+    return {"onnx": len(X) / times[0], "python": len(X) / times[1]}
+
+
 def explanations() -> dict[str, Any]:
     """Errors are from a long run of shap's, as a share of the contributions' size. Both have the
     same background rows, and shap gets the model's own cells, with no table to read."""
@@ -123,5 +145,5 @@ def explanations() -> dict[str, Any]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for work in (many_rows, one_record, explanations):
+    for work in (many_rows, one_record, graph, explanations):
         recorded(work.__name__, {"case": work.__name__}, work)

@@ -282,7 +282,7 @@ def scale() -> Rows:
 
 
 def serving() -> Rows:
-    many, one = (records(topic).iloc[0] for topic in ("many_rows", "one_record"))
+    many, one, graph = (records(topic).iloc[0] for topic in ("many_rows", "one_record", "graph"))
     yield "work", "sbnn", "over CatBoost's"
     for name, key in {"mean and spread": "both", "the mean alone": "mean"}.items():
         rate = f"{round(many[key], -3):,.0f} rows a second"
@@ -292,6 +292,9 @@ def serving() -> Rows:
     yield "import, load and a first prediction", f"{one['start']:.2f} s", ""
     yield "1,000 joint draws at 20,000 rows", f"{one['draws']:.1f} s", ""
     yield "the endpoint, one record on an open connection", f"{1000 * one['endpoint']:.1f} ms", ""
+    for name, key in {"Python": "python", "ONNX Runtime": "onnx"}.items():
+        rate = f"{round(graph[key], -3):,.0f} rows a second"
+        yield f"all answers on the mixed columns, in {name} on one core", rate, ""
 
 
 def explanations() -> Rows:

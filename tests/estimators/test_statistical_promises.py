@@ -107,7 +107,7 @@ def test_the_fits_own_scores_do_not_flatter(signal):
         ll = scores.ll - truth.logpdf(noise).mean()
         return np.array([ll, np.log(rmse(noise, 0) / scores.rmse), scores.coverage - inside])
 
-    for seed in range(20):
+    for seed in range(60):
         rng = np.random.default_rng(seed)
         x, noise = rng.uniform(-2, 2, (2100, 4)), truth.rvs(2100, rng)
         y = signal * (np.sign(x[:, 0]) + x[:, 1] * x[:, 2]) + noise
