@@ -38,12 +38,19 @@ class Soap:
 
     def _turn(self) -> None:
         """To new eigenvectors, ever less often, with Adam's moments carried over."""
-        left, right = (np.linalg.eigh(scatter)[1] for scatter in self.scatters)
+        left, right = (_axes(scatter, 1 / (1 + self.steps)) for scatter in self.scatters)
         changes = self.left.T @ left, self.right.T @ right
         self.mean = _rotated(self.mean, *changes)
         self.square = _rotated(self.square, *map(np.square, changes))
         self.left, self.right = left, right
         self.next_turn = self.steps + min(8 + self.steps // 2, 200)
+
+
+def _axes(scatter: Matrix, doubt: float) -> Matrix:
+    """Few gradients leave many eigenvalues equal, and then rounding error would choose the axes. A
+    graded diagonal parts them, so that a table in other units gives the same network."""
+    grades = np.linspace(0, doubt, len(scatter), dtype=np.float32) / max(len(scatter), 1)
+    return np.linalg.eigh(scatter + np.diag(scatter.trace() * grades))[1]
 
 
 def _rotated(matrix: Matrix, left: Matrix, right: Matrix) -> Matrix:

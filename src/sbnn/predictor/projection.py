@@ -1,20 +1,24 @@
 """A posterior as the prior can express it through a few points, none of which is a row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
 from jaxtyping import Float
 
-from sbnn.kernels.base import FeatureMap
 from sbnn.numerics.linalg import inverse_factor, pivoted_cholesky, squared_norms
 from sbnn.processes.base import Marginals
 from sbnn.processes.calibrated import VarianceMap
 from sbnn.processes.sparse import Inducing
 from sbnn.shapes import Features, Gram, Grams, OutputDraws, Outputs, Vector
 
-# Of a factored covariance. Its correlations then differ from the exact ones by about 0.04.
+# Of a factored covariance. Its correlations then differ from the exact ones by 0.03 or less.
 _FINER_POINTS, _RANDOM_FEATURES = 128, 700
+# A remainder under this share of the prior's variance is mostly rounding error.
+_LEAST_RESOLVED = 1e-8
+# On the remainder's correlations, so that near points leave their factor its digits.
+_JITTER = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +66,10 @@ class Projection:
         return self._split(self.inducing.basis(x), variance)[0]
 
     def roots_at(self, x: Features, variance: Outputs) -> OutputDraws:
-        """Factors of the covariance, with this variance. The remainder's come from features of the
-        prior, less their part in the basis (Wilson et al., 2020)."""
-        basis, (features, in_basis) = self.inducing.basis(x), _prior_features(self.inducing)
+        """Factors of the covariance, with this variance."""
+        basis = self.inducing.basis(x)
         factors, rest = self._split(basis, variance)
-        left = features(x) - basis @ in_basis
+        left = _remainders_features(self.inducing)(x, basis)
         scales = rest / np.sqrt(squared_norms(left) + 1e-24)[:, None]
         rank = factors.shape[2]
         roots = np.empty((*variance.shape, rank + left.shape[1] + 1))
@@ -109,26 +112,31 @@ class Projection:
 
 
 @lru_cache(maxsize=8)
-def _prior_features(inducing: Inducing) -> tuple[FeatureMap, Gram]:
-    """Functions whose inner products are the prior's covariance, and their part in the basis.
+def _remainders_features(inducing: Inducing) -> Callable[[Features, Gram], Features]:
+    """Of rows and their basis: functions whose inner products are the remainder's covariance.
 
-    Random features alone are too coarse where there are few columns. So a finer basis comes first,
-    at points scattered around the inducing ones, and random features take what that leaves.
+    Random features alone are too coarse where there are few columns. So a finer basis ψ comes
+    first, at points scattered around the inducing ones. Random features take what that leaves,
+    once their parts in φ and in ψ are taken out (Wilson et al., 2020).
     """
     prior, points, rng = inducing.prior, inducing.points, np.random.default_rng(0)
     reach = np.ptp(points, axis=0) * rng.choice([0.02, 0.1, 0.4], (8 * _FINER_POINTS, 1))
     scattered = rng.choice(points, len(reach)) + reach * rng.standard_normal(reach.shape)
-    gram = prior.covariance(scattered, scattered) + 1e-12 * np.eye(len(reach))
-    kept, factor = pivoted_cholesky(gram, 1e-9 * gram.diagonal().max(), _FINER_POINTS)
-    finer = Inducing(prior, scattered[kept], inverse_factor(factor))
+    coarse, gram = inducing.basis(scattered), prior.covariance(scattered, scattered)
+    # The remainder is scaled up where it is small, so its correlation chooses the points.
+    scales = (_left(gram.diagonal(), coarse) + _LEAST_RESOLVED * gram.diagonal()) ** -0.5
+    correlation = scales[:, None] * (gram - coarse @ coarse.T) * scales
+    kept, factor = pivoted_cholesky(correlation + _JITTER * np.eye(len(gram)), 0, _FINER_POINTS)
+    to_finer, finer = inverse_factor(factor) * scales[kept], scattered[kept]
     random = prior.random_features(rng, points, _RANDOM_FEATURES)
-    in_finer = finer.to_basis @ random(finer.points)
+    in_basis = inducing.to_basis @ random(points)
+    in_finer = to_finer @ (random(finer) - coarse[kept] @ in_basis)
 
-    def features(x: Features) -> Features:
-        basis = finer.basis(x)
-        return np.hstack([basis, random(x) - basis @ in_finer])
+    def features(x: Features, basis: Gram) -> Features:
+        psi = (prior.covariance(x, finer) - basis @ coarse[kept].T) @ to_finer.T
+        return np.hstack([psi, random(x) - basis @ in_basis - psi @ in_finer])
 
-    return features, inducing.to_basis @ features(points)
+    return features
 
 
 def _scaled(correlation: Gram, ours: Outputs, theirs: Outputs) -> Grams:
