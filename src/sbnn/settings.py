@@ -36,6 +36,7 @@ class Settings:
     time: str | int | None
     increasing: Columns
     decreasing: Columns
+    frequency_weights: bool
     kl_weight: float | None
     batch_size: int | None
     learning_rate: float | None
@@ -69,8 +70,9 @@ class Settings:
             if value is not None and not (usable and (value or may_be_zero)):
                 least_in_words = "of at least zero" if may_be_zero else "above zero"
                 raise InputError(f"{name} must be a number {least_in_words}, not {value!r}.")
-        if not isinstance(self.keep_rows, bool | np.bool_):
-            raise InputError(f"keep_rows must be True or False, not {self.keep_rows!r}.")
+        for name in ("frequency_weights", "keep_rows"):
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
         if not isinstance(self.target_range, Mapping):
             bounds_of(self.target_range)
 

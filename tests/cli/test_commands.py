@@ -32,6 +32,25 @@ def fitted(sbnn_cli):
     return sbnn_cli(*FIT)
 
 
+@pytest.mark.slow
+def test_a_damaged_cache_of_compiled_programs_heals(tmp_path, monkeypatch):
+    def fit():
+        command = [sys.executable, "-m", "sbnn", *map(str, FIT), "--max-steps", "50"]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+    def sizes():
+        return [entry.stat().st_size for entry in tmp_path.rglob("*-cache")]
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    write("train.csv")
+    fit()
+    for entry in tmp_path.rglob("*-cache"):
+        entry.write_bytes(entry.read_bytes()[:20])
+    assert set(sizes()) == {20}
+    assert "cache" not in fit()
+    assert min(sizes()) > 20
+
+
 def test_help_lists_the_commands_without_importing_jax():
     script = "import sys; from sbnn.cli import run; run(['--help'])"
     script += "; assert not {'jax', 'sklearn'} & set(sys.modules)"

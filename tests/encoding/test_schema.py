@@ -86,7 +86,9 @@ def test_polars_gives_the_same_as_pandas(model):
         lambda X: X.assign(site=X["site"].str.upper() + " "),
         lambda X: X.assign(day=X["day"].dt.as_unit("ms")),
         lambda X: X.assign(day=X["day"].dt.strftime("%d %b %Y"), age=X["age"].astype(str)),
-        lambda X: X.to_numpy(),
+        pytest.param(
+            lambda X: X.to_numpy(), marks=pytest.mark.filterwarnings("ignore:X does not have valid")
+        ),
     ],
 )
 def test_the_schema_from_the_fit_rules(model, drift):

@@ -83,7 +83,7 @@ def test_a_class_of_one_row_fits_and_labels_keep_their_type():
 
 def test_a_table_of_frequencies_gives_its_shares():
     table = pd.DataFrame({"deck": list("AABBCCDD"), "saved": ["no", "yes"] * 4})
-    model = SBNNClassifier(max_steps=0, random_state=0)
+    model = SBNNClassifier(frequency_weights=True, max_steps=0, random_state=0)
     model.fit(table[["deck"]], table["saved"], sample_weight=[90, 10, 50, 50, 60, 240, 0, 40])
     assert model.predict_proba(table[["deck"]][::2])[:, 1] == pytest.approx(
         [0.1, 0.5, 0.8, 0.97], abs=0.05

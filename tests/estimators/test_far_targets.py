@@ -28,9 +28,10 @@ def test_far_targets_that_the_inputs_explain_are_learned(seed):
 def test_a_code_among_them_is_named_and_changes_nothing():
     X, y = promotions()
     y[[27, 30]] = 99999, 100
-    with pytest.warns(SbnnWarning, match="'100 in row 30'") as caught:
+    with pytest.warns(SbnnWarning, match="in row") as caught:
         assert prior_alone().fit(X, y).predict(AT) == pytest.approx([0, 100], abs=0.8)
     assert "'99999 in row 27'" in str(caught[0].message)
+    assert "'100 in row 30'" in str(caught[1].message)
 
 
 def test_a_code_in_many_rows_does_not_vouch_for_itself():

@@ -107,7 +107,7 @@ def test_a_first_gap_does_not_narrow_intervals_where_the_noise_is_large():
     assert np.greater(*widths)
 
 
-@pytest.mark.parametrize(("code", "count"), [(-9999, 3), (-200, 40), (999.9, 5)])
+@pytest.mark.parametrize(("code", "count"), [(-9999, 3), (-99, 40), (999.9, 5)])
 def test_a_gap_code_is_named_and_read_as_a_gap(code, count):
     (x, y), coded = wave(), (np.arange(200) < count)[:, None]
     with pytest.warns(SbnnWarning, match=f"{code} in 'x0'"):

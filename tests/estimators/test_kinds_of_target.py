@@ -194,7 +194,7 @@ def test_other_targets_are_proportional_to_an_exposure_too(kind):
 def test_a_weight_counts_as_so_many_rows():
     x, y = wave(150)
     X, target, weight = np.r_[x, x], np.r_[y, y + 1], np.repeat([3, 1], 150)
-    model = quick().fit(X, target, sample_weight=weight)
+    model = quick(frequency_weights=True).fit(X, target, sample_weight=weight)
     assert rmse(model.predict(GRID), np.sin(2 * GRID[:, 0]) + 0.25) < 0.08
     assert model.predict_dist(GRID).noise_std().mean() == pytest.approx(0.44, abs=0.06)
 

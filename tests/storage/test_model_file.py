@@ -41,6 +41,7 @@ def test_a_loaded_model_is_the_same_model(saved):
         assert getattr(loaded, method)(X) == pytest.approx(getattr(model, method)(X), abs=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 def test_a_new_process_predicts_without_the_data_or_jax(saved):
     script = (
         "import sys, sbnn;"

@@ -6,6 +6,7 @@ import signal
 import sys
 import warnings
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import platformdirs
@@ -17,6 +18,7 @@ from sbnn.cli.output import complain
 from sbnn.errors import SbnnError, SbnnWarning
 
 _CACHE_BYTES = 2**28
+_DAMAGED = "Error reading persistent compilation cache"
 _LONGEST_CELL = 16_000_000
 _PLAIN: dict[str, Any] = {"pretty_exceptions_enable": False, "rich_markup_mode": None}
 app = typer.Typer(no_args_is_help=True, add_completion=False, **_PLAIN)
@@ -34,10 +36,13 @@ def _root(version: bool = typer.Option(False, "--version", help="Print the versi
         raise typer.Exit
 
 
+def _cache() -> str:
+    return str(platformdirs.user_cache_path("sbnn") / "compiled")
+
+
 def main() -> None:
     # JAX reads these when it is first imported. Its cache is process-wide, so only we turn it on.
-    cache = platformdirs.user_cache_path("sbnn") / "compiled"
-    if os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache)) == str(cache):
+    if os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", _cache()) == _cache():
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
     # JAX would take three quarters of a GPU's memory at once.
@@ -55,7 +60,12 @@ def run(arguments: list[str] | None = None) -> int:
     shown: set[str] = set()
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
-        if str(message) not in shown:
+        ours = os.environ.get("JAX_COMPILATION_CACHE_DIR") == _cache()
+        if ours and str(message).startswith(_DAMAGED):
+            # JAX compiles the program again, but never replaces an entry that exists.
+            for entry in Path(_cache()).glob("*-cache"):
+                entry.unlink(missing_ok=True)
+        elif str(message) not in shown:
             shown.add(str(message))
             complain("Warning", str(message))
 

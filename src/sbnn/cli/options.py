@@ -145,6 +145,7 @@ class Modelling(Group):
     time: Text = option("The model is for later rows, and is validated forwards.", "COLUMN")
     increasing: Names = option("The expected target never falls along it. Repeatable.", "COLUMN")
     decreasing: Names = option("The expected target never rises along it. Repeatable.", "COLUMN")
+    frequency_weights: bool = option("The sample weights are numbers of rows.", None, False)
     recipe: str = option("default or paper.", "NAME", "default")
     kl_weight: float | None = option("The paper's lambda. Default: 0.24.")
     batch_size: int | None = option("Rows in a training step. Default: by the number of rows.")
@@ -170,9 +171,8 @@ class Modelling(Group):
         from sbnn import SBNNClassifier, SBNNRegressor
         from sbnn.kernels.parsing import parse_prior
 
-        names = (
-            "time increasing decreasing kl_weight batch_size max_steps max_time keep_rows n_jobs"
-        )
+        names = "time increasing decreasing frequency_weights kl_weight batch_size max_steps "
+        names += "max_time keep_rows n_jobs"
         shared = {name: getattr(self, name) for name in names.split()}
         shared |= {
             "prior": None if self.prior is None else parse_prior(self.prior),

@@ -4,7 +4,7 @@ import math
 import re
 import sys
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Self
 
@@ -15,6 +15,7 @@ from jaxtyping import Float, Int
 from sbnn.distributions import Link
 from sbnn.encoding.scaling import scaling
 from sbnn.errors import InputError
+from sbnn.numerics.arrays import lookup
 from sbnn.numerics.replacing import replaceable
 from sbnn.parsing.dates import zone_name
 from sbnn.parsing.frames import refuse
@@ -23,6 +24,7 @@ from sbnn.shapes import Features, Vector
 TYPICAL_VALUES = 8
 DAY = 86400.0
 _CYCLES = (DAY, 7 * DAY, 365.25 * DAY)
+_CLOCK_YEARS = "1970", "2100"
 _PLACES = 12 * 5 * 7
 _ISO = re.compile(r"(19|20)\d\d-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 QUANTILES = (np.arange(TYPICAL_VALUES) + 0.5) / TYPICAL_VALUES
@@ -125,12 +127,15 @@ class DateColumn(NumberColumn):
     """Seconds since 1970, and the phase in each calendar cycle that the rows span twice.
 
     Over years of daily rows, a day's places in the calendar are levels too, and `counts` has the
-    rows at each.
+    rows at each. Phases follow the local clock, which is ahead of UTC by one of `utc_offsets`. Each
+    of those holds up to the same place in `clock_changes`.
     """
 
     zone: str | None = None
     cycles: tuple[float, ...] = ()
     counts: tuple[Vector, ...] = ()
+    clock_changes: Vector = field(default_factory=lambda: np.zeros(0))
+    utc_offsets: Vector = field(default_factory=lambda: np.zeros(1))
     kind = "date"
 
     @classmethod
@@ -141,6 +146,9 @@ class DateColumn(NumberColumn):
         step = np.median(gaps) if len(gaps) else 0
         cycles = tuple(c for c in _CYCLES if 2 * step < c <= (plain.high - plain.low) / 2)
         dates = replace(plain, zone=zone, cycles=cycles)
+        if zone and cycles:
+            changes, offsets = _local_clock(zone)
+            dates = replace(dates, clock_changes=changes, utc_offsets=offsets)
         if not calendar or _CYCLES[-1] not in cycles or step > DAY:
             return dates
         places = dates.places(cells[~np.isnan(cells)]).T
@@ -165,7 +173,8 @@ class DateColumn(NumberColumn):
         return (value if self.zone else value.replace(tzinfo=UTC)).timestamp()
 
     def features(self, cells: Vector) -> Features:
-        phases = [2 * np.pi * cells / cycle for cycle in self.cycles]
+        local = cells + lookup(self.utc_offsets, np.searchsorted(self.clock_changes, cells))
+        phases = [2 * np.pi * local / cycle for cycle in self.cycles]
         waves = [np.nan_to_num(wave(phase)) for phase in phases for wave in (np.cos, np.sin)]
         places = self.places(np.nan_to_num(cells, nan=self.low)).T if self.counts else ()
         return np.column_stack([super().features(cells), *waves, *places])
@@ -189,6 +198,14 @@ class DateColumn(NumberColumn):
 
     def show(self, cell: float) -> str:
         return f"{self.values(np.array([cell]))[0]:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+
+
+def _local_clock(zone: str) -> tuple[Vector, Vector]:
+    """The last second before each change of the clocks, and the offsets from UTC around those."""
+    times = pd.date_range(*_CLOCK_YEARS, freq="30min", unit="s")
+    offsets = times.tz_localize("UTC").tz_convert(zone).tz_localize(None).asi8 - times.asi8
+    firsts = 1 + np.flatnonzero(np.diff(offsets))
+    return times.asi8[firsts] - 1.0, offsets[np.r_[0, firsts]].astype(float)
 
 
 def bounded(values: Vector) -> Vector:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from sbnn.errors import warn
 from sbnn.rows import Rows
 
 # About this many rows fill every fold.
@@ -24,16 +25,22 @@ def copies_merged(rows: Rows) -> Rows:
     return rows.take(firsts)._replace(weight=np.bincount(which, rows.weight))
 
 
-def spread_out(rows: Rows, seed: int) -> Rows:
-    """A typed table of frequencies with its rows repeated and shuffled, and any other as it is.
+def spread_out(rows: Rows, counted: bool, seed: int) -> Rows:
+    """If the weights are `counted` rows, a typed table of frequencies with its rows repeated and
+    shuffled. Any other table stays as it is.
 
     Holding out a row's whole weight would leave only the other outcomes to predict it from.
     """
-    if (
-        rows.weight.max(initial=0) <= 1
-        or rows.grouped
-        or rows.x.duplicated(keep=False).mean() < 0.5
-    ):
+    if rows.weight.max(initial=0) <= 1 or rows.grouped:
+        return rows
+    if rows.x.duplicated(keep=False).mean() < 0.5:
+        return rows
+    if not counted:
+        if np.ptp(rows.weight) and not np.any(rows.weight % 1):
+            warn(
+                "Only the ratios of the weights count. If they are numbers of rows, as in a table "
+                "of frequencies, say so with frequency_weights=True or --frequency-weights."
+            )
         return rows
     copies = np.ceil(rows.weight / max(rows.weight.sum() / _MOST_ROWS, 1)).astype(int)
     order = np.random.default_rng(seed).permutation(np.repeat(np.arange(rows.size), copies))

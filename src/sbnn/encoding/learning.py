@@ -9,6 +9,7 @@ import pandas as pd
 
 from sbnn import limits
 from sbnn.encoding.categories import ONE_HOT_LEVELS, learn_levels, level_counts
+from sbnn.encoding.codes import gap_codes
 from sbnn.encoding.columns import (
     ConstantColumn,
     DateColumn,
@@ -16,7 +17,6 @@ from sbnn.encoding.columns import (
     NumberColumn,
     number_cells,
 )
-from sbnn.encoding.scaling import gap_codes
 from sbnn.encoding.schema import Column, Schema, without_periods
 from sbnn.encoding.texts import is_free_text, learn_topics
 from sbnn.encoding.whitening import Whitening
@@ -73,7 +73,9 @@ def learn_schema(
         raise InputError(
             f"Column {name!r} needs a unit in which it is under {limits.LARGEST_INPUT:g}."
         )
-    codes = gap_codes(plain)
+    codes = {name: gap_codes(cells) for name, cells in plain.items()}
+    for name, code in ((name, code) for name, own in codes.items() for code in own):
+        warn(f"The value {code:g} in {name!r} is a usual code for a gap, and is read as one.")
 
     def learned(name: str, column: pd.Series) -> Iterable[Column]:
         if name == declared.exposure:

@@ -1,6 +1,6 @@
 """The columns of the training table, which rule how every later table is read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -117,6 +117,7 @@ class Schema:
         frame = as_frame(X)
         if "array" in (self.form, form_of(X)):
             self._check_width(frame.shape[1])
+            self._warn_of_positions(list(frame.columns))
             frame = frame.set_axis(self.names, axis=1)
         return self.typed(frame)
 
@@ -130,6 +131,7 @@ class Schema:
         if self._all_numbers and type(X) is np.ndarray and X.dtype.kind == "f":
             array = as_array(X)
             self._check_width(array.shape[1])
+            self._warn_of_positions([])
             if not np.isinf(array).any():
                 return array
         quick = self.plain_cells(X)
@@ -229,12 +231,28 @@ class Schema:
                 return None
         return np.array(rows, float)
 
+    def _warn_of_positions(self, given: Sequence[str]) -> None:
+        """In scikit-learn's words, by which programs filter them. One column has no wrong order."""
+        if not self.names[1:] or _are_names(given) == _are_names(self.names):
+            return
+        mismatch = (
+            "X has feature names, but sbnn was fitted without feature names"
+            if _are_names(given)
+            else "X does not have valid feature names, but sbnn was fitted with feature names"
+        )
+        warn(f"{mismatch}. Its columns are taken in the order of the fit.")
+
     def _check_width(self, width: int) -> None:
         if width != len(self.names):
             raise InputError(
                 f"X has {width} features, but sbnn is expecting {len(self.names)} "
                 "features as input."
             )
+
+
+def _are_names(labels: Sequence[str]) -> bool:
+    """More than the numbers that columns get where they have no names."""
+    return any(label not in (str(at), f"x{at}") for at, label in enumerate(labels))
 
 
 def without_periods(column: pd.Series) -> pd.Series:

@@ -49,6 +49,7 @@ def within_n_jobs(method: Method) -> Method:
 
 class Estimator(ScikitLearnProtocol):
     _distils: ClassVar[bool] = True
+    frequency_weights: bool
     keep_rows: bool
     time: str | int | None
     checkpoint: str | os.PathLike[str] | None

@@ -36,6 +36,7 @@ class SBNNClassifier(Estimator):
         time: str | int | None = None,
         increasing: Columns = None,
         decreasing: Columns = None,
+        frequency_weights: bool = False,
         kl_weight: float | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
@@ -51,6 +52,7 @@ class SBNNClassifier(Estimator):
         self.time = time
         self.increasing = increasing
         self.decreasing = decreasing
+        self.frequency_weights = frequency_weights
         self.kl_weight = kl_weight
         self.batch_size = batch_size
         self.learning_rate = learning_rate

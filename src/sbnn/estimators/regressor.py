@@ -44,6 +44,8 @@ class SBNNRegressor(Estimator):
         The model is for later rows: it is validated forwards, and its intervals allow for drift.
     increasing, decreasing : columns of X
         Along these the expected target never falls, or never rises.
+    frequency_weights : bool
+        Whether `sample_weight` counts rows. Otherwise only the weights' ratios matter.
     kl_weight : float
         The paper's λ, before it is divided by the batch size.
     batch_size, learning_rate, max_steps
@@ -85,6 +87,7 @@ class SBNNRegressor(Estimator):
         time: str | int | None = None,
         increasing: Columns = None,
         decreasing: Columns = None,
+        frequency_weights: bool = False,
         kl_weight: float | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
@@ -104,6 +107,7 @@ class SBNNRegressor(Estimator):
         self.time = time
         self.increasing = increasing
         self.decreasing = decreasing
+        self.frequency_weights = frequency_weights
         self.kl_weight = kl_weight
         self.batch_size = batch_size
         self.learning_rate = learning_rate

@@ -64,10 +64,10 @@ def evaluate_source(
     random_state: Any,
 ) -> Evaluation:
     seed, folds = seed_from(random_state), check_count("folds", folds, 2)
-    rows = spread_out(source.whole(), seed)
+    base = seeded_copy(model, source, seed)
+    rows = spread_out(source.whole(), base.frequency_weights, seed)
     if rows.size < _FEWEST_ROWS:
         raise InputError(f"An evaluation needs at least {_FEWEST_ROWS} rows, and got {rows.size}.")
-    base = seeded_copy(model, source, seed)
     order = base.time if time is None else time
     # The paper's recipe validates nothing itself, so there the time only orders the folds.
     base.set_params(time=None if base.get_params().get("recipe") == "paper" else order)

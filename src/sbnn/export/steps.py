@@ -15,7 +15,7 @@ from sbnn.export import rules
 from sbnn.export.network import network_heads
 from sbnn.export.special import least_reaching, log_softmax, rough_ndtr
 from sbnn.export.traced import Traced
-from sbnn.likelihoods.steady import roots
+from sbnn.likelihoods.steady import MOST_SHIFT, roots
 from sbnn.numerics import arrays
 from sbnn.numerics.linalg import whiten
 from sbnn.numerics.replacing import Replacements, replaced
@@ -24,8 +24,6 @@ from sbnn.rows import row_keys
 from sbnn.shapes import Array, Values
 
 _CALENDAR = "1900-01-01", "2199-12-31"
-# Of a monotone model's latent function, whose unit is the target's spread or a nat.
-_MOST_SHIFT = 200.0
 # They leave a mixture's quantile within about 0.00002 of its standard deviation.
 _FEW_HALVINGS = 18
 
@@ -76,10 +74,10 @@ def _roots(cells: Traced, miss: Callable[[Array, Values], Array], count: int) ->
     def rising(shifts: Array) -> Array:
         return miss(shifts, np.arange(count))
 
-    most = cells.spread(np.full(count, _MOST_SHIFT))
+    most = cells.spread(np.full(count, MOST_SHIFT))
     found = least_reaching(rising, 0, -most, most)
-    # As in Python, a mean that needs no shift, or that none reaches, is left.
-    return np.where((abs(found) < _MOST_SHIFT - 1) & (rising(0 * most) != 0), found, 0)
+    # As in Python, a mean that needs no shift is left.
+    return np.where(rising(0 * most) != 0, found, 0)
 
 
 def _places(column: DateColumn, cells: Array) -> Array:

@@ -150,7 +150,7 @@ def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[D
     )
     declared = settings.declared(sample.rows.x)
     schema = learn_schema(sample.rows.x, source.spellings, source.form, warp, declared, whole)
-    sample = _by_frequency(sample, settings.seed)
+    sample = _by_frequency(sample, settings)
     table, unit = sample.rows.x, float(sample.rows.weight.mean())
     groups = np.where(sample.rows.group, sample.rows.group, sample.keys)
     rows = sample.rows._replace(
@@ -206,8 +206,10 @@ def _check(measured: Rows, labels: pd.Index, name: object, source: Source) -> No
         warn(f"The target{named} is constant: it is {y[0]:g} in every row.")
 
 
-def _by_frequency(sample: Sample, seed: int) -> Sample:
-    whole = sample.rows.size == sample.total
-    if not whole or (rows := spread_out(copies_merged(sample.rows), seed)) is sample.rows:
+def _by_frequency(sample: Sample, settings: Settings) -> Sample:
+    whole, seed = sample.rows.size == sample.total, settings.seed
+    # Where no weights were given, those of merged copies are counts too.
+    counted = settings.frequency_weights or bool(np.all(sample.rows.weight == 1))
+    if not whole or (rows := spread_out(copies_merged(sample.rows), counted, seed)) is sample.rows:
         return sample
     return Sample(rows, np.sort(random_keys(0, rows.size, seed, 0)), rows.size, rows.size)

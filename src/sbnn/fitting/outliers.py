@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sbnn.distributions import linear_link
+from sbnn.encoding.codes import gap_codes
 from sbnn.encoding.schema import Schema
 from sbnn.errors import listed, warn
 from sbnn.priors.evidence import PILOT_ROWS, Search
@@ -30,8 +31,16 @@ _NONE = np.zeros(0, bool)
 def find_inliers(schema: Schema, rows: Rows, labels: pd.Index, earlier: Mask = _NONE) -> Mask:
     """The rows to fit. The first have an `earlier` verdict, which can only turn in their favour.
     The others have `labels`, by which any that are left out are named."""
+
+    def named(places: Positions) -> str:
+        return listed((f"{rows.y[first + at, 0]:g} in row {labels[at]}" for at in places), 5)
+
     measured, first = ~np.isnan(rows.y[:, 0]), len(earlier)
-    y, kept = comparable(schema, rows)[:, 0], measured.copy()
+    coded = np.isin(rows.y[:, 0], gap_codes(rows.y[:, 0]))
+    if len(at := np.flatnonzero(coded[first:])):
+        warn(f"The target has usual codes for a gap ({named(at)}), which are left out.")
+    measured &= ~coded
+    y, kept = np.where(coded, np.nan, comparable(schema, rows)[:, 0]), measured.copy()
     sets = _far_sets(y)
     if not any(far[first:].any() for far in sets):
         return np.r_[earlier, kept[first:]]
@@ -41,10 +50,9 @@ def find_inliers(schema: Schema, rows: Rows, labels: pd.Index, earlier: Mask = _
             kept[strays] = len(np.unique(y[strays])) > max(_FEW, _RARE * measured.sum())
     kept[:first] |= earlier
     if len(strays := np.flatnonzero((measured & ~kept)[first:])):
-        named = listed((f"{rows.y[first + at, 0]:g} in row {labels[at]}" for at in strays), 5)
         warn(
-            f"The target has outliers that the inputs do not explain ({named}). They lie far from "
-            "all the rest, like codes for a gap, and count for nothing in the fit."
+            f"The target has outliers that the inputs do not explain ({named(strays)}). They lie "
+            "far from all the rest, like slips, and count for nothing in the fit."
         )
     return kept
 

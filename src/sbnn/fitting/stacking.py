@@ -8,9 +8,11 @@ from scipy.optimize import minimize, nnls
 
 from sbnn.fitting.conditioning import ConditionedPrior
 from sbnn.fitting.dataset import region_of
+from sbnn.kernels.base import PerFeature
 from sbnn.likelihoods import Gaussians
 from sbnn.networks.base import Functions
 from sbnn.numerics.boxes import Box
+from sbnn.numerics.linalg import squared_norms
 from sbnn.predictor.predictor import Predictor
 from sbnn.processes.base import Marginals
 from sbnn.processes.blend import Blend, combine
@@ -33,8 +35,8 @@ _UNTESTED, _MOST_INFLATION = 3.0, 2.0
 INFLATION = 12.0
 # The networks fade over this much of a column's range outside it; sooner under a stated prior.
 FADE, _STATED_FADE = 1.0, 0.25
-# Chances return to the base rates over this much of it.
-_REVERSION = 0.3
+# Chances return to the base rates over this much of it, for the column that matters most.
+_REVERSION, _SWAPS = 0.3, 4000
 
 
 class Stacked(NamedTuple):
@@ -81,9 +83,10 @@ def stack(
     inflated = Calibrated(conditioned.posterior, VarianceMap.with_slopes(widths, (1, inflation, 1)))
     region = region_of([data])._replace(query=data.rows.x[:0])
     low, high = region.box(0.0)
-    rate = region.continuous * np.sqrt(conditioned.relevance) / np.maximum(high - low, 1e-3)
+    rate = region.continuous / np.maximum(high - low, 1e-3)
     rate *= (not monotone) * ~(data.schema.temporal & (not stated))
-    blend = Blend(inflated, final, shares, noise_shares, Box(low, high, rate / fade))
+    box = Box(low, high, rate * np.sqrt(conditioned.relevance) / fade)
+    blend = Blend(inflated, final, shares, noise_shares, box)
     predictor = Predictor(blend, data.schema, data.likelihood.outputs, wary=True)
     if data.effects:
         own = data.effects.of(data.rows.x[at][:, data.schema.coded], data.keys[data.used][at])
@@ -91,8 +94,22 @@ def stack(
         held_out = held_out.plus(*own.held_out)
         tested += float(np.quantile(own.held_out.variance, _TESTED))
     if data.likelihood.classifies and not stated:
+        rate *= _importance(conditioned)
         predictor = replace(predictor, reversion=Box(low, high, rate / _REVERSION))
     return Stacked(predictor, at, held_out, tested, float(shares.sum()))
+
+
+def _importance(conditioned: ConditionedPrior) -> PerFeature:
+    """How far the logits move when one feature is taken from another row, over the most that any
+    moves them (Breiman, 2001). Classes that lie well apart leave length scales too vague to say."""
+    x, rng, mean = conditioned.data.rows.x, np.random.default_rng(0), conditioned.posterior.mean
+    features = np.resize(np.arange(x.shape[1]), max(_SWAPS, x.shape[1]))
+    rows, others = rng.integers(len(x), size=(2, len(features)))
+    swapped = x[rows]
+    swapped[np.arange(len(rows)), features] = x[others, features]
+    squares = squared_norms(mean(swapped) - mean(x[rows]))
+    moves = np.sqrt(np.bincount(features, squares) / np.bincount(features))
+    return moves / max(moves.max(), 1e-12)
 
 
 def out_of_fold(ensemble: Ensemble, x: Values, by_member: list[Positions]) -> Functions:

@@ -13,6 +13,9 @@ from sbnn.likelihoods.noise import NoiseModel
 from sbnn.numerics.replacing import replaceable
 from sbnn.shapes import Outputs, Values, Vector
 
+# Of the latent function, whose unit is the target's spread or a nat.
+MOST_SHIFT = 200.0
+
 
 @dataclass(frozen=True, eq=False)
 class SteadyNoise(NoiseModel):
@@ -48,10 +51,11 @@ class SteadyNoise(NoiseModel):
 
 @replaceable
 def roots(miss: Callable[[Values, Values], Values], count: int) -> Vector:
-    """Where `miss(shifts, rows)` rises through zero for each row; 0 where it never does."""
+    """Where `miss(shifts, rows)` rises through zero for each row, or else comes nearest to it."""
     from scipy.optimize.elementwise import bracket_root, find_root
 
     rows = (np.arange(count),)
-    around = bracket_root(miss, -0.3, 0.3, args=rows, maxiter=40)
+    around = bracket_root(miss, -0.3, 0.3, xmin=-MOST_SHIFT, xmax=MOST_SHIFT, args=rows, maxiter=40)
     found = find_root(miss, around.bracket, args=rows, tolerances={"xatol": 1e-13})
-    return np.where(found.success, found.x, 0)
+    (low, high), (below, above) = around.bracket, around.f_bracket
+    return np.where(found.success, found.x, np.where(abs(below) < abs(above), low, high))

@@ -51,6 +51,7 @@ class Summary:
     weight_unit: float = 1.0
     censored_rows: int = 0
     classes: tuple[Label, ...] | None = None
+    new_fit_due: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Taking in more rows."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -62,8 +63,9 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
     ]
     fresh = [new.output(at).take(inlier[-new.size :]) for at, inlier in enumerate(inliers)]
     before, joint = joint, replace(joint, models=tuple(map(_ready_for, joint.models, fresh)))
+    due = list(map(partial(_is_new_fit_due, added=added), joint.models, fresh))
     for model, own in zip(joint.models, fresh, strict=True):
-        _warn_of_costs(model, own, added)
+        _warn_of_costs(model, own)
 
     readable = np.all([_readable(model, each[0]) for model in joint.models], axis=0)
     learned = [inlier & readable for inlier in inliers]
@@ -79,6 +81,7 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
     models = []
     for at, model in enumerate(joint.models):
         summary = _counting(before.models[at].summary, fresh[at], added, model.summary)
+        summary = replace(summary, new_fit_due=due[at])
         model = replace(model, summary=summary, novelty=model.novelty.including(fresh[at].x))
         models.append(_holding(model, each[at], inliers[at], learned[at]))
     return replace(joint, models=tuple(models))
@@ -179,7 +182,10 @@ def _sites(model: Model, given: Rows) -> Rows:
     return sites.with_noise(np.minimum(before.variance, usual))
 
 
-def _warn_of_costs(model: Model, new: Rows, added: int) -> None:
+def _is_new_fit_due(model: Model, new: Rows, added: int) -> bool:
+    """The first update to find so says why."""
+    if model.summary.new_fit_due:
+        return True
     missed, fitted = 0, model.summary.rows
     if not model.summary.classes:
         low, high = ranks(model.predictive(new.x), new)
@@ -193,6 +199,11 @@ def _warn_of_costs(model: Model, new: Rows, added: int) -> None:
         reason = "the new rows hold a level, a gap or a changed constant that only a fit can learn"
     if reason:
         warn(f"A new fit on all rows is due: {reason}.")
+    return bool(reason)
+
+
+def _warn_of_costs(model: Model, new: Rows) -> None:
+    fitted = model.summary.rows
     if model.held.kept and model.held.rows.take(slice(fitted)).grouped and not new.group.all():
         warn("The fit had groups and the new rows have none, so each is taken as a new group.")
     if skipped := int(_has_first_gap(model, new).sum()):

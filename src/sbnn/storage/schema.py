@@ -12,7 +12,7 @@ RECORDS = {
     "model": "model.model:Model posterior=predictor noise link novelty summary seen conformal",
     "seen": "model.model:Seen inputs rows inliers sites kept query",
     "summary": "model.model:Summary target rows updated_rows least_seen most_seen prior devices "
-    "scores history weight_unit censored_rows classes",
+    "scores history weight_unit censored_rows classes new_fit_due",
     "scores": "distributions.scores:Scores rmse ll crps coverage width",
     "class_scores": "distributions.scores:ClassScores rmse ll crps coverage width log_loss "
     "accuracy",
@@ -27,7 +27,8 @@ RECORDS = {
     "topic": "encoding.texts:TopicColumn name gaps typical low high link",
     "text": "encoding.texts:TextColumn name gaps typical low high link terms rarity topics buckets",
     "exposure": "encoding.columns:ExposureColumn name gaps typical low high link",
-    "dates": "encoding.columns:DateColumn name gaps typical low high link zone cycles counts",
+    "dates": "encoding.columns:DateColumn name gaps typical low high link zone cycles counts "
+    "clock_changes utc_offsets",
     "levels": "encoding.categories:CategoryColumn name gaps typical levels",
     "many_levels": "encoding.categories:ManyLevelsColumn name gaps typical levels rows",
     "link": "distributions.link:Link origin unit knee center scale lower upper",
