@@ -30,10 +30,10 @@ def log_ndtr(x: Array) -> Array:
     return np.where(x < 0, beyond, np.log1p(-np.exp(beyond)))
 
 
-def rough_ndtr(x: Array) -> Array:
-    """To seven decimals and far quicker, by the error function in single precision."""
-    single = (x / np.sqrt(2)).mapped("Cast", to=TensorProto.FLOAT)
-    return 0.5 + 0.5 * single.mapped("Erf").mapped("Cast", to=TensorProto.DOUBLE)
+def rough_erf(x: Array) -> Array:
+    """To seven decimals and far quicker, in single precision."""
+    single = x.mapped("Cast", to=TensorProto.FLOAT)
+    return single.mapped("Erf").mapped("Cast", to=TensorProto.DOUBLE)
 
 
 def ndtri(chance: Array) -> Array:
@@ -85,15 +85,16 @@ def least_reaching(
 ) -> Array:
     """By bisection, in a loop of the graph."""
     graph = low.graph
-    bracket: Array = np.stack(np.broadcast_arrays(low, high))
+    half: Array = (high - low) / 2
+    start: Array = low + 2 * half
 
     def halved(turn: str, state: str) -> str:
-        ends = Traced(graph, state, bracket.shape)
-        middle = (ends[0] + ends[1]) / 2
-        reached = rising(middle) >= level
-        return np.where(reached, np.stack([ends[0], middle]), np.stack([middle, ends[1]])).name  # type: ignore[attr-defined]
+        upper = Traced(graph, state, start.shape)
+        share = graph("Pow", graph.constant(0.5), graph("Cast", turn, to=TensorProto.DOUBLE))
+        step = Traced(graph, graph("Mul", half.name, share), start.shape)
+        return (upper - step * (rising(upper - step) >= level)).name
 
-    return Traced(graph, graph.loop(graph.whole(halvings), bracket.name, halved), bracket.shape)[1]
+    return Traced(graph, graph.loop(graph.whole(halvings), start.name, halved), start.shape)
 
 
 SCIPY: dict[Any, Callable[..., Array]] = {

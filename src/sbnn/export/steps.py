@@ -13,7 +13,7 @@ from sbnn.distributions.sizes import Sizes
 from sbnn.encoding.columns import DAY, DateColumn
 from sbnn.export import rules
 from sbnn.export.network import network_heads
-from sbnn.export.special import least_reaching, log_softmax, rough_ndtr
+from sbnn.export.special import least_reaching, log_softmax, rough_erf
 from sbnn.export.traced import Traced
 from sbnn.likelihoods.steady import MOST_SHIFT, roots
 from sbnn.numerics import arrays
@@ -60,7 +60,8 @@ def _mixture_quantiles(mixture: GaussianMixture, q: Values) -> Array:
         return means[..., 0] + np.sqrt(variances[..., 0]) * scipy.special.ndtri(q)
 
     def cdf(x: Array) -> Array:
-        return np.sum(weights * rough_ndtr((x[..., None] - means) / np.sqrt(variances)), axis=-1)
+        scores = (x[..., None] - means) * (1 / np.sqrt(2 * variances))
+        return 0.5 + 0.5 * np.sum(weights * rough_erf(scores), axis=-1)
 
     return least_reaching(cdf, q, *_bracket(mixture, q), _FEW_HALVINGS)
 

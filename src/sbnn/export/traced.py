@@ -109,11 +109,12 @@ class Traced(NDArrayOperatorsMixin):
         reshaped = self.graph("Reshape", self.name, self.graph.whole([0, *shape]))
         return Traced(self.graph, reshaped, shape)
 
-    def spread(self, values: Array) -> "Traced":
+    def spread(self, values: Array, dtype: type = float) -> "Traced":
         """A constant, for each of this array's rows."""
         graph, ones = self.graph, self.graph.whole([1] * np.ndim(values))
         shape = graph("Concat", graph("Shape", self.name, end=1), ones, axis=0)
-        return Traced(graph, graph("Expand", graph.constant([values]), shape), np.shape(values))
+        name = graph("Expand", graph.constant([values], dtype), shape)
+        return Traced(graph, name, np.shape(values))
 
     def _stacked(self, rest: tuple[int, ...]) -> str:
         return self.graph("Reshape", self.name, self.graph.whole([-1, 1, *rest]))
@@ -146,9 +147,12 @@ def rearranged(move: Callable[..., Any], *arrays: Array) -> Any:
         if np.array_equal(places.ravel(), pool):
             return Traced(graph, name, pool.shape).shaped(places.shape)
         among = np.searchsorted(pool, places)
-        name = graph("Gather", name, graph.constant(among, np.int32), axis=1)
-        graph.origins[name] = parts, among
-        return Traced(graph, name, places.shape)
+        # Gather copies each element by a call of its own, and takes several times as long.
+        each_row = Traced(graph, name, pool.shape).spread(among.ravel(), np.int32)
+        name = graph("GatherElements", name, each_row.name, axis=1)
+        found = Traced(graph, name, each_row.shape).shaped(places.shape)
+        graph.origins[found.name] = parts, among
+        return found
 
     moved = move(*positions)
     return list(map(gathered, moved)) if isinstance(moved, list | tuple) else gathered(moved)
