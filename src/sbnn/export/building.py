@@ -107,7 +107,7 @@ def _in_pieces(joint: Joint, cells: Array, coverage: float, shape: tuple[int, in
         )
         refused = np.any(abs(piece) == np.inf, axis=1)
         piece = np.where(refused[:, None], joint.schema.typical[:1], piece)
-        with replaced(replacements(piece)):
+        with replaced(replacements()):
             each = [_answers(model, piece, coverage) for model in joint.models]
             novelty = np.tile(joint.novelty.score(piece), (1, shape[1]))
         answers: Array = np.where(refused, np.nan, np.vstack([np.hstack(each), novelty]))

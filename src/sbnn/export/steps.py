@@ -1,7 +1,6 @@
 """The graph's own way to do each step that cannot be traced."""
 
 from collections.abc import Callable
-from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +14,7 @@ from sbnn.export import rules
 from sbnn.export.network import network_heads
 from sbnn.export.special import least_reaching, log_softmax, rough_erf
 from sbnn.export.traced import Traced
-from sbnn.likelihoods.steady import MOST_SHIFT, roots
+from sbnn.likelihoods.steady import roots
 from sbnn.numerics import arrays
 from sbnn.numerics.linalg import whiten
 from sbnn.numerics.replacing import Replacements, replaced
@@ -28,7 +27,7 @@ _CALENDAR = "1900-01-01", "2199-12-31"
 _FEW_HALVINGS = 18
 
 
-def replacements(cells: Traced) -> Replacements:
+def replacements() -> Replacements:
     functions = SimpleNamespace(**vars(scipy.special) | {"log_softmax": log_softmax})
     return {
         arrays.special: lambda xp: functions,
@@ -39,7 +38,7 @@ def replacements(cells: Traced) -> Replacements:
         Sizes.ppf: _sizes,
         DateColumn.places: _places,
         row_keys: _row_keys,
-        roots: partial(_roots, cells),
+        roots: _roots,
     }
 
 
@@ -71,11 +70,10 @@ def _sizes(sizes: Sizes, q: Values) -> Array:
     return np.where(np.exp(sizes.log_off) >= q, 0, np.floor(found) if sizes.family.whole else found)
 
 
-def _roots(cells: Traced, miss: Callable[[Array, Values], Array], count: int) -> Array:
+def _roots(miss: Callable[[Array, Values], Array], most: Array) -> Array:
     def rising(shifts: Array) -> Array:
-        return miss(shifts, np.arange(count))
+        return miss(shifts, np.arange(len(most)))
 
-    most = cells.spread(np.full(count, MOST_SHIFT))
     found = least_reaching(rising, 0, -most, most)
     # As in Python, a mean that needs no shift is left.
     return np.where(rising(0 * most) != 0, found, 0)

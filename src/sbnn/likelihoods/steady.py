@@ -13,8 +13,8 @@ from sbnn.likelihoods.noise import NoiseModel
 from sbnn.numerics.replacing import replaceable
 from sbnn.shapes import Outputs, Values, Vector
 
-# Of the latent function, whose unit is the target's spread or a nat.
-MOST_SHIFT = 200.0
+# In standard deviations of the latent function, which are taken to be at least 1.
+_MOST_SHIFT = 200.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,17 +45,18 @@ class SteadyNoise(NoiseModel):
         wanted = expected(
             f.mean, 0 * f.mean + self.typical_variance, 0 * sources + self.typical_sources
         )
-        shifts = roots(miss, len(wanted))
+        shifts = roots(miss, _MOST_SHIFT * np.sqrt(1 + f.variance[:, 0]))
         return plain(f._replace(mean=f.mean + shifts[:, None] * first), sources, link, exposure)
 
 
 @replaceable
-def roots(miss: Callable[[Values, Values], Values], count: int) -> Vector:
-    """Where `miss(shifts, rows)` rises through zero for each row, or else comes nearest to it."""
+def roots(miss: Callable[[Values, Values], Values], most: Vector) -> Vector:
+    """Where `miss(shifts, rows)` rises through zero for each row, or else comes nearest to it,
+    within `most` on either side."""
     from scipy.optimize.elementwise import bracket_root, find_root
 
-    rows = (np.arange(count),)
-    around = bracket_root(miss, -0.3, 0.3, xmin=-MOST_SHIFT, xmax=MOST_SHIFT, args=rows, maxiter=40)
+    rows = (np.arange(len(most)),)
+    around = bracket_root(miss, -0.3, 0.3, xmin=-most, xmax=most, args=rows, maxiter=40)
     found = find_root(miss, around.bracket, args=rows, tolerances={"xatol": 1e-13})
     (low, high), (below, above) = around.bracket, around.f_bracket
     return np.where(found.success, found.x, np.where(abs(below) < abs(above), low, high))
