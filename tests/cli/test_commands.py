@@ -42,6 +42,7 @@ def test_a_damaged_cache_of_compiled_programs_heals(tmp_path, monkeypatch):
         return [entry.stat().st_size for entry in tmp_path.rglob("*-cache")]
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
     write("train.csv")
     fit()
     for entry in tmp_path.rglob("*-cache"):
