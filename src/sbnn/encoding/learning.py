@@ -74,8 +74,9 @@ def learn_schema(
             f"Column {name!r} needs a unit in which it is under {limits.LARGEST_INPUT:g}."
         )
     codes = {name: gap_codes(cells) for name, cells in plain.items()}
-    for name, code in ((name, code) for name, own in codes.items() for code in own):
-        warn(f"The value {code:g} in {name!r} is a usual code for a gap, and is read as one.")
+    for name, found in codes.items():
+        for code in found:
+            warn(f"The value {code:g} in {name!r} is a usual code for a gap, and is read as one.")
 
     def learned(name: str, column: pd.Series) -> Iterable[Column]:
         if name == declared.exposure:

@@ -231,14 +231,18 @@ class Schema:
                 return None
         return np.array(rows, float)
 
+    @cached_property
+    def _has_names(self) -> bool:
+        return _are_names(self.names)
+
     def _warn_of_positions(self, given: Sequence[str]) -> None:
         """In scikit-learn's words, by which programs filter them. One column has no wrong order."""
-        if not self.names[1:] or _are_names(given) == _are_names(self.names):
+        if len(self.names) < 2 or _are_names(given) == self._has_names:
             return
         mismatch = (
-            "X has feature names, but sbnn was fitted without feature names"
-            if _are_names(given)
-            else "X does not have valid feature names, but sbnn was fitted with feature names"
+            "X does not have valid feature names, but sbnn was fitted with feature names"
+            if self._has_names
+            else "X has feature names, but sbnn was fitted without feature names"
         )
         warn(f"{mismatch}. Its columns are taken in the order of the fit.")
 

@@ -86,6 +86,7 @@ def least_reaching(
     """By bisection, in a loop of the graph."""
     graph = low.graph
     half: Array = (high - low) / 2
+    # This is `high`, but with a value for each row even where that is a constant.
     start: Array = low + 2 * half
 
     def halved(turn: str, state: str) -> str:

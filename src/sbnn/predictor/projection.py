@@ -127,13 +127,14 @@ def _remainders_features(inducing: Inducing) -> Callable[[Features, Gram], Featu
     scales = (_left(gram.diagonal(), coarse) + _LEAST_RESOLVED * gram.diagonal()) ** -0.5
     correlation = scales[:, None] * (gram - coarse @ coarse.T) * scales
     kept, factor = pivoted_cholesky(correlation + _JITTER * np.eye(len(gram)), 0, _FINER_POINTS)
-    to_finer, finer = inverse_factor(factor) * scales[kept], scattered[kept]
+    to_finer = inverse_factor(factor) * scales[kept]
+    finer, finer_basis = scattered[kept], coarse[kept]
     random = prior.random_features(rng, points, _RANDOM_FEATURES)
     in_basis = inducing.to_basis @ random(points)
-    in_finer = to_finer @ (random(finer) - coarse[kept] @ in_basis)
+    in_finer = to_finer @ (random(finer) - finer_basis @ in_basis)
 
     def features(x: Features, basis: Gram) -> Features:
-        psi = (prior.covariance(x, finer) - basis @ coarse[kept].T) @ to_finer.T
+        psi = (prior.covariance(x, finer) - basis @ finer_basis.T) @ to_finer.T
         return np.hstack([psi, random(x) - basis @ in_basis - psi @ in_finer])
 
     return features

@@ -1,7 +1,6 @@
 """Taking in more rows."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -63,7 +62,7 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
     ]
     fresh = [new.output(at).take(inlier[-new.size :]) for at, inlier in enumerate(inliers)]
     before, joint = joint, replace(joint, models=tuple(map(_ready_for, joint.models, fresh)))
-    due = list(map(partial(_is_new_fit_due, added=added), joint.models, fresh))
+    due = [_is_new_fit_due(m, own, added) for m, own in zip(joint.models, fresh, strict=True)]
     for model, own in zip(joint.models, fresh, strict=True):
         _warn_of_costs(model, own)
 
