@@ -18,7 +18,7 @@ from sbnn.fitting.conditioning import _inducing
 from sbnn.kernels import RBF
 from sbnn.processes.sparse import SparsePosterior
 from sbnn.rows import Rows
-from sbnn.training import checkpoints, loop
+from sbnn.training import checkpoints, uncompiled
 from tests.helpers import covered, prior_alone, quick, rmse, wave
 
 
@@ -115,7 +115,7 @@ def test_max_time_ends_an_endless_fit_with_a_calibrated_model():
 
 def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
     x, y = wave()
-    y, calls, real = y + np.sign(x[:, 0]), [], loop.take_steps
+    y, calls, real = y + np.sign(x[:, 0]), [], uncompiled.take_steps
     unbroken = quick(max_steps=400).fit(x, y)
 
     def counted(*arguments):
@@ -125,7 +125,7 @@ def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
         return real(*arguments)
 
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN", 0)
-    monkeypatch.setattr(loop, "take_steps", counted)
+    monkeypatch.setattr(uncompiled, "take_steps", counted)
     model = quick(max_steps=400, checkpoint=tmp_path / "state")
     with pytest.raises(KeyboardInterrupt):
         model.fit(x, y)
@@ -135,7 +135,8 @@ def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
 
 
 def start_fit(folder, *arguments, **environment):
-    command = [sys.executable, "-m", "sbnn", "fit", "--target", "y", *map(str, arguments)]
+    compiled = "import sbnn.cli, sbnn.recipes.default as d; d._UNCOMPILED = 0; sbnn.cli.main()"
+    command = [sys.executable, "-c", compiled, "fit", "--target", "y", *map(str, arguments)]
     environment = os.environ | {"JAX_PLATFORMS": "cpu"} | environment
     return subprocess.Popen(
         command,

@@ -10,9 +10,10 @@ from sbnn.networks.base import Functions, Inputs
 from sbnn.rows import Rows
 from sbnn.training.kl import gaussian_kl, stein_kl
 from sbnn.training.measurement import MeasurementSet, Region
-from sbnn.training.optimiser import Optimiser
-from sbnn.training.selbo import Method, State, Step, selbo, take_steps
+from sbnn.training.optimiser import Optimiser, State
+from sbnn.training.selbo import selbo, take_steps
 from sbnn.training.stein import stein_score
+from sbnn.training.step import Method, Step
 from tests.helpers import quick, wave
 
 RNG = np.random.default_rng(0)
@@ -60,7 +61,7 @@ def conjugate(kl, steps=None, draws=200):
     at = MeasurementSet(np.zeros((0, 1)), np.zeros((1, 1, 3)), whitening[None], np.array([gamma]))
     rows = Rows.of(np.zeros((3, 1)), Y)._replace(group=None, offset=np.zeros((3, 1)))
     step = Step(rows, np.array([-1]), at, {}, 1.0, 0.0)
-    method = Method(Free(), (LIKELIHOODS["gaussian"],), kl, Optimiser())
+    method = Method(Free(), (LIKELIHOODS["gaussian"],), Optimiser(), kl=kl)
     if steps:
         step = jax.tree.map(lambda part: np.repeat(np.array(part)[None], steps, 0), step)
         step = step._replace(learning_rate=np.linspace(0.05, 0, steps))
@@ -90,9 +91,7 @@ def test_the_selbo_lies_under_the_log_evidence_by_the_distance_to_the_posterior(
 def test_training_approaches_the_exact_posterior(kl, tolerance):
     method, inputs, steps = conjugate(kl, steps=500)
     weights = {"mean": jnp.zeros(3), "factors": 0.3 * jnp.eye(3)}
-    state, terms = take_steps(
-        method, inputs, State(weights, Optimiser().build().init(weights)), steps
-    )
+    state, terms = take_steps(method, inputs, State.at(weights), steps)
     mean, factors = (np.asarray(state.weights[name]) for name in weights)
     assert mean == pytest.approx(POSTERIOR_MEAN, abs=tolerance)
     assert factors @ factors.T == pytest.approx(POSTERIOR, abs=tolerance)
@@ -172,8 +171,9 @@ def test_measurement_points_cover_the_query_and_keep_levels_whole():
     assert set(points[:, 1]) == {0, 1}
 
 
-def test_a_second_fit_of_similar_size_compiles_nothing():
+def test_a_second_fit_of_similar_size_compiles_nothing(monkeypatch):
+    monkeypatch.setattr("sbnn.recipes.default._UNCOMPILED", 0)
     quick().fit(*wave(200))
     programs = take_steps._cache_size()
     quick(max_steps=70, kl_weight=0.1, learning_rate=0.02, random_state=1).fit(*wave(260, seed=1))
-    assert take_steps._cache_size() == programs
+    assert take_steps._cache_size() == programs > 0

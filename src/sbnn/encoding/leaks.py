@@ -1,7 +1,7 @@
 """Warnings about columns that make a model look better than it is."""
 
 import numpy as np
-from scipy.stats import rankdata
+import pandas as pd
 
 from sbnn.encoding.schema import Schema
 from sbnn.errors import SbnnWarning, warn
@@ -39,7 +39,7 @@ def _follows(values: Vector, y: Vector) -> bool:
     seen = ~np.isnan(values)
     if seen.sum() < _FEWEST_ROWS or not np.ptp(values[seen]) or not np.ptp(y[seen]):
         return False
-    return bool(abs(np.corrcoef(rankdata(values[seen]), rankdata(y[seen]))[0, 1]) > 0.9999)
+    return bool(abs(np.corrcoef(pd.DataFrame(np.c_[values, y][seen]).rank().T)[0, 1]) > 0.9999)
 
 
 def _counts_rows(values: Vector, total: int) -> bool:

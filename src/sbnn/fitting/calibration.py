@@ -8,7 +8,6 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.optimize import minimize
 from scipy.special import ndtri, stdtrit
-from scipy.stats import rankdata
 
 from sbnn.distributions import ScaleMixture, Scores, pooled, row_scores
 from sbnn.fitting.conditioning import ConditionedPrior
@@ -56,7 +55,7 @@ def calibrate(
     rough = data.likelihood.first_sites(rows).y
     miss = (rough - mean) * np.sqrt(optimism[data.used][at, None])
     if data.forward:
-        times = rankdata(rows.x[:, data.schema.time], "min").astype("u8")
+        times = pd.Series(rows.x[:, data.schema.time]).rank(method="min").to_numpy("u8")
         rows = rows._replace(group=1 + (times - 1) * _SPELLS // rows.size)
     # Rows of a group or a spell that miss alike are worth fewer.
     sums = np.bincount(rows.units, miss[:, 0])

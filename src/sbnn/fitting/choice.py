@@ -4,9 +4,9 @@ from dataclasses import replace
 from types import ModuleType
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import ndtr
-from scipy.stats import rankdata, skew
 
 from sbnn.distributions import ScaleMixture
 from sbnn.distributions.scores import log_chances
@@ -110,7 +110,11 @@ def _chosen(data: Dataset, settings: Settings, possible: Vector) -> PriorFit:
     real = _pilot(data.under(data.likelihood, 0.0) if _piled(data) else data, settings)
     link, noise = real.data.link, real.priors[0].noise_variance
     # Limits may hide a tail.
-    skewed = link.knee or data.given.censoring.any() or skew(y / data.given.exposure) > _SKEWED
+    skewed = (
+        link.knee
+        or data.given.censoring.any()
+        or pd.Series(y / data.given.exposure).skew() > _SKEWED
+    )
     skewed = skewed and _relative_error(real) > _RELATIVE_ERROR
     long_tail = skewed and link.knee
     # Counts are not all multiples of one number.
@@ -185,7 +189,7 @@ def _merit(prior_fit: PriorFit, whole: bool) -> float:
     given, rows = (each.take(slice(_JUDGED_ROWS)) for each in (data.given, data.rows))
     start = likelihood.noise(np.full((1, likelihood.outputs), likelihood.log_scale(rows, f)), np)
 
-    levels = np.c_[np.ones(rows.size), rankdata(f.mean[:, 0]) / rows.size - 0.5]
+    levels = np.c_[np.ones(rows.size), pd.Series(f.mean[:, 0]).rank(pct=True) - 0.5]
 
     def loss(move: Parameters) -> tuple[float, Parameters]:
         each, by_noise, _ = likelihood.gradients(rows, f, start + levels @ move.reshape(2, -1))

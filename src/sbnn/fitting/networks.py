@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from sbnn.fitting.conditioning import ConditionedPrior
@@ -19,18 +19,19 @@ from sbnn.fitting.shuffle import Shuffled
 from sbnn.likelihoods import output_slices
 from sbnn.networks.base import Network
 from sbnn.networks.monotone import Monotone
+from sbnn.numerics.trees import leaves, mapped
 from sbnn.processes.ensemble import Ensemble, Ensembles
 from sbnn.processes.independent import together
 from sbnn.rows import Rows, side_by_side
 from sbnn.settings import Report, Settings
 from sbnn.shapes import Features, Positions, Values
 from sbnn.threads import available, pool_of
+from sbnn.training import devices
 from sbnn.training.checkpoints import Checkpoint
-from sbnn.training.kl import gaussian_kl
 from sbnn.training.loop import STEPS_PER_CALL, Budget, EarlyStopping, History, Trainer
 from sbnn.training.measurement import fixed_sets
 from sbnn.training.optimiser import Optimiser
-from sbnn.training.selbo import Method
+from sbnn.training.step import Method
 
 # Weighting rows by their noise's size keeps a network from giving up on the hard ones.
 BETA = 0.5
@@ -103,7 +104,7 @@ def out_of_fold_trainers(
     forward = datasets[0].forward
     likelihoods = tuple(data.likelihood for data in datasets)
     for own, start in enumerate(starts, seed):
-        method = Method(start.network, likelihoods, gaussian_kl, Optimiser(plan.decay), BETA)
+        method = Method(start.network, likelihoods, Optimiser(plan.decay, memory=0.99), BETA)
         feed = batches(datasets, rows, plan.budget, own)
         trainers.append(
             Trainer(method, start, folds, feed, sets, plan.budget, own, stopping, forward)
@@ -148,7 +149,8 @@ def batches(
     datasets: Sequence[Dataset], rows: Shuffled, budget: Budget, seed: int
 ) -> Callable[[int], Rows]:
     """This host's share of the batches for each call, which divides evenly among its devices."""
-    size = jax.local_device_count() * -(-budget.batch_size // jax.device_count())
+    here, everywhere = devices.counts(budget.compiled)
+    size = here * -(-budget.batch_size // everywhere)
     schema, slices = datasets[0].schema, output_slices([data.likelihood for data in datasets])
     count, censored = STEPS_PER_CALL * size, any(data.rows.censoring.any() for data in datasets)
 
@@ -172,7 +174,7 @@ def batches(
         )
         some = some._replace(known_error=np.nan_to_num(some.known_error), offset=offset)
         some = some if censored else some._replace(censoring=None)
-        return jax.tree.map(lambda part: part.reshape(STEPS_PER_CALL, size, *part.shape[1:]), some)
+        return mapped(lambda part: part.reshape(STEPS_PER_CALL, size, *part.shape[1:]), some)
 
     return of_call
 
@@ -183,7 +185,7 @@ def train(
     """Each target's ensembles. They train in threads, as one keeps about one core busy. Across
     devices they take turns, lest their collectives interleave."""
     shares, abandoned = np.zeros(len(trainers)), threading.Event()
-    in_turn = jax.device_count() > 1 or available() == 1
+    in_turn = available() == 1 or any(devices.counts(t.budget.compiled)[1] > 1 for t in trainers)
     checkpoints = _checkpoints(trainers, datasets, settings)
 
     def run(at: int) -> tuple[Ensembles, History]:
@@ -211,15 +213,16 @@ def train(
 def _checkpoints(
     trainers: list[Trainer], datasets: Sequence[Dataset], settings: Settings
 ) -> list[Checkpoint]:
-    if settings.checkpoint is None or jax.process_index():
+    if settings.checkpoint is None or devices.host() or not trainers:
         return []
     run = (
         replace(settings, checkpoint=None, max_time=None, keep_rows=False),
-        jax.device_count(),
+        devices.counts(trainers[0].budget.compiled)[1],
+        trainers[0].budget[:4],
         datasets[0].forward,
     )
-    digest = hashlib.sha256(repr([*run, *(each.budget[:-1] for each in trainers)]).encode())
-    for array in jax.tree.leaves([(data.sample, data.query) for data in datasets]):
+    digest = hashlib.sha256(repr(run).encode())
+    for array in chain(*([*leaves(data.sample), data.query] for data in datasets)):
         digest.update(array.tobytes())
     names = (f"{digest.hexdigest()[:16]}-{at}.safetensors" for at in range(len(trainers)))
     return [Checkpoint(Path(settings.checkpoint, name)) for name in names]

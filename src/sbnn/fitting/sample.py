@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -76,7 +75,7 @@ def _survey(source: Source, seed: int, most_levels: int) -> Sample:
     for rows in source.chunks():
         if rows.size:
             start = sample.total if sample else 0
-            drawn = random_keys(start, rows.size, seed, jax.process_index())
+            drawn = random_keys(start, rows.size, seed, devices.host())
             own = Sample(rows, drawn, rows.size, rows.size)
             sample = _merge([sample, own] if sample else [own], most_levels)
     if not sample:

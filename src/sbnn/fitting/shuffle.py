@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -77,7 +76,7 @@ Shuffled = InMemory | OnDisk
 def shuffled(
     source: Source, datasets: Sequence[Dataset], seed: int, needed: bool = True
 ) -> Iterator[Shuffled]:
-    host, hosts, first = jax.process_index(), jax.process_count(), datasets[0]
+    host, hosts, first = devices.host(), devices.hosts(), datasets[0]
     sample = inlying_rows(datasets)
     if first.sample.size == first.total or not needed:
         yield InMemory(sample.take(slice(host, None, hosts)))
@@ -114,7 +113,7 @@ def streamed(source: Source, datasets: Sequence[Dataset], seed: int) -> Iterator
     first, start, (low, high) = datasets[0], 0, np.transpose(list(map(_inlying_range, datasets)))
     folds = pd.Series(first.sample.fold).groupby(first.sample.group).first()
     for rows in source.chunks():
-        own = random_keys(start, rows.size, seed, jax.process_index())
+        own = random_keys(start, rows.size, seed, devices.host())
         keys = np.where(rows.group, rows.group, own)
         start, known = start + rows.size, folds.index.get_indexer(keys)
         fold = np.where(known < 0, (keys % first.folds).astype(np.int8), folds.to_numpy()[known])

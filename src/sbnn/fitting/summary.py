@@ -19,13 +19,14 @@ def summarised(
     at: int,
     history: tuple[History, ...],
     fitted: Calibration,
+    compiled: bool,
 ) -> Model:
     """The model of the target `at` this position."""
     data, (process, noise, scores), target = conditioned.data, fitted, source.targets[at]
     y, seen = data.sample.y[data.inliers], Seen.nothing(len(data.schema.columns))
     seen = replace(seen, inputs=data.given.x, query=data.query)
     prior = conditioned.priors[0].in_user_units(data.schema, float(data.link.slope(np.median(y))))
-    facts = float(y.min()), float(y.max()), prior, devices.describe(), scores, history
+    facts = float(y.min()), float(y.max()), prior, devices.describe(compiled), scores, history
     novelty = Novelty.learn(data.schema, data.given.x, conditioned.relevance, data.total)
     # Of a table too large to hold, this is the sample's estimate.
     censored = round(np.count_nonzero(data.sample.censoring) * data.total / data.sample.size)

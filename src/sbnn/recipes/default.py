@@ -7,7 +7,6 @@ from functools import cache, partial
 import numpy as np
 
 from sbnn import limits
-from sbnn.encoding.schema import Schema
 from sbnn.encoding.source import Source
 from sbnn.fitting import networks
 from sbnn.fitting.borrowing import built_on, with_borrowing
@@ -32,12 +31,14 @@ from sbnn.processes.sparse import Prior, SparsePosterior
 from sbnn.settings import PAPER_KL_WEIGHT, Report, Settings
 from sbnn.shapes import Vector
 from sbnn.threads import in_threads
-from sbnn.training.devices import on_first_host
+from sbnn.training.devices import hosts, on_first_host
 from sbnn.training.loop import STEPS_PER_CALL, Budget, cosine
 
 _LEARNING_RATE = 1.2e-2
 # A call holds 50 batches several times over, which then take about 1 GB.
 _BATCH_CELLS = 640_000
+# Up to so many steps times rows of a batch times outputs, NumPy ends sooner than JAX.
+_UNCOMPILED = 1_000_000
 # An update trains on for this share of a fit's steps, plus the new rows' share, at a lower rate.
 _UPDATE_STEPS, _UPDATE_RATE = 0.1, 0.6
 
@@ -51,7 +52,7 @@ def fit(problem: Problem, report: Report) -> Joint:
 
 def fit_read(source: Source, datasets: list[Dataset], settings: Settings, report: Report) -> Joint:
     first, each_settings = datasets[0], settings.of_each(source.targets)
-    plan = _plan(first.total, len(np.unique(first.sample.group)), first.schema, settings)
+    plan = _plan(first.total, len(np.unique(first.sample.group)), datasets, settings)
 
     report("Fitting the prior", 0)
     dealt = [data.dealt(plan.folds) for data in datasets]
@@ -93,7 +94,7 @@ def fit_read(source: Source, datasets: list[Dataset], settings: Settings, report
     choices = list(map(noises, datasets, each_settings))
     fitted = on_first_host(in_threads, calibrate, conditioned_priors, stacks, choices, optimisms)
     models = [
-        summarised(conditioned_prior, source, at, history, fitted[at])
+        summarised(conditioned_prior, source, at, history, fitted[at], plan.budget.compiled)
         for at, conditioned_prior in enumerate(conditioned_priors)
     ]
     whole = first.sample.size == first.total and all(d.fair == d.inliers.sum() for d in datasets)
@@ -111,7 +112,7 @@ def refit(joint: Joint, datasets: list[Dataset], added: int, settings: Settings)
     models, stacks, each_settings = list(joint.models), [], settings.of_each(joint.targets)
     kept = [model.held.kept for model in models if model.held.kept]
     plan, members = (
-        _plan(models[0].summary.rows, datasets[0].total, joint.schema, settings),
+        _plan(models[0].summary.rows, datasets[0].total, datasets, settings),
         kept[0].members,
     )
     share = min(_UPDATE_STEPS + added / max(data.fair for data in datasets), 1)
@@ -178,7 +179,7 @@ def _reconditioned(
     return list(map(of_target, range(len(datasets))))
 
 
-def _plan(rows: int, groups: int, schema: Schema, settings: Settings) -> networks.Plan:
+def _plan(rows: int, groups: int, datasets: list[Dataset], settings: Settings) -> networks.Plan:
     """docs/scale.md has these sizes as a table."""
     if rows <= 3000:
         steps = 50 * int(np.clip(rows // 10, 6, 26)) * (rows >= 16 or settings.monotone)
@@ -191,6 +192,10 @@ def _plan(rows: int, groups: int, schema: Schema, settings: Settings) -> network
         steps = 50 * round(calls * (max(rows, 10_000) / 10_000) ** 0.25)
         # Of few groups, each must be held out by some member, or too few are left to calibrate on.
         members, folds = (5, 5) if groups < 500 else (members, 16)
-    batch_size = min(batch_size, _BATCH_CELLS // len(schema.owner))
+    batch_size = min(batch_size, _BATCH_CELLS // len(datasets[0].schema.owner))
     budget = Budget(steps, batch_size, _LEARNING_RATE, PAPER_KL_WEIGHT, cosine)
-    return networks.Plan(layers, decay, members, folds, budget._replace(**settings.budget))
+    budget = budget._replace(**settings.budget)
+    outputs = max(data.likelihood.outputs for data in datasets)
+    long = budget.steps * budget.batch_size * outputs > _UNCOMPILED
+    budget = budget._replace(compiled=long or hosts() > 1)
+    return networks.Plan(layers, decay, members, folds, budget)

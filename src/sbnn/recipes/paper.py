@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import jax
 import numpy as np
 
 from sbnn.encoding.source import Source
@@ -23,11 +22,12 @@ from sbnn.predictor.predictor import Predictor
 from sbnn.problem import Problem
 from sbnn.processes.ensemble import Ensemble
 from sbnn.settings import PAPER_KL_WEIGHT, Report, Settings
+from sbnn.training.devices import hosts
 from sbnn.training.kl import stein_kl
 from sbnn.training.loop import Budget, Trainer, constant
 from sbnn.training.measurement import batch_and_box
 from sbnn.training.optimiser import Optimiser
-from sbnn.training.selbo import Method
+from sbnn.training.step import Method
 
 _EPOCHS, _BATCH_SIZE, _LEARNING_RATE = 2000, 16, 2e-4
 # About two minutes. All the epochs of a large table would take hours.
@@ -55,7 +55,7 @@ def fit(problem: Problem, report: Report) -> Joint:
 
     network, inputs = MeanField(50 if data.total <= 3000 else 100), _inputs(conditioned)
     start = Ensemble(network, inputs, network.initial(np.random.default_rng(seed), inputs, 1), {})
-    method = Method(network, (data.likelihood,), stein_kl, Optimiser())
+    method = Method(network, (data.likelihood,), Optimiser(), kl=stein_kl)
     steps = min(_EPOCHS * -(-data.total // _BATCH_SIZE), _MOST_STEPS)
     budget = Budget(steps, _BATCH_SIZE, _LEARNING_RATE, PAPER_KL_WEIGHT, constant)
     budget = budget._replace(**settings.budget)
@@ -68,7 +68,7 @@ def fit(problem: Problem, report: Report) -> Joint:
     sources = ensemble.marginals(data.rows.x[:2]).sources
     noise = NoiseModel.as_trained(data.likelihood, sources, data.rows)
     model = summarised(
-        conditioned, source, 0, history, (Predictor(ensemble, data.schema), noise, None)
+        conditioned, source, 0, history, (Predictor(ensemble, data.schema), noise, None), True
     )
     return Joint((model,), source.targets)
 
@@ -92,7 +92,7 @@ def _checked(source: Source, given: Settings) -> Settings:
         "needs max_steps of at least 1": settings.max_steps == 0,
         "takes no time": settings.time is not None,
         "has no monotone effects": settings.monotone,
-        "runs on one host": jax.process_count() > 1,
+        "runs on one host": hosts() > 1,
     }
     for refusal in (words for words, applies in refusals.items() if applies):
         raise InputError(f"The paper's recipe {refusal}. The default recipe has no such limit.")

@@ -1,6 +1,7 @@
 """From a problem to a fit. An update is the same call with a start."""
 
 from dataclasses import replace
+from importlib import import_module
 
 from sbnn import limits
 from sbnn.distillation.distil import compact
@@ -8,10 +9,8 @@ from sbnn.errors import InputError
 from sbnn.model.joint import Fit, Joint
 from sbnn.numerics.chunks import slices
 from sbnn.problem import Problem
-from sbnn.recipes import default, paper, updating
+from sbnn.recipes import updating
 from sbnn.settings import Report
-
-_RECIPES = {"default": default.fit, "paper": paper.fit}
 
 
 def fit(problem: Problem, report: Report, start: Fit | None = None) -> Fit:
@@ -42,4 +41,6 @@ def exact_posterior(problem: Problem, report: Report) -> Joint:
     admitted = replace(
         source, chunks=lambda: (settings.admit(rows, source.targets) for rows in source.chunks())
     )
-    return _RECIPES[settings.recipe](replace(problem, source=admitted), report)
+    # The paper's recipe imports JAX.
+    recipe = import_module(f"sbnn.recipes.{settings.recipe}")
+    return recipe.fit(replace(problem, source=admitted), report)

@@ -1,47 +1,68 @@
 """Spreading a step over the devices, and agreeing between the hosts of `jax.distributed`."""
 
 import pickle
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar, cast
 
-import jax
 import numpy as np
-from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from sbnn.errors import SbnnError
+from sbnn.numerics.trees import mapped
 
 T = TypeVar("T")
 
 
-def describe() -> str:
+def hosts() -> int:
+    """Only a program that has imported JAX can have joined others. Small fits never import it."""
+    return sys.modules["jax"].process_count() if "jax" in sys.modules else 1
+
+
+def host() -> int:
+    return sys.modules["jax"].process_index() if hosts() > 1 else 0
+
+
+def counts(compiled: bool) -> tuple[int, int]:
+    """The devices that a run uses: on this host, and on all."""
+    if not compiled:
+        return 1, 1
+    import jax
+
+    return jax.local_device_count(), jax.device_count()
+
+
+def describe(compiled: bool) -> str:
+    if not compiled:
+        return "1 x cpu"
+    import jax
+
     kinds = Counter(device.device_kind for device in jax.devices())
-    hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
-    return ", ".join(f"{count} x {kind}" for kind, count in kinds.items()) + hosts
+    where = f" on {hosts()} hosts" if hosts() > 1 else ""
+    return ", ".join(f"{count} x {kind}" for kind, count in kinds.items()) + where
 
 
 def place(tree: T, split_axis: int | None = None) -> T:
-    """On the devices in single precision: whole on each, or this host's share split over them."""
+    """On the devices: whole on each, or this host's share split over them."""
+    import jax
+    from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+    if jax.device_count() == 1:
+        # The compiled call takes NumPy's arrays faster by itself.
+        return tree
     spec = PartitionSpec() if split_axis is None else PartitionSpec(*[None] * split_axis, "rows")
     sharding = NamedSharding(Mesh(np.array(jax.devices()), ("rows",)), spec)
-
-    alone = jax.device_count() == 1
-
-    def put(leaf: Any) -> Any:
-        array = np.asarray(leaf)
-        array = array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
-        # With one device, the compiled call takes NumPy's arrays faster by itself.
-        return array if alone else jax.make_array_from_process_local_data(sharding, array)
-
-    return jax.tree.map(put, tree)
+    return mapped(partial(jax.make_array_from_process_local_data, sharding), tree)
 
 
 def gather(work: Callable[[], T]) -> list[T]:
     """Every host's result. A user's error on one host is raised on all, so that none waits."""
-    if jax.process_count() == 1:
+    if hosts() == 1:
         return [work()]
+    from jax.experimental import multihost_utils
+
     outcome: T | Exception
     try:
         outcome = work()
@@ -62,8 +83,8 @@ def gather(work: Callable[[], T]) -> list[T]:
 def lost_hosts_named() -> Iterator[None]:
     try:
         yield
-    except (jax.errors.JaxRuntimeError, ValueError) as error:
-        if jax.process_count() == 1 or isinstance(error, SbnnError):
+    except (RuntimeError, ValueError) as error:
+        if hosts() == 1 or isinstance(error, SbnnError):
             raise
         raise SbnnError(
             f"Training across hosts failed, most likely because one has stopped ({error}). Start "
@@ -73,11 +94,13 @@ def lost_hosts_named() -> Iterator[None]:
 
 def agreed(value: Any) -> Any:
     """The first host's numbers, on every host."""
-    if jax.process_count() == 1:
+    if hosts() == 1:
         return value
+    from jax.experimental import multihost_utils
+
     return np.asarray(multihost_utils.broadcast_one_to_all(value), float)
 
 
 def on_first_host(work: Callable[..., T], *arguments: object) -> T:
     """Done once and sent to the others, since hosts can differ in their last digits."""
-    return cast(T, gather(lambda: None if jax.process_index() else work(*arguments))[0])
+    return cast(T, gather(lambda: None if host() else work(*arguments))[0])

@@ -10,8 +10,7 @@ from jaxtyping import Float
 from sbnn.networks.base import Functions
 from sbnn.training.measurement import MeasurementSet
 from sbnn.training.stein import stein_score
-
-KLEstimator = Callable[[Functions, MeasurementSet], Float[Array, " members"]]
+from sbnn.training.step import KLEstimator
 
 
 def each_output(kl: KLEstimator) -> Callable[[Functions, MeasurementSet], Array]:

@@ -3,24 +3,26 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int
 
 from sbnn.errors import DivergenceError
 from sbnn.likelihoods import output_slices
-from sbnn.networks.base import Weights
+from sbnn.networks.base import Inputs, Weights
+from sbnn.numerics.trees import mapped
 from sbnn.processes.ensemble import Ensemble, Ensembles
 from sbnn.rows import Rows
-from sbnn.shapes import Vector
+from sbnn.shapes import Array, Vector
 from sbnn.threads import is_bounded
-from sbnn.training import devices
+from sbnn.training import devices, uncompiled
 from sbnn.training.checkpoints import Checkpoint
 from sbnn.training.measurement import Sampler
-from sbnn.training.selbo import Method, State, Step, take_steps, take_steps_in_one_thread
+from sbnn.training.optimiser import State
+from sbnn.training.step import Method, Step, Terms
 
+T = TypeVar("T")
 STEPS_PER_CALL = 50
 _WARM_UP_STEPS = 20
 _CHECKS = 40
@@ -48,6 +50,7 @@ class Budget(NamedTuple):
     learning_rate: float
     kl_weight: float
     schedule: Callable[[Vector, Vector], Vector]
+    compiled: bool = True
 
 
 class EarlyStopping(NamedTuple):
@@ -90,24 +93,22 @@ class Trainer:
     ) -> tuple[Ensembles, History]:
         """An ensemble for each target, with that target's outputs alone."""
         progress, steps = self._start(checkpoint), self.budget.steps
-        inputs, state = devices.place((self.start.inputs, progress.state))
+        inputs, state = self._placed(self.start.inputs), self._placed(progress.state)
         calls = -(-steps // STEPS_PER_CALL)
         upcoming, pace = self.draw(len(progress.history), progress.share), 0.0
         while progress.share < 1:
-            run = take_steps_in_one_thread if is_bounded() else take_steps
-            state, terms = run(self.method, inputs, state, upcoming)
             started, done = time.monotonic(), len(progress.history) + 1
-            if is_bounded():
-                # Otherwise the next call's rows are drawn while this one runs.
-                jax.block_until_ready(state)
+            state, terms = self._take_steps(inputs, state, upcoming)
             # Under a deadline the schedule runs on the clock, and so still ends at a low rate.
             in_time = (1 - progress.share) * pace / max(deadline - started, 1e-9) if pace else 0
             hurried = 1.0 if started > deadline else progress.share + in_time
             share = float(devices.agreed(max(done / calls, hurried)))
             upcoming = self.draw(done, share)
-            line = np.r_[min(done * STEPS_PER_CALL, steps), np.mean(jax.device_get(terms), (1, 2))]
+            line = np.r_[min(done * STEPS_PER_CALL, steps), np.mean(terms, (1, 2))]
             history = np.vstack([progress.history, line])
-            progress = progress._replace(state=jax.device_get(state), history=history, share=share)
+            progress = progress._replace(
+                state=mapped(np.asarray, state), history=history, share=share
+            )
             if share >= 1 or done % (1 + calls // _CHECKS) == 0:
                 progress = self._judge(progress)
             if checkpoint:
@@ -127,7 +128,8 @@ class Trainer:
         rng, batch = np.random.default_rng([self.seed, call]), self.batches(call)
         ahead, budget = np.arange(STEPS_PER_CALL), self.budget
         step, shares = call * STEPS_PER_CALL + ahead, np.minimum(share + ahead / budget.steps, 1)
-        shared = (
+        drawn = Step(
+            None,  # type: ignore[arg-type]
             np.tile(self.held_out, (STEPS_PER_CALL, 1)),
             self.sampler(rng, batch.x),
             self.method.network.draw(rng, self.start.inputs, STEPS_PER_CALL),
@@ -135,7 +137,7 @@ class Trainer:
             budget.learning_rate * (step < budget.steps) * budget.schedule(step, shares),
             np.full(STEPS_PER_CALL, self.forward),
         )
-        return Step(devices.place(batch, split_axis=1), *devices.place(shared))
+        return self._placed(drawn)._replace(batch=self._placed(batch, split_axis=1))
 
     def ensemble(self, weights: Weights) -> Ensemble:
         """With four steps' draws of any random weights, fixed for good."""
@@ -145,12 +147,27 @@ class Trainer:
         doubles = {name: np.asarray(array, float) for name, array in weights.items()}
         return Ensemble(network, self.start.inputs, doubles, draws)
 
+    def _take_steps(self, inputs: Inputs, state: State, steps: Step) -> tuple[State, Terms]:
+        """A compiled call returns at once, and runs while the next call's rows are drawn."""
+        if not self.budget.compiled:
+            return uncompiled.take_steps(self.method, inputs, state, steps)
+        import jax
+
+        from sbnn.training.selbo import take_steps, take_steps_in_one_thread
+
+        if not is_bounded():
+            return take_steps(self.method, inputs, state, steps)
+        return jax.block_until_ready(take_steps_in_one_thread(self.method, inputs, state, steps))
+
+    def _placed(self, tree: T, split_axis: int | None = None) -> T:
+        tree = mapped(_in_single_precision, tree)
+        return devices.place(tree, split_axis) if self.budget.compiled else tree
+
     def _start(self, checkpoint: Checkpoint | None) -> Progress:
         weights = {name: array.astype(np.float32) for name, array in self.start.weights.items()}
-        state = State(weights, jax.device_get(self.method.optimiser.build().init(weights)))
         errors = np.full((len(self.method.likelihoods), len(self.held_out)), np.inf)
         best = {name: np.stack([array] * len(errors)) for name, array in weights.items()}
-        fresh = Progress(state, best, errors, errors[:, 0], np.zeros((0, 4)))
+        fresh = Progress(State.at(weights), best, errors, errors[:, 0], np.zeros((0, 4)))
         # Only the first host keeps checkpoints, so the hosts need no shared disk.
         found = devices.on_first_host(lambda: checkpoint.restore(fresh) if checkpoint else fresh)
         return found._replace(best_share=float(found.best_share), share=float(found.share))
@@ -181,3 +198,8 @@ class Trainer:
         hopeless = share >= _PILOT and np.all(least.mean(axis=1) > self.stopping.hopeless)
         share = 1.0 if hopeless or share - best_share >= _PATIENCE else share
         return Progress(progress.state, best, least, marks, progress.history, best_share, share)
+
+
+def _in_single_precision(array: Array) -> Array:
+    array = np.asarray(array)
+    return array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
