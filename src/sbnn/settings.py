@@ -15,6 +15,7 @@ from sbnn.encoding.learning import Declared
 from sbnn.errors import InputError, check_count, listed
 from sbnn.kernels.base import Columns, Expression
 from sbnn.likelihoods import LIKELIHOODS, of_kind
+from sbnn.likelihoods.base import readable
 from sbnn.parsing.frames import find_columns, refuse
 from sbnn.priors import Simulator
 from sbnn.rows import Rows
@@ -116,7 +117,7 @@ class Settings:
                 rule = f"The likelihood {likelihood.kind!r} takes {likelihood.support}"
                 if own.known_error.any() and not likelihood.additive:
                     raise InputError(f"{rule}, and no y_std.")
-                refuse(~likelihood.takes(own), y, rule)
+                refuse(~readable(likelihood, own), y, rule)
         return rows if exposure.all() else rows.take(exposure > 0)
 
     def declared(self, table: pd.DataFrame) -> Declared:

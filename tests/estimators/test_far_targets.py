@@ -25,13 +25,61 @@ def test_far_targets_that_the_inputs_explain_are_learned(seed):
     assert predictive.std() == pytest.approx(1, abs=0.4)
 
 
-def test_a_code_among_them_is_named_and_changes_nothing():
+def test_a_code_among_them_changes_nothing_and_an_unexplained_value_counts_everywhere():
     X, y = promotions()
     y[[27, 30]] = 99999, 100
     with pytest.warns(SbnnWarning, match="in row") as caught:
         assert prior_alone().fit(X, y).predict(AT) == pytest.approx([0, 100], abs=0.8)
     assert "'99999 in row 27'" in str(caught[0].message)
     assert "'100 in row 30'" in str(caught[1].message)
+
+
+def claims(kind, seed=0):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"age": rng.uniform(20, 70, 153), "power": rng.normal(100, 20, 153)})
+    y = {
+        "real": rng.normal(1100, 200, 153),
+        "amounts": rng.gamma(3, 500, 153) * (rng.random(153) < 0.7),
+        "counts": 1.0 * rng.poisson(4, 153),
+    }[kind]
+    y[[20, 70, 120]] = 90_000, 120_000, 150_000
+    return X, y
+
+
+@pytest.mark.parametrize("kind", ["real", "amounts", "counts"])
+def test_rare_losses_count_in_the_mean_the_tail_and_the_scores(kind, tmp_path):
+    X, y = claims(kind)
+    with pytest.warns(SbnnWarning, match="real and rare"):
+        prior_alone().fit(X, y).save(tmp_path / "m.sbnn")
+    model = sbnn.load(tmp_path / "m.sbnn")
+    predictive = model.predict_dist(X)
+    assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.03)
+    assert model.sample_functions(50)(X).mean() == pytest.approx(y.mean(), rel=0.05)
+    assert model.sample_y(X, 2000).mean() == pytest.approx(y.mean(), rel=0.05)
+    assert np.all(predictive.ppf(0.999) > 150_000)
+    assert np.median(predictive.ppf(0.9)) == pytest.approx(np.quantile(y, 0.9), rel=0.2)
+    assert model.scores_.rmse == pytest.approx(y.std(), rel=0.03)
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_an_update_counts_its_rare_losses(saved, tmp_path):
+    X, y = claims("real")
+    with pytest.warns(SbnnWarning, match="real and rare"):
+        model = prior_alone().fit(X[:110], y[:110])
+    if saved:
+        model.save(tmp_path / "m.sbnn")
+        model = sbnn.load(tmp_path / "m.sbnn")
+    with pytest.warns(SbnnWarning, match="150000 in row 120"):
+        model.update(X[110:], y[110:])
+    assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.03)
+
+
+def test_rare_losses_outside_the_sample_count_once(monkeypatch):
+    monkeypatch.setattr("sbnn.fitting.sample.SAMPLE_ROWS", 300)
+    x, y = wave(3000)
+    y[::1000] = 900, 1200, 1500
+    with pytest.warns(SbnnWarning, match="real and rare"):
+        assert prior_alone().fit(x, y).predict(x).mean() == pytest.approx(y.mean(), abs=0.05)
 
 
 def test_a_code_in_many_rows_does_not_vouch_for_itself():

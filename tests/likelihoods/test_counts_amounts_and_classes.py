@@ -7,9 +7,10 @@ import pytest
 import statsmodels.api as sm
 from scipy import integrate, special, stats
 
-from sbnn.distributions import Intercepts, ScaleMixture
+from sbnn.distributions import Intercepts
 from sbnn.likelihoods import LIKELIHOODS, Gaussians, Likelihood
 from sbnn.likelihoods.categorical import Categorical
+from sbnn.likelihoods.expectations import expected_log_density, gradients
 from sbnn.rows import Rows
 
 Y, SIDES = np.array([0.0, 1, 4, 9, 2, 6]), np.array([0, 0, 0, 0, -1, 1])
@@ -48,7 +49,7 @@ def parted(name):
 
 def predictive_of(name):
     likelihood, rows, f, noise = parted(name)
-    return likelihood.predictive(rows, f, noise, Intercepts(), ScaleMixture())[:5]
+    return likelihood.predictive(rows, f, noise, Intercepts())[:5]
 
 
 def test_a_count_is_scipys_negative_binomial_poisson_or_binomial():
@@ -104,13 +105,13 @@ def test_training_takes_the_expected_log_density_and_its_gradient(name):
     noise = likelihood.noise(np.full((6, likelihood.outputs), -0.4), np)
 
     def exact(mean):
-        return Likelihood.expected_log_density(
+        return expected_log_density.dispatch(Likelihood)(
             likelihood, rows, Gaussians(mean, VARIANCES[:, own] / 15), noise, np
         )
 
     def trained(mean):
-        return likelihood.expected_log_density(
-            rows, Gaussians(mean, VARIANCES[:, own] / 15), noise, jnp
+        return expected_log_density(
+            likelihood, rows, Gaussians(mean, VARIANCES[:, own] / 15), noise, jnp
         )
 
     values, slopes = jax.jit(
@@ -128,7 +129,10 @@ def test_written_gradients_are_the_finite_differences(name):
         arguments = rows_of(likelihood, Y % 2, 0), Gaussians(F, VARIANCES), noise
     else:
         likelihood, *arguments = parted(name)
-    pairs = likelihood.gradients(*arguments), Likelihood.gradients(likelihood, *arguments)
+    pairs = (
+        gradients(likelihood, *arguments),
+        gradients.dispatch(Likelihood)(likelihood, *arguments),
+    )
     for written, numeric in zip(*pairs, strict=True):
         assert written == pytest.approx(numeric, abs=3e-3)
 
@@ -137,9 +141,7 @@ def test_an_uncertain_poisson_is_the_integral_over_its_function():
     likelihood, y = LIKELIHOODS["count"], np.arange(0.0, 200, 8)
     f = Gaussians(np.full((25, 1), np.log(50)), np.full((25, 1), 0.2))
     noise = likelihood.noise(np.full((25, 1), -20), np)
-    predictive = likelihood.predictive(
-        rows_of(likelihood, y, 0), f, noise, Intercepts(), ScaleMixture()
-    )
+    predictive = likelihood.predictive(rows_of(likelihood, y, 0), f, noise, Intercepts())
     rate = stats.lognorm(0.2**0.5, scale=50 * np.exp(-0.1))
     expected = integrate.quad_vec(lambda at: rate.pdf(at) * stats.poisson.cdf(y, at), 0, 1000)[0]
     assert predictive.cdf(y) == pytest.approx(expected, abs=0.01)

@@ -3,9 +3,11 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from sbnn.distributions import Link, ScaleMixture
+from sbnn.distributions import Link
 from sbnn.likelihoods import LIKELIHOODS, Likelihood
 from sbnn.likelihoods.base import Gaussians
+from sbnn.likelihoods.expectations import expected_log_density, gradients, log_predictive
+from sbnn.likelihoods.sites import next_sites
 from sbnn.rows import Rows
 from tests.helpers import covered, prior_alone, quick, wave
 
@@ -51,11 +53,11 @@ def test_training_calibration_and_prediction_integrate_one_density(name):
     def density(f):
         return likelihood.log_density(ROWS, f, noise, np)
 
-    trained = likelihood.expected_log_density(ROWS, Gaussians(*map(jnp.asarray, F)), noise, jnp)
+    trained = expected_log_density(likelihood, ROWS, Gaussians(*map(jnp.asarray, F)), noise, jnp)
     assert np.asarray(trained) == pytest.approx(over_f(density), abs=2e-3)
     marginal = over_f(lambda f: np.exp(density(f)))
-    assert np.exp(likelihood.log_predictive(ROWS, F, noise)) == pytest.approx(marginal)
-    predictive = likelihood.predictive(ROWS, F, noise, Link(), ScaleMixture())
+    assert np.exp(log_predictive(likelihood, ROWS, F, noise)) == pytest.approx(marginal)
+    predictive = likelihood.predictive(ROWS, F, noise, Link())
     at_most = predictive.cdf(ROWS.y[:, 0])
     expected = np.r_[np.exp(predictive.logpdf(ROWS.y[:, 0]))[:2], at_most[2], 1 - at_most[3]]
     assert marginal == pytest.approx(expected)
@@ -64,7 +66,10 @@ def test_training_calibration_and_prediction_integrate_one_density(name):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_written_gradients_are_the_finite_differences(name):
     likelihood, arguments = LIKELIHOODS[name], (ROWS, F, some_noise(name))
-    pairs = likelihood.gradients(*arguments), Likelihood.gradients(likelihood, *arguments)
+    pairs = (
+        gradients(likelihood, *arguments),
+        gradients.dispatch(Likelihood)(likelihood, *arguments),
+    )
     for written, numeric in zip(*pairs, strict=True):
         assert written == pytest.approx(numeric, abs=1e-6)
 
@@ -76,7 +81,7 @@ def test_a_stand_in_gives_the_true_posteriors_moments(name):
         over_f(lambda f, k=k: f[:, 0] ** k * np.exp(likelihood.log_density(ROWS, f, noise, np)))
         for k in range(3)
     )
-    sites = likelihood.sites(ROWS, F, noise, ROWS.with_noise(0.5))
+    sites = next_sites(likelihood, ROWS, F, noise, ROWS.with_noise(0.5))
     variance = 1 / (1 / F.variance + 1 / sites.variance)
     mean = variance * (F.mean / F.variance + sites.y / sites.variance)
     assert mean[:, 0] == pytest.approx(first / mass, abs=1e-4)

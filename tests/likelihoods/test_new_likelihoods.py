@@ -26,7 +26,7 @@ class Poisson(Likelihood):
     def first_sites(self, rows):
         return rows._replace(y=np.log(rows.y + 0.5), known_error=(rows.y + 0.5) ** -0.5)
 
-    def predictive(self, rows, f, noise, link, scales):
+    def predictive(self, rows, f, noise, link):
         mean = np.exp(f.mean + f.variance / 2)[:, 0]
         return gaussians(mean, mean**2 * np.expm1(f.variance[:, 0]), mean, link)
 
@@ -46,7 +46,7 @@ class Switch(Likelihood):
         y, errors = np.c_[4.0 * on - 2, rows.y], np.c_[2 + 0 * rows.y, 100.0 * ~on]
         return rows._replace(y=y, known_error=errors, censoring=np.zeros(y.shape))
 
-    def predictive(self, rows, f, noise, link, scales):
+    def predictive(self, rows, f, noise, link):
         chance = special(np).expit(f.mean[:, 0])
         sizes = gaussians(f.mean[:, 1], f.variance[:, 1], np.exp(2 * noise[:, 1]), link)
         return replace(sizes, location=chance * sizes.location)

@@ -76,6 +76,19 @@ class NonNegative(Predictive):
     def _log_tail(self, y: Vector, side: Vector) -> Vector:
         return self._in_parts(Sizes.log_chance, y, side)
 
+    def _mixed_with(self, chance: Vector, mean: float, variance: float) -> Self:
+        known, zeros, size = self._known(), 0 * self.location, max(mean - self.least, 1e-9)
+        usual = (1 - chance) * np.exp(self.log_on) + 1e-300
+        sizes = known._replace(
+            log_on=np.log(usual + chance),
+            log_off=self.log_off + np.log1p(-chance),
+            weights=np.column_stack([usual[:, None] * known.weights, chance + zeros])
+            / (usual + chance)[:, None],
+            means=np.column_stack([known.means, size + zeros]),
+            dispersions=np.column_stack([known.dispersions, min(variance / size**2, 1) + zeros]),
+        )
+        return self.of(sizes, self.model_variance, self.logit_variance, self.link)
+
     @cached_property
     def _variances(self) -> Float[np.ndarray, "rows 2"]:
         total = self.std() ** 2

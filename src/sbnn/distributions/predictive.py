@@ -24,7 +24,7 @@ NODE_WEIGHTS /= NODE_WEIGHTS.sum()
 class ScaleMixture:
     """A random factor, of mean 1, on the variance of a whole function.
 
-    With several values, a Gaussian process gains the heavy tails of a Student-t process.
+    With several values, as in files of formats 1 and 2, a Gaussian process has heavy tails.
     """
 
     chances: tuple[float, ...] = (1.0,)
@@ -155,6 +155,18 @@ class Predictive(ByRow):
         """The log-probability at or below `y` for a `side` of -1, and at or above it for 1."""
         return self._latent().log_tail(self.link.to_latent(y), side[:, None])
 
+    def _mixed_with(self, chance: Vector, mean: float, variance: float) -> Self:
+        """With this `chance`, an observation has that mean and variance instead."""
+        at, zeros = np.array([mean]), 0 * self.location
+        return replace(
+            self,
+            weights=np.column_stack([(1 - chance[:, None]) * self.weights, chance + zeros]),
+            offsets=np.column_stack([self.offsets, self.link.to_latent(at) - self.location]),
+            variances=np.column_stack(
+                [self.variances, variance / self.link.slope(at) ** 2 + zeros]
+            ),
+        )
+
     def _scores(self, count: int, rng: np.random.Generator) -> OutputDraws:
         """Standard scores of the latent functions, each row drawn on its own."""
         shape = len(self), 1 if self.loadings is None else self.loadings.shape[1], count
@@ -171,7 +183,7 @@ class Predictive(ByRow):
         """The expected target, were the latent functions to have these standard scores."""
         latent, size = self._latent_values(scores), 1 + 2**16 // scores.shape[2]
         if self.link.is_affine:
-            return self.link.to_target(latent)
+            return self.link.to_target(latent + np.sum(self.weights * self.offsets, 1)[:, None])
         return by_chunks(lambda rows: self[rows]._given(latent[rows])[0], len(latent), size)
 
     def _generator(self, random_state: Any) -> np.random.Generator:

@@ -12,6 +12,7 @@ from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.optimism import COST_OF_A_PARAMETER, check_optimism
 from sbnn.fitting.sites import sites_under
 from sbnn.likelihoods import Gaussians
+from sbnn.likelihoods.mixture_noise import is_gaussian
 from sbnn.priors.evidence import EVIDENCE_ROWS
 from sbnn.processes.borrowing import Borrowing
 from sbnn.processes.sparse import Prior
@@ -95,7 +96,7 @@ def _design(data: Dataset, lenders: Mapping[int, ConditionedPrior]) -> Design:
     means, misses = [], []
     for lender in lenders.values():
         means.append(mean := lender.posterior.mean(data.rows.x)[:, 0])
-        if lender.data.likelihood.is_gaussian(lender.data.rows):
+        if is_gaussian(lender.data.likelihood, lender.data.rows):
             measured, shared = mean.copy(), lender.data.used[data.used]
             measured[shared] = lender.data.rows.y[data.used[lender.data.used], 0]
             misses.append(measured - mean)

@@ -12,23 +12,21 @@ from scipy.special import ndtri, stdtrit
 from sbnn.distributions import ScaleMixture, Scores, pooled, row_scores
 from sbnn.fitting.conditioning import ConditionedPrior
 from sbnn.fitting.dataset import Dataset
-from sbnn.fitting.optimism import expected_optimism
 from sbnn.fitting.stacking import Stacked
 from sbnn.likelihoods.base import Form, Gaussians, Likelihood, Noise
 from sbnn.likelihoods.covariates import ONE, Covariates
-from sbnn.likelihoods.mixture_noise import LOG_VARIANCE
+from sbnn.likelihoods.expectations import gradients, likeliest_log_scale
+from sbnn.likelihoods.mixture_noise import LOG_VARIANCE, rounding_step
 from sbnn.likelihoods.noise import NoiseModel
 from sbnn.likelihoods.steady import SteadyNoise
 from sbnn.numerics.linalg import cholesky, inverse_factor
 from sbnn.predictor.predictor import Predictor
 from sbnn.processes.calibrated import VarianceMap
 from sbnn.rows import Rows
-from sbnn.shapes import Parameters, Positions, Values, Vector
+from sbnn.shapes import Parameters, Values, Vector
 
-# Near a Student-t with 4 degrees of freedom. Where the model is unsure, it is unsure by how much.
-HEAVY_TAILS = ScaleMixture((0.85, 0.15), (0.55, 3.55))
-# Log-normal priors on the real share of the epistemic variance, and of what gaps seem to add.
-FACTOR_MEDIANS, FACTOR_SPREADS = np.array([0.6, 1.0]), np.array([0.7, 1.0])
+# The real share of the epistemic variance has a log-normal prior, of median 1 and this spread.
+FACTOR_SPREAD = 0.7
 _FOLDS, _SCORED_ROWS = 10, 4000
 # Going forward, held-out rows make so many spells of time.
 _SPELLS = 20
@@ -36,20 +34,19 @@ Calibration = tuple[Predictor, NoiseModel, Scores | None]
 
 
 class Validation(NamedTuple):
-    """Held-out rows. Their `variances` are the tested part, that from gaps, and the untested."""
+    """Held-out rows. Their `variances` are the part that such rows test, and the rest."""
 
     rows: Rows
     mean: Float[np.ndarray, "rows outputs"]
-    variances: Float[np.ndarray, "3 rows outputs"]
+    variances: Float[np.ndarray, "2 rows outputs"]
     covariates: Float[np.ndarray, "rows covariates"]
-    scales: ScaleMixture
 
 
 def calibrate(
     conditioned: ConditionedPrior, stacked: Stacked, likelihoods: list[Likelihood], optimism: Vector
 ) -> Calibration:
     """With the likelihood and form that predict best when cross-validated in their turn."""
-    predictor, at, (mean, variance, sources), tested, share = stacked
+    predictor, at, (mean, variance, sources), tested = stacked
     data = replace(conditioned.data, effects=None) if conditioned.data.effects else conditioned.data
     rows, covariates = data.rows._replace(x=data.given.x).take(at), Covariates.learn(sources)
     rough = data.likelihood.first_sites(rows).y
@@ -63,62 +60,42 @@ def calibrate(
     rows = rows._replace(weight=min(apart / together, 1) * rows.weight).dealt(_FOLDS)
 
     from_gaps = np.sum(predictor.unknown_factors(rows.x) ** 2, axis=-1)
-    parts = np.array([np.minimum(variance, tested), from_gaps, np.maximum(variance - tested, 0)])
-    # It is the networks' scatter that overstates the error, so without them the factor on the
-    # variance starts at 1. So it does where groups, levels or drift are measured, and nearly with
-    # few rows for each of the prior's parameters, whose own doubt is left out.
-    grouped = bool(conditioned.priors[0].group_variance)
-    measured = grouped or conditioned.data.effects or data.forward
-    doubt = np.inf if measured else expected_optimism(conditioned.priors[0], data.rows)
-    parts[0] *= (whole := min(doubt * FACTOR_MEDIANS[0] ** share, 1) / FACTOR_MEDIANS[0])
-    # Heavy tails would narrow the central interval of a difference between groups.
-    heavy = not grouped and any(each.heavy_tails for each in likelihoods)
-    scales = HEAVY_TAILS if heavy else ScaleMixture()
-    held = Validation(rows, rough - miss, parts, covariates(sources), scales)
+    parts = np.array([np.minimum(variance, tested), np.maximum(variance - tested, 0) + from_gaps])
+    held = Validation(rows, rough - miss, parts, covariates(sources))
 
     # The prior's noise counts as one more row, so that a perfect fit leaves some.
     squares = np.minimum(miss**2, np.quantile(miss**2, 0.98))
     size = np.append(squares, conditioned.noise_variance).mean()
-    step = data.likelihood.resolution(
-        data.given.y[:, 0] / data.given.exposure, data.link, float(miss.std())
-    )
-    bias = _sampling_bias(conditioned, at) * np.eye(mean.shape[1])[0]
-    predicted = Gaussians(data.link.bent(mean) - bias, variance)
-    # Part of a residual is the function's error, so added noise starts below it.
-    start, additive = np.log(size) / 2 - 0.25, data.likelihood.additive
-    start = start if additive else data.likelihood.log_scale(rows, predicted)
+    predicted = Gaussians(data.link.bent(mean), variance)
+    if additive := data.likelihood.additive:
+        step = rounding_step(data.given.y[:, 0] / data.given.exposure, data.link, float(miss.std()))
+        # Part of a residual is the function's error, so the noise starts below it.
+        start = np.log(size) / 2 - 0.25
+    else:
+        step, start = 0.0, likeliest_log_scale(data.likelihood, rows, predicted)
     fits = [
         _Fit.best(_Objective(held, each, form, additive * (form.rounding * step**2 + 1e-6 * size)))
         for each in likelihoods
         for form in each.forms(start, rows, predicted)
     ]
     best = max(fits, key=lambda fit: fit.merit())
-    objective, (factor, gap_factor) = best.objective, _factors(best.theta)
+    objective, factor = best.objective, _factor(best.theta).item()
     errors = float(np.median(rows.known_error)), objective.floor
     coefficients = objective.coefficients(best.theta)
     unsure = _student(rows.units.max() + 1) if additive else 1.0
     if additive:
         np.split(coefficients, 3)[LOG_VARIANCE][:, ONE] += np.log(unsure)
-    factor *= whole
-    noise = NoiseModel(objective.likelihood, covariates, coefficients, *errors, scales)
+    noise = NoiseModel(objective.likelihood, covariates, coefficients, *errors, ScaleMixture())
     if data.schema.directions is not None:
         typical = np.median(factor * variance, axis=0), np.median(sources, axis=0)
         noise = SteadyNoise(*vars(noise).values(), *typical)  # type: ignore[call-arg]
     variances = VarianceMap.with_slopes(tested, unsure * np.r_[factor, max(factor, 1)])
-    predictor = replace(predictor, calibration=variances, gap_factor=gap_factor)
-    return predictor, noise, _scores(fits, data, at)
-
-
-def _sampling_bias(conditioned: ConditionedPrior, at: Positions) -> float:
-    """How much further the prior's means fall short of all rows than of those `at` hand. Under a
-    long tail, the total of a part is off by a tenth or more."""
-    data, (mean, variance) = conditioned.data, conditioned.held_out
-
-    def shortfall(some: Positions | slice) -> float:
-        f = Gaussians(data.link.bent(mean[some]), variance[some])
-        return data.likelihood.shortfall(data.rows.take(some), f)
-
-    return 0.0 if data.forward else shortfall(slice(data.fair)) - shortfall(at)
+    predictor = replace(predictor, calibration=variances)
+    scored = _held_out_scores(fits, data, at)
+    if data.rare.size:
+        rare = _rare_scores(predictor, noise, data, len(scored))
+        scored = pd.concat([scored, pd.DataFrame(rare)])
+    return predictor, noise, pooled(dict(scored.items()))
 
 
 def _student(units: int) -> float:
@@ -126,13 +103,13 @@ def _student(units: int) -> float:
     return float(stdtrit(max(units - 2, 2), 0.95) / ndtri(0.95)) ** 2
 
 
-def _factors(theta: Parameters) -> Values:
-    return FACTOR_MEDIANS * np.exp(FACTOR_SPREADS * np.clip(theta[..., -2:], -20, 20))
+def _factor(theta: Parameters) -> Values:
+    return np.exp(FACTOR_SPREAD * np.clip(theta[..., -1:], -20, 20))
 
 
 @dataclass(frozen=True, eq=False)
 class _Objective:
-    """The held-out log-likelihood. θ is the form's, followed by two for the variance's factors."""
+    """The held-out log-likelihood. θ is the form's, followed by one for the variance's factor."""
 
     held: Validation
     likelihood: Likelihood
@@ -140,44 +117,37 @@ class _Objective:
     floor: float
 
     def coefficients(self, theta: Parameters) -> Float[np.ndarray, "*folds parameters covariates"]:
-        coefficients = np.tensordot(theta[..., :-2], self.form.directions, 1)
+        coefficients = np.tensordot(theta[..., :-1], self.form.directions, 1)
         coefficients[..., ONE] += self.form.start
         return coefficients
 
-    def at(self, theta: Parameters) -> tuple[Noise, Float[np.ndarray, "3 rows outputs"]]:
-        """The noise and the variances, for one θ or for one a fold."""
-        held, coefficients, factors = self.held, self.coefficients(theta), _factors(theta)
+    def at(self, theta: Parameters) -> tuple[Noise, Gaussians]:
+        """The noise and the functions, for one θ or for one a fold."""
+        held, coefficients, factor = self.held, self.coefficients(theta), _factor(theta)
         if theta.ndim == 1:
-            noise, factors = held.covariates @ coefficients.T, factors[:, None]
+            noise = held.covariates @ coefficients.T
         else:
             noise = np.einsum("npc,nc->np", coefficients[held.rows.fold], held.covariates)
-            factors = factors[held.rows.fold].T
-        return noise, np.r_[factors[..., None] * held.variances[:2], held.variances[2:]]
+            factor = factor[held.rows.fold]
+        return noise, Gaussians(held.mean, factor * held.variances[0] + held.variances[1])
 
-    def __call__(self, theta: Parameters) -> tuple[Vector, Noise, Float[np.ndarray, "rows 2"]]:
-        """Each row's part, and its derivatives by the noise and by the last two of θ."""
-        held, (noise, variances) = self.held, self.at(theta)
-        chances, factors = np.array([held.scales.chances, held.scales.factors])[..., None]
-        f = Gaussians(held.mean, factors[..., None] * variances.sum(axis=0))
-        rows = held.rows.with_noise(self.floor)
-        each, by_noise, by_variance = self.likelihood.gradients(rows, f, noise)
-        shares = chances * np.exp(each - (peak := each.max(axis=0)))
-        total, weight = shares.sum(axis=0), held.rows.weight
-        shares *= weight / total
-        by_variance = np.einsum("sn,snk->nk", shares * factors, by_variance)
-        by_factors = FACTOR_SPREADS * np.einsum("vnk,nk->nv", variances[:2], by_variance)
-        by_noise = np.einsum("sn,snp->np", shares, by_noise)
-        return weight * (peak + np.log(total)), by_noise, by_factors
+    def __call__(self, theta: Parameters) -> tuple[Vector, Noise, Vector]:
+        """Each row's part, and its derivatives by the noise and by the last of θ."""
+        rows, (noise, f) = self.held.rows.with_noise(self.floor), self.at(theta)
+        each, by_noise, by_variance = gradients(self.likelihood, rows, f, noise)
+        scaled = f.variance - self.held.variances[1]
+        by_factor = FACTOR_SPREAD * np.sum(scaled * by_variance, axis=1)
+        return rows.weight * each, rows.weight[:, None] * by_noise, rows.weight * by_factor
 
     def loss(self, theta: Parameters) -> tuple[float, Parameters]:
-        each, by_noise, by_factors = self(theta)
+        each, by_noise, by_factor = self(theta)
         by_form = np.tensordot(self.form.directions, by_noise.T @ self.held.covariates, 2)
-        return theta @ theta / 2 - each.sum(), theta - np.r_[by_form, by_factors.sum(axis=0)]
+        return theta @ theta / 2 - each.sum(), theta - np.r_[by_form, by_factor.sum()]
 
     def row_gradients(self, theta: Parameters) -> Float[np.ndarray, "rows free"]:
-        _, by_noise, by_factors = self(theta)
+        _, by_noise, by_factor = self(theta)
         outer = (by_noise[:, :, None] * self.held.covariates[:, None]).reshape(len(by_noise), -1)
-        return np.c_[outer @ self.form.directions.reshape(-1, outer.shape[1]).T, by_factors]
+        return np.c_[outer @ self.form.directions.reshape(-1, outer.shape[1]).T, by_factor]
 
 
 class _Fit(NamedTuple):
@@ -190,7 +160,7 @@ class _Fit(NamedTuple):
 
     @classmethod
     def best(cls, objective: _Objective) -> "_Fit":
-        theta = np.zeros(len(objective.form.directions) + 2)
+        theta = np.zeros(len(objective.form.directions) + 1)
         # Whitening by the Fisher information saves most of the quasi-Newton steps.
         for steps in (8, 25, 25):
             basis = inverse_factor(cholesky(_information(objective.row_gradients(theta)))).T
@@ -219,16 +189,29 @@ def _information(gradients: Float[np.ndarray, "rows free"]) -> Values:
     return gradients.T @ gradients + np.eye(gradients.shape[1])
 
 
-def _scores(fits: list[_Fit], data: Dataset, at: np.ndarray) -> Scores:
+def _held_out_scores(fits: list[_Fit], data: Dataset, at: np.ndarray) -> pd.DataFrame:
     """Each fold is scored by a form that the other folds chose and fitted."""
     rows = fits[0].objective.held.rows
     choices = np.argmax([[fit.merit(fold) for fold in range(_FOLDS)] for fit in fits], axis=0)
     scored, parts = np.arange(rows.size) % (1 + rows.size // _SCORED_ROWS) == 0, []
     for choice in np.unique(choices[rows.fold[scored]]):
         own, (objective, _, thetas, _) = scored & (choices[rows.fold] == choice), fits[choice]
-        noise, variances = objective.at(thetas)
-        f = Gaussians(objective.held.mean[own], variances.sum(axis=0)[own])
-        some, scales = rows.with_noise(objective.floor).take(own), objective.held.scales
-        predictive = objective.likelihood.predictive(some, f, noise[own], data.link, scales)
+        noise, (mean, variance) = objective.at(thetas)
+        some, f = rows.with_noise(objective.floor).take(own), Gaussians(mean[own], variance[own])
+        predictive = objective.likelihood.predictive(some, f, noise[own], data.link)
+        if data.rare_values:
+            predictive = data.rare_values.mixed_into(predictive, some.exposure)
         parts.append(pd.DataFrame(row_scores(predictive, data.given.take(at[own]))))
-    return pooled(dict(pd.concat(parts).items()))
+    return pd.concat(parts)
+
+
+def _rare_scores(
+    predictor: Predictor, noise: NoiseModel, data: Dataset, scored: int
+) -> dict[str, Vector]:
+    """Weighted as if they had been drawn with so many `scored` inliers."""
+    rows, rare = data.rare, data.rare_values
+    assert rare
+    f, exposure = predictor.marginals(rows.x), data.schema.exposure(rows.x)
+    usual = noise.predictive(f.gaussians, f.sources, data.link, exposure)
+    share = scored / (rare.rows - rows.weight.sum())
+    return row_scores(rare.mixed_into(usual, exposure), rows._replace(weight=share * rows.weight))

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
-from sbnn.distributions import ScaleMixture
 from sbnn.distributions.scores import log_chances
 from sbnn.fitting import latent_prior, prior
 from sbnn.fitting.conditioning import ConditionedPrior
@@ -18,6 +17,8 @@ from sbnn.fitting.optimism import COST_OF_A_PARAMETER
 from sbnn.fitting.prior import PriorFit
 from sbnn.fitting.sites import cavities, sites_under
 from sbnn.likelihoods import LIKELIHOODS, Gaussians, Likelihood, of_kind, real_noises
+from sbnn.likelihoods.base import readable
+from sbnn.likelihoods.expectations import gradients, likeliest_log_scale
 from sbnn.priors.evidence import PILOT_ROWS
 from sbnn.priors.starting import starting_process
 from sbnn.settings import Settings
@@ -56,7 +57,7 @@ def fit_prior(data: Dataset, settings: Settings, possible: Vector) -> PriorFit:
         prior_fit = (
             max(prior_fits, key=lambda each: _merit(each, True)) if variants else prior_fits[0]
         )
-    heavy = any(each.heavy_tails for each in noises(prior_fit.data, settings))
+    heavy = settings.likelihood not in ("gaussian", "heteroscedastic")
     if prior_fit.data.link.knee and heavy and _relative_error(prior_fit) > _RELATIVE_ERROR:
         # On a log scale, the widest component of that noise would rule the mean.
         prior_fit = prior.pilot(data, None, settings.seed, bend=False)
@@ -138,7 +139,7 @@ def _chosen(data: Dataset, settings: Settings, possible: Vector) -> PriorFit:
 
 def _able(data: Dataset, possible: Vector, *names: str) -> list[Likelihood]:
     rows, options = data.sample.take(data.inliers), (LIKELIHOODS[name] for name in names)
-    able = (each for each in options if each.takes(rows).all() and each.admits(possible).all())
+    able = (each for each in options if readable(each, rows).all() and each.admits(possible).all())
     return [each for each in able if _suits(each, data)]
 
 
@@ -187,12 +188,14 @@ def _merit(prior_fit: PriorFit, whole: bool) -> float:
     to their chance."""
     data, likelihood, f = prior_fit.data, prior_fit.data.likelihood, _held_out(prior_fit)
     given, rows = (each.take(slice(_JUDGED_ROWS)) for each in (data.given, data.rows))
-    start = likelihood.noise(np.full((1, likelihood.outputs), likelihood.log_scale(rows, f)), np)
+    start = likelihood.noise(
+        np.full((1, likelihood.outputs), likeliest_log_scale(likelihood, rows, f)), np
+    )
 
     levels = np.c_[np.ones(rows.size), pd.Series(f.mean[:, 0]).rank(pct=True) - 0.5]
 
     def loss(move: Parameters) -> tuple[float, Parameters]:
-        each, by_noise, _ = likelihood.gradients(rows, f, start + levels @ move.reshape(2, -1))
+        each, by_noise, _ = gradients(likelihood, rows, f, start + levels @ move.reshape(2, -1))
         return move @ move / 2 - rows.weight @ each, move - (
             levels.T * rows.weight @ by_noise
         ).ravel()
@@ -201,7 +204,7 @@ def _merit(prior_fit: PriorFit, whole: bool) -> float:
         loss, np.zeros(2 * start.size), jac=True, method="L-BFGS-B", options={"maxiter": 15}
     )
     noise = start + levels @ found.x.reshape(2, -1)
-    predictive = likelihood.predictive(rows, f, noise, data.link, ScaleMixture())
+    predictive = likelihood.predictive(rows, f, noise, data.link)
     # A cost in squared error is half that in nats. It is halved again, as most rows are not the
     # pilot's.
     parameters = sum(len(each.process.parameters) for each in prior_fit.searches)

@@ -10,6 +10,7 @@ from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.sites import sites_under
 from sbnn.kernels.base import PerFeature
 from sbnn.likelihoods import Gaussians, Noise
+from sbnn.likelihoods.expectations import saturated
 from sbnn.processes import sparse
 from sbnn.processes.base import Process
 from sbnn.processes.independent import together
@@ -57,7 +58,7 @@ class ConditionedPrior(NamedTuple):
         """How much less likely `mean` makes those rows than their own values would. For Gaussian
         noise, that is a multiple of the mean squared error."""
         likelihood, rows = self.data.likelihood, self.data.rows.take(at)
-        lost = likelihood.saturated(rows, self.noise) - likelihood.log_density(
+        lost = saturated(likelihood, rows, self.noise) - likelihood.log_density(
             rows, mean, self.noise, np
         )
         return float(np.sum(rows.weight * np.maximum(lost, 0)) / max(len(at), 1)) + 1e-300

@@ -10,6 +10,7 @@ import pandas as pd
 
 from sbnn import limits
 from sbnn.distributions import Link
+from sbnn.distributions.rare import RareValues
 from sbnn.encoding.categories import ONE_HOT_LEVELS
 from sbnn.encoding.frequencies import copies_merged, spread_out
 from sbnn.encoding.leaks import warn_of_leaks
@@ -18,8 +19,15 @@ from sbnn.encoding.schema import Schema
 from sbnn.encoding.source import Source
 from sbnn.errors import InputError, warn
 from sbnn.fitting.effects import FittedEffects, Keys
-from sbnn.fitting.outliers import find_inliers
-from sbnn.fitting.sample import MEASURED_ROWS, Sample, count_levels, gather_sample, random_keys
+from sbnn.fitting.outliers import Verdict, judged
+from sbnn.fitting.sample import (
+    EXTREME_TARGETS,
+    MEASURED_ROWS,
+    Sample,
+    count_levels,
+    gather_sample,
+    random_keys,
+)
 from sbnn.likelihoods import Likelihood, of_kind, real_noises
 from sbnn.likelihoods.categorical import Categorical
 from sbnn.rows import Rows
@@ -41,7 +49,8 @@ class Dataset:
     The networks train on its `inliers`. The other stages read as many of those as fit in
     memory, which are `used`, and of which the first `fair` are a uniform draw. Weights have been
     divided by `weight_unit`. A part of each used row's function may be `borrowed` from other
-    targets, and a part is its levels' `effects`, which are found by the sample's `keys`.
+    targets, and a part is its levels' `effects`, which are found by the sample's `keys`. The
+    `rare` rows are no inliers, and are weighted to stand for those of the whole table.
 
     Going `forward`, the folds are stretches of time that begin at `cuts`, the latest first.
     """
@@ -56,6 +65,7 @@ class Dataset:
     total: int
     query: Cells
     keys: Keys
+    rare: Rows
     weight_unit: float = 1.0
     borrowed: Vector | None = None
     effects: FittedEffects | None = None
@@ -88,6 +98,19 @@ class Dataset:
             own = np.ix_(folds == fold, clocks)
             x[own] = np.minimum(x[own], x[folds > fold][:, clocks].max(axis=0))
         return x
+
+    @cached_property
+    def rare_values(self) -> RareValues | None:
+        if not self.rare.size:
+            return None
+        none = RareValues(float(np.median(self.given.y)), self.measured)
+        return none.including(self.rare.y[:, 0], self.rare.weight)
+
+    @property
+    def measured(self) -> float:
+        """About how many rows of the whole table have a target."""
+        drawn = int(self.used.cumsum().searchsorted(self.fair, "right"))
+        return self.total * self.fair / drawn + float(self.rare.weight.sum())
 
     @property
     def folds(self) -> int:
@@ -169,21 +192,30 @@ def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[D
         own, name = rows.output(at), source.targets[at]
         measured = ~np.isnan(own.y[:, 0])
         _check(own.take(measured), table.index[measured], name, source)
-        inliers = measured if classes else find_inliers(schema, own, table.index)
+        inliers, rare = (
+            Verdict(measured, ~measured & measured) if classes else judged(schema, own, table.index)
+        )
         fair = (place < most) | (measured.cumsum() <= MEASURED_ROWS * (not measured.all()))
         used = inliers & (fair | (place >= sample.uniform))
         if len(np.unique(groups[used & fair])) < 2:
             raise InputError("groups must name at least 2 groups, so that one can be held out.")
         warn_of_leaks(schema, own.x[used], own.y[used, 0], sample.total)
-        counts = int(np.sum(used & fair)), sample.total
-        data = Dataset(
-            schema, real_noises()[0], Link(), own, inliers, used, *counts, query, sample.keys, unit
-        )
+        drawn = own, inliers, used, int(np.sum(used & fair)), sample.total, query, sample.keys
+        data = Dataset(schema, real_noises()[0], Link(), *drawn, _weighted(own, rare, sample), unit)
         outputs = classes if classes > 2 else 1
         datasets.append(
             data.under(Categorical(outputs)) if classes else as_stated(data, own_settings)
         )
     return datasets
+
+
+def _weighted(rows: Rows, rare: Mask, sample: Sample) -> Rows:
+    """The sample holds one row of each extreme target, and any other only by chance."""
+    distinct = pd.Series(rows.y[:, 0]).dropna().drop_duplicates()
+    stands_for = (np.arange(rows.size) < sample.uniform) * sample.total / sample.uniform
+    for extremes in (distinct.nsmallest, distinct.nlargest):
+        stands_for[extremes(EXTREME_TARGETS).index] = 1
+    return rows._replace(weight=stands_for * rows.weight).take(rare & (stands_for > 0))
 
 
 def _check(measured: Rows, labels: pd.Index, name: object, source: Source) -> None:

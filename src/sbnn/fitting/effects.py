@@ -13,6 +13,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from sbnn.encoding.schema import Schema
 from sbnn.fitting.sites import propagate
 from sbnn.likelihoods import Gaussians, Likelihood, Noise
+from sbnn.likelihoods.sites import working_noise
 from sbnn.numerics.linalg import cholesky, inverse_factor, squared_norms, whiten
 from sbnn.predictor.effects import Effects
 from sbnn.processes.sparse import OnBasis
@@ -74,7 +75,7 @@ def fit_effects(
         return _stacked([solver.sweep(sites.output(k)) for k, solver in enumerate(solvers)])
 
     def noise(f: Gaussians) -> Noise:
-        return likelihood.working_noise(rows.take(head), Gaussians(f.mean[head], f.variance[head]))
+        return working_noise(likelihood, rows.take(head), Gaussians(f.mean[head], f.variance[head]))
 
     propagate(
         likelihood, rows, likelihood.first_sites(rows).with_noise(_FIRST_SPREAD), cavity, noise

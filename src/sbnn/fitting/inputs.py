@@ -36,16 +36,20 @@ def scaled_inputs(
     return Inputs(*region.box(2 * MARGIN), scales, hatted, hats, np.full(outputs, _LEAST_NOISE))
 
 
-def both_inputs(
-    schema: Schema, region: Region, relevance: PerFeature, outputs: int, restraint: float
-) -> tuple[Inputs, Inputs]:
-    """Plain inputs suit a smooth function and hats a jagged one, so held-out rows weigh both. The
-    first has the levels' embeddings. With a time, the second is blind to it."""
+def ensembles_inputs(
+    schema: Schema,
+    region: Region,
+    relevance: PerFeature,
+    outputs: int,
+    restraint: float,
+    count: int,
+) -> list[Inputs]:
+    """Of `count` ensembles, the last reads hats, which suit a jagged function, and is blind to any
+    time. One before it reads the plain features. The first has the levels' embeddings."""
     free = region._replace(continuous=region.continuous & (schema.slopes == 0))
     plain, hatted = (scaled_inputs(free, relevance, outputs, k, restraint) for k in (0, _KNOTS))
-    common = (np.flatnonzero(count[:_MOST_EMBEDDED] >= _ROWS_TO_EMBED) for count in schema.counts)
+    common = (np.flatnonzero(rows[:_MOST_EMBEDDED] >= _ROWS_TO_EMBED) for rows in schema.counts)
     embedded = np.array([own.max(initial=-1) + 1 for own in common], int)
-    plain = plain._replace(coded=schema.coded[embedded > 0], embedded=embedded[embedded > 0])
     timed = schema.temporal & (schema.time is not None)
     first, last = region._replace(query=region.rows[:0]).box(0.0)
     clocks = np.flatnonzero(schema.temporal & ~timed)
@@ -66,7 +70,9 @@ def both_inputs(
 
     # A level's code is no number, and only serves to look up its embedding.
     codes = schema.roles == "code"
-    return for_table(plain, codes), for_table(hatted, codes | timed)
+    each = [for_table(plain, codes), for_table(hatted, codes | timed)][-count:]
+    each[0] = each[0]._replace(coded=schema.coded[embedded > 0], embedded=embedded[embedded > 0])
+    return each
 
 
 def partly_undated(schema: Schema, x: Features, rng: np.random.Generator) -> Features:

@@ -11,7 +11,7 @@ from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.prior import PriorFit
 from sbnn.fitting.sites import sites_under
 from sbnn.kernels.base import Expression
-from sbnn.likelihoods.base import SILENT
+from sbnn.likelihoods.sites import SILENT
 from sbnn.priors.evidence import EVIDENCE_ROWS, LEAST_NOISE, PILOT_ROWS, Search
 from sbnn.priors.simulator import Simulator
 from sbnn.processes.sparse import Prior

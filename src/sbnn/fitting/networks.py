@@ -14,7 +14,7 @@ import numpy as np
 
 from sbnn.fitting.conditioning import ConditionedPrior
 from sbnn.fitting.dataset import Dataset, region_of
-from sbnn.fitting.inputs import both_inputs, partly_undated
+from sbnn.fitting.inputs import ensembles_inputs, partly_undated
 from sbnn.fitting.shuffle import Shuffled
 from sbnn.likelihoods import output_slices
 from sbnn.networks.base import Network
@@ -66,8 +66,8 @@ def untrained(conditioned_priors: Sequence[ConditionedPrior], plan: Plan, seed: 
     outputs = sum(len(each.priors) for each in conditioned_priors)
     relevance, ensembles = np.max([each.relevance for each in conditioned_priors], axis=0), []
     restraint, schema = min(map(_restraint, conditioned_priors)), conditioned_priors[0].data.schema
-    both = both_inputs(schema, region, relevance, outputs, restraint)
-    for at, (network, inputs) in enumerate(zip(plan.networks, both, strict=True)):
+    read = ensembles_inputs(schema, region, relevance, outputs, restraint, len(plan.networks))
+    for at, (network, inputs) in enumerate(zip(plan.networks, read, strict=True)):
         network = network if schema.directions is None else Monotone(**vars(network))
         weights = network.initial(np.random.default_rng(seed + at), inputs, plan.members)
         ensembles.append(Ensemble(network, inputs, weights, {}))

@@ -1,7 +1,7 @@
-"""Targets far from all the rest: real, where the inputs explain them, or else slips and codes."""
+"""Targets far from all the rest: codes, values that the inputs explain, and rare values."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,9 +28,16 @@ _REACH = 5.0
 _NONE = np.zeros(0, bool)
 
 
-def find_inliers(schema: Schema, rows: Rows, labels: pd.Index, earlier: Mask = _NONE) -> Mask:
-    """The rows to fit. The first have an `earlier` verdict, which can only turn in their favour.
-    The others have `labels`, by which any that are left out are named."""
+class Verdict(NamedTuple):
+    """The function is fitted to the `inliers`. A row that is not `rare` either has no target."""
+
+    inliers: Mask
+    rare: Mask
+
+
+def judged(schema: Schema, rows: Rows, labels: pd.Index, earlier: Mask = _NONE) -> Verdict:
+    """The first rows were found to be inliers or not `earlier`, which can only turn in their
+    favour. The others have `labels`, by which codes and rare values are named."""
 
     def named(places: Positions) -> str:
         return listed((f"{rows.y[first + at, 0]:g} in row {labels[at]}" for at in places), 5)
@@ -43,7 +50,8 @@ def find_inliers(schema: Schema, rows: Rows, labels: pd.Index, earlier: Mask = _
     y, kept = np.where(coded, np.nan, comparable(schema, rows)[:, 0]), measured.copy()
     sets = _far_sets(y)
     if not any(far[first:].any() for far in sets):
-        return np.r_[earlier, kept[first:]]
+        kept[:first] = earlier
+        return Verdict(kept, measured & ~kept)
     for far in sets:
         if len(at := np.flatnonzero(far & kept)):
             strays = at[~_explained(schema, rows.x, y, at, np.flatnonzero(kept & ~far))]
@@ -51,10 +59,11 @@ def find_inliers(schema: Schema, rows: Rows, labels: pd.Index, earlier: Mask = _
     kept[:first] |= earlier
     if len(strays := np.flatnonzero((measured & ~kept)[first:])):
         warn(
-            f"The target has outliers that the inputs do not explain ({named(strays)}). They lie "
-            "far from all the rest, like slips, and count for nothing in the fit."
+            f"The target has far values that the inputs do not explain ({named(strays)}). They are "
+            "taken as real and rare, and count in every row's mean and tail. If they are slips, "
+            "correct them."
         )
-    return kept
+    return Verdict(kept, measured & ~kept)
 
 
 def comparable(schema: Schema, rows: Rows) -> Values:

@@ -1,7 +1,7 @@
 """Fitting the prior of a function with added noise, and with it the scale of the target."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -9,8 +9,11 @@ from sbnn.distributions import Link
 from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.sites import sites_under
 from sbnn.kernels.base import Expression
+from sbnn.likelihoods.mixture_noise import is_gaussian, rounding_step
 from sbnn.priors.evidence import EVIDENCE_ROWS, PILOT_ROWS, Search
+from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.priors.simulator import SimulatedProcess, Simulator
+from sbnn.priors.undetected import with_undetected
 from sbnn.processes.sparse import Prior
 from sbnn.rows import Rows
 from sbnn.shapes import Features, Vector
@@ -77,7 +80,7 @@ def finished(prior_fit: PriorFit) -> PriorFit:
     y, link, rows = data.given.y[:, 0] / data.given.exposure, data.link, data.rows.take(_HEAD)
     error = _trial(_spectrum(search, rows), y[:PILOT_ROWS], link)[1] / link.slope(np.median(y))
     # Rounding is noise. Without it as a floor, repeated rows would drive the noise to zero.
-    rounding = data.likelihood.resolution(y, link, error) ** 2 / 12
+    rounding = rounding_step(y, link, error) ** 2 / 12
     least_noise = max(search.hyperprior.least_noise, rounding)
     search = search.extended(rows, least_noise, 15 if len(y) < _MANY_ROWS else 30)
     return settled(PriorFit(data, (search.process,), (search,)), EVIDENCE_ROWS)
@@ -87,12 +90,23 @@ def settled(prior_fit: PriorFit, count: int) -> PriorFit:
     """Refitted to sites for the first rows, if those are not Gaussian."""
     data, (search,) = prior_fit.data, prior_fit.searches
     rows = data.rows.take(slice(count))
-    for _ in range(0 if data.likelihood.is_gaussian(rows) else 2):
+    for _ in range(0 if is_gaussian(data.likelihood, rows) else 2):
         sites, _ = sites_under([search.process], data.likelihood, rows)
         # The evidence fits the noise itself.
         excess = np.maximum(sites.known_error**2 - search.process.noise_variance, 0)
         search = search.continued(sites._replace(known_error=np.sqrt(excess)), 10)
     return PriorFit(data, (search.process,), (search,))
+
+
+def widened(prior_fit: PriorFit) -> PriorFit:
+    """With room for what the searches could not detect. Classes go on sharing one prior."""
+    schema, rows = prior_fit.data.schema, prior_fit.data.rows.take(_HEAD)
+    pairs = zip(dict.fromkeys(prior_fit.priors), prior_fit.searches, strict=True)
+    wider = {
+        prior: with_undetected(cast(GaussianProcess, prior), search.hyperprior.start, schema, rows)
+        for prior, search in pairs
+    }
+    return prior_fit._replace(priors=tuple(map(wider.__getitem__, prior_fit.priors)))
 
 
 def _consider_logarithm(plain: Search, data: Dataset, curves: list[Link]) -> tuple[Search, Link]:

@@ -15,7 +15,7 @@ from sbnn.training import devices
 
 SAMPLE_ROWS = 50_000
 _SAMPLE_CELLS = 20_000_000
-_ROWS_PER_LEVEL, _EXTREME_TARGETS = 5, 10
+_ROWS_PER_LEVEL, EXTREME_TARGETS = 5, 10
 # Of a target that few rows have, the sample holds at least so many.
 MEASURED_ROWS = 2000
 
@@ -105,7 +105,7 @@ def _remarkable(rows: Rows, most_levels: int) -> Mask:
         distinct = pd.Series(y).dropna().drop_duplicates()
         wanted[distinct.index[: limits.CLASSES * (len(distinct) <= limits.CLASSES)]] = True
         for extremes in (distinct.nsmallest, distinct.nlargest):
-            wanted[extremes(_EXTREME_TARGETS).index] = True
+            wanted[extremes(EXTREME_TARGETS).index] = True
     for _, column in table.items():
         gaps = column.isna().to_numpy()
         wanted[np.flatnonzero(gaps)[:_ROWS_PER_LEVEL]] = True

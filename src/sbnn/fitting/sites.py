@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from sbnn.likelihoods import Gaussians, Likelihood, Noise
+from sbnn.likelihoods.mixture_noise import is_gaussian
+from sbnn.likelihoods.sites import next_sites, working_noise
 from sbnn.processes.sparse import Prior, choose_inducing, condition
 from sbnn.rows import Rows
 
@@ -27,7 +29,7 @@ def propagate(
     each row's functions given the others', and the noise that goes with those."""
     before = cavity(sites)
     for _ in range(_MOST_SWEEPS):
-        fresh = likelihood.sites(rows, before, found := noise(before), sites)
+        fresh = next_sites(likelihood, rows, before, found := noise(before), sites)
         old, new = sites.known_error**-2, fresh.known_error**-2
         sites = rows.as_sites((old * sites.y + new * fresh.y) / (old + new), 2 / (old + new))
         moves, before = before.mean - (after := cavity(sites)).mean, after
@@ -43,11 +45,11 @@ def sites_under(
     variances = np.array([prior.noise_variance for prior in priors])
     first = likelihood.first_sites(rows)
     noise = likelihood.noise(np.log(variances)[None] / 2, np)
-    if likelihood.is_gaussian(rows):
+    if is_gaussian(likelihood, rows):
         return first.with_noise(variances), noise
 
     def working(cavity: Gaussians) -> Noise:
-        return noise if likelihood.additive else likelihood.working_noise(rows, cavity)
+        return noise if likelihood.additive else working_noise(likelihood, rows, cavity)
 
     sites = start or first.with_noise(
         variances if likelihood.additive else np.minimum(variances, 1)

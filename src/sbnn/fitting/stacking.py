@@ -10,6 +10,8 @@ from sbnn.fitting.conditioning import ConditionedPrior
 from sbnn.fitting.dataset import region_of
 from sbnn.kernels.base import PerFeature
 from sbnn.likelihoods import Gaussians
+from sbnn.likelihoods.expectations import log_predictive
+from sbnn.likelihoods.mixture_noise import is_gaussian
 from sbnn.networks.base import Functions
 from sbnn.numerics.boxes import Box
 from sbnn.numerics.linalg import squared_norms
@@ -40,14 +42,12 @@ _REVERSION, _SWAPS = 0.3, 4000
 
 
 class Stacked(NamedTuple):
-    """A predictor, and what it would say `at` some rows of the data had it not seen them.
-    `share` is the networks' part of its mean."""
+    """A predictor, and what it would say `at` some rows of the data had it not seen them."""
 
     predictor: Predictor
     at: Positions
     held_out: Marginals
     tested: float
-    share: float
 
 
 def stack(
@@ -96,7 +96,7 @@ def stack(
     if data.likelihood.classifies and not stated:
         rate *= _importance(conditioned)
         predictor = replace(predictor, reversion=Box(low, high, rate / _REVERSION))
-    return Stacked(predictor, at, held_out, tested, float(shares.sum()))
+    return Stacked(predictor, at, held_out, tested)
 
 
 def _importance(conditioned: ConditionedPrior) -> PerFeature:
@@ -142,14 +142,14 @@ def _shares(
 
         def loss(free: Parameters) -> float:
             f = Gaussians(mean + moves @ free[:count], variance)
-            each = likelihood.log_predictive(own, f, conditioned.noise + free[count] * sharper)
+            each = log_predictive(likelihood, own, f, conditioned.noise + free[count] * sharper)
             return (_SHARE_COST * free[:count].sum() - own.weight @ each) / own.size**0.5
 
         bounds, options = [(0, 1)] * count + [(-2, 2)], {"maxiter": 15, "eps": 1e-5, "ftol": 1e-6}
         return minimize(loss, [0.3] * count + [0], bounds=bounds, options=options).x[:count]
 
     def solve(some: Positions) -> Vector:
-        shares = least_squares(some) if likelihood.is_gaussian(rows) else likeliest(some)
+        shares = least_squares(some) if is_gaussian(likelihood, rows) else likeliest(some)
         return shares * (shares > _LEAST_SHARE) / max(shares.sum(), 1.0)
 
     shares, (folds, fold) = solve(np.arange(rows.size)), np.unique(rows.fold, return_inverse=True)

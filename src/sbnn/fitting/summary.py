@@ -33,4 +33,4 @@ def summarised(
     summary = Summary(
         str(target), data.total, 0, *facts, data.weight_unit, censored, source.classes
     )
-    return Model(process, noise, data.link, novelty, summary, seen)
+    return Model(process, noise, data.link, novelty, summary, seen, rare=data.rare_values)

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from sbnn.distributions import ClassProbabilities, Intercepts, Link, ScaleMixture
+from sbnn.distributions import ClassProbabilities, Intercepts, Link
 from sbnn.distributions.classes import LOGISTIC_VARIANCE
-from sbnn.likelihoods.base import Form, Gaussians, Latent, Likelihood, Noise, PerRow, within_reach
+from sbnn.likelihoods.base import Form, Gaussians, Latent, Likelihood, Noise, PerRow
 from sbnn.likelihoods.covariates import ONE, along
+from sbnn.likelihoods.expectations import expected_log_density, gradients, log_predictive
+from sbnn.likelihoods.sites import next_sites, within_reach
 from sbnn.numerics.arrays import special
 from sbnn.rows import Rows
 from sbnn.shapes import Array, Values
@@ -31,28 +33,7 @@ class Categorical(Likelihood):
         log_chances = self._log_chances(rows, f, noise, xp)
         return xp.sum(log_chances * (rows.y == np.arange(log_chances.shape[-1])), axis=-1)
 
-    def expected_log_density(
-        self, rows: Rows, f: Gaussians, noise: Noise, xp: ModuleType
-    ) -> PerRow:
-        """To second order, since quadrature takes too many nodes for many classes."""
-        chances = xp.exp(self._log_chances(rows, f.mean, noise, xp)[..., -self.outputs :])
-        curvature = xp.sum(chances * (1 - chances) * f.variance, axis=-1)
-        return self.log_density(rows, f.mean, noise, xp) - curvature / 2
-
-    def log_predictive(self, rows: Rows, f: Gaussians, noise: Noise) -> PerRow:
-        return self.log_density(rows, moderated(f), noise, np)
-
-    def gradients(self, rows: Rows, f: Gaussians, noise: Noise) -> tuple[PerRow, Noise, Latent]:
-        """By hand, since differences take an evaluation for each class."""
-        truth, chances = self._truth_and_chances(rows, f, noise)
-        by_sharpness = (truth - chances) * np.exp(noise[..., :1]) * moderated(f)
-        by_noise = np.stack([by_sharpness.sum(axis=-1), (truth - chances).sum(axis=-1)], -1)
-        by_variance = -by_sharpness / (2 * (LOGISTIC_VARIANCE + f.variance))
-        return self.log_predictive(rows, f, noise), by_noise, by_variance
-
-    def predictive(
-        self, rows: Rows, f: Gaussians, noise: Noise, link: Link, scales: ScaleMixture
-    ) -> Any:
+    def predictive(self, rows: Rows, f: Gaussians, noise: Noise, link: Link) -> Any:
         variances = np.hstack([np.zeros((rows.size, int(self.outputs == 1))), f.variance])
         return ClassProbabilities(self._log_chances(rows, moderated(f), noise, np), variances)
 
@@ -64,23 +45,13 @@ class Categorical(Likelihood):
     def noise(self, log_scale: Latent, xp: ModuleType) -> Noise:
         return np.zeros((1, 2))
 
-    def log_scale(self, rows: Rows, f: Gaussians) -> float:
-        return 0.0
-
     def forms(self, log_scale: float, rows: Rows, f: Gaussians) -> list[Form]:
         moves = np.diag([_LOG_SHARPNESS, _SHIFT])
         return [Form(np.zeros(2), np.concatenate([along(move, {ONE: 1.0}) for move in moves]))]
 
     def first_sites(self, rows: Rows) -> Rows:
         at_base_rates = Gaussians(0 * rows.offset, 0 * rows.offset)
-        return self.sites(rows, at_base_rates, np.zeros((1, 2)), rows)
-
-    def saturated(self, rows: Rows, noise: Noise) -> PerRow:
-        return np.zeros(rows.size)
-
-    def sites(self, rows: Rows, cavity: Gaussians, noise: Noise, sites: Rows) -> Rows:
-        truth, chances = self._truth_and_chances(rows, cavity, noise)
-        return rows.as_sites(*logit_sites(truth, chances, cavity))
+        return next_sites(self, rows, at_base_rates, np.zeros((1, 2)), rows)
 
     def _truth_and_chances(self, rows: Rows, f: Gaussians, noise: Noise) -> tuple[Latent, Latent]:
         log_chances = self._log_chances(rows, moderated(f), noise, np)
@@ -92,6 +63,41 @@ class Categorical(Likelihood):
         if self.outputs == 1:
             logits = xp.concatenate([0 * logits, logits], axis=-1)
         return special(xp).log_softmax(logits, axis=-1)
+
+
+@expected_log_density.register(Categorical)
+def _expected_log_density(
+    likelihood: Categorical, rows: Rows, f: Gaussians, noise: Noise, xp: ModuleType
+) -> PerRow:
+    """To second order, since quadrature takes too many nodes for many classes."""
+    chances = xp.exp(likelihood._log_chances(rows, f.mean, noise, xp)[..., -likelihood.outputs :])
+    curvature = xp.sum(chances * (1 - chances) * f.variance, axis=-1)
+    return likelihood.log_density(rows, f.mean, noise, xp) - curvature / 2
+
+
+@log_predictive.register(Categorical)
+def _log_predictive(likelihood: Categorical, rows: Rows, f: Gaussians, noise: Noise) -> PerRow:
+    return likelihood.log_density(rows, moderated(f), noise, np)
+
+
+@gradients.register(Categorical)
+def _gradients(
+    likelihood: Categorical, rows: Rows, f: Gaussians, noise: Noise
+) -> tuple[PerRow, Noise, Latent]:
+    """By hand, since differences take an evaluation for each class."""
+    truth, chances = likelihood._truth_and_chances(rows, f, noise)
+    by_sharpness = (truth - chances) * np.exp(noise[..., :1]) * moderated(f)
+    by_noise = np.stack([by_sharpness.sum(axis=-1), (truth - chances).sum(axis=-1)], -1)
+    by_variance = -by_sharpness / (2 * (LOGISTIC_VARIANCE + f.variance))
+    return log_predictive(likelihood, rows, f, noise), by_noise, by_variance
+
+
+@next_sites.register(Categorical)
+def _next_sites(
+    likelihood: Categorical, rows: Rows, cavity: Gaussians, noise: Noise, sites: Rows
+) -> Rows:
+    truth, chances = likelihood._truth_and_chances(rows, cavity, noise)
+    return rows.as_sites(*logit_sites(truth, chances, cavity))
 
 
 def moderated(f: Gaussians) -> Latent:

@@ -9,14 +9,23 @@ from typing import ClassVar
 import numpy as np
 import scipy
 
-from sbnn.distributions import Intercepts, Link, Predictive, ScaleMixture
+from sbnn.distributions import Intercepts, Link, Predictive
 from sbnn.distributions.classes import LOGISTIC_VARIANCE
 from sbnn.distributions.families import Family
 from sbnn.distributions.non_negative import NonNegative
 from sbnn.distributions.sizes import Sizes
-from sbnn.likelihoods.base import NUDGE, SILENT, Form, Gaussians, Latent, Likelihood, Noise, PerRow
+from sbnn.likelihoods.base import Form, Gaussians, Latent, Likelihood, Noise, PerRow
 from sbnn.likelihoods.categorical import logit_sites, moderated
 from sbnn.likelihoods.covariates import LOG_SCALE, ONE, along, scaling
+from sbnn.likelihoods.expectations import (
+    NUDGE,
+    expected_log_density,
+    gradients,
+    likeliest_log_scale,
+    log_predictive,
+    saturated,
+)
+from sbnn.likelihoods.sites import SILENT, laplace_sites, next_sites, working_noise
 from sbnn.rows import Rows
 from sbnn.shapes import Array, Parameters, Values
 
@@ -46,64 +55,12 @@ class LogMean(Likelihood):
     family: ClassVar[Family]
     # What is added to a size, so that it is never zero.
     least: ClassVar[int] = 0
-    sites = Likelihood.laplace_sites
 
     def log_density(self, rows: Rows, f: Latent, noise: Noise, xp: ModuleType) -> PerRow:
         side = None if rows.censoring is None else rows.censoring[..., 0]
         return self._sizes(rows, f, noise, xp).log_chance(rows.y[..., 0], side, xp)
 
-    def expected_log_density(
-        self, rows: Rows, f: Gaussians, noise: Noise, xp: ModuleType
-    ) -> PerRow:
-        """From two nodes, which is exact to third order where each function has its own term."""
-        nodes = f.mean + xp.sqrt(f.variance + 1e-20) * np.reshape([1, -1], (2, *[1] * f.mean.ndim))
-        return self.log_density(rows, nodes, noise, xp).mean(axis=0)
-
-    def log_predictive(self, rows: Rows, f: Gaussians, noise: Noise) -> PerRow:
-        """To the first two moments of the function's uncertainty."""
-        expected, variance = self._expected(f)
-        sizes = self._sizes(rows, expected, noise, np).blurred(variance)
-        return sizes.log_chance(rows.y[:, 0], rows.censoring[:, 0])
-
-    def gradients(self, rows: Rows, f: Gaussians, noise: Noise) -> tuple[PerRow, Noise, Latent]:
-        """The components are nudged all at once, which takes a fifth of the evaluations."""
-        shape, y, side = f.variance.shape, rows.y[:, 0], rows.censoring[:, 0]
-        f = f._replace(variance=f.variance.reshape(f.mean.shape))
-        (expected, variance), nudge = self._expected(f), np.exp(NUDGE)
-        known = self._sizes(rows, expected, noise, np)
-        sizes = known.blurred(variance)
-        each = sizes.apart().log_chance(y, side).T
-        peak = each.max(axis=1, keepdims=True)
-        density = np.sum(shares := sizes.weights * np.exp(each - peak), axis=1, keepdims=True)
-        shares /= density
-
-        def slope(nudged: Sizes) -> Values:
-            return shares * (nudged.apart().log_chance(y, side).T - each) / NUDGE
-
-        by_mean = slope(sizes._replace(means=nudge * sizes.means))
-        by_dispersion = slope(sizes._replace(dispersions=nudge * sizes.dispersions))
-        by_dispersion *= np.exp(variance)[:, None] / sizes.dispersions
-        pull, by_poisson, by_sharpness = by_mean.sum(axis=1), 0 * y, 0 * y
-        if self.family.whole:
-            by_poisson = slope(sizes._replace(poisson=nudge * sizes.poisson)).sum(axis=1)
-        if self.outputs > 1:
-            sharper = self._sizes(rows, expected * [1, nudge], noise, np)
-            by_sharpness = slope(sharper.blurred(variance)).sum(axis=1)
-        parts = sizes.weights * sizes.means
-        parts *= (pull / parts.sum(axis=1))[:, None]
-        by_logit = shares - parts - sizes.weights * (1 - pull[:, None])
-        by_components = np.c_[by_logit, by_mean - parts, by_dispersion * known.dispersions]
-        by_noise = np.c_[by_components, by_poisson, by_sharpness, pull]
-        by_size = np.sum(by_dispersion * (1 + known.dispersions), axis=1)
-        by_size += pull / 2 * (variance > _UNBIASED)
-        by_chance = -by_sharpness / (2 * (LOGISTIC_VARIANCE + f.variance[:, -1]))
-        by_variance = np.c_[by_size * (variance < _MOST_VARIANCE), by_chance][:, : self.outputs]
-        log_chance = (peak + np.log(density)).reshape(shape[:-1])
-        return log_chance, by_noise.reshape(*shape[:-1], -1), by_variance.reshape(shape)
-
-    def predictive(
-        self, rows: Rows, f: Gaussians, noise: Noise, link: Link, scales: ScaleMixture
-    ) -> Predictive:
+    def predictive(self, rows: Rows, f: Gaussians, noise: Noise, link: Link) -> Predictive:
         expected, variance = self._expected(f._replace(mean=link.bent(f.mean)))
         exposed = rows.exposure > 0
         rows = rows._replace(exposure=np.where(exposed, rows.exposure, 1))
@@ -124,21 +81,6 @@ class LogMean(Likelihood):
     def noise(self, log_scale: Latent, xp: ModuleType) -> Noise:
         return 2 * log_scale[..., :1] * np.eye(6)[_LOG_DISPERSION]
 
-    def working_noise(self, rows: Rows, cavity: Gaussians) -> Noise:
-        """The dispersion that gives the misses' variance. The likeliest one is far less under a
-        long tail, and the prior would then chase the largest values."""
-        cavity = cavity._replace(variance=_CREDITED * cavity.variance)
-        expected, variance = self._expected(cavity)
-        means = self._sizes(rows, expected, np.zeros(6), np).means[:, 0]
-        relative = (rows.y[:, 0] - self.least) / means - 1
-        weight, poisson = rows.weight * self._sized(rows), self.family.whole / means
-        added, dispersion = np.expm1(variance), np.exp(2 * self.log_scale(rows, cavity))
-        if not rows.censoring.any() and weight.any():
-            precision = weight / (poisson + added + dispersion * (1 + added)) ** 2 * (1 + added)
-            found = precision @ (relative**2 - poisson - added) / (precision @ (1 + added))
-            dispersion = max(found, dispersion)
-        return self.noise(np.log([[dispersion]]) / 2, np)
-
     def forms(self, log_scale: float, rows: Rows, f: Gaussians) -> list[Form]:
         """Each keeps the factor by which the means add up to the targets. Under a long tail the
         likeliest means fall short, since the rows that were fitted best are the largest."""
@@ -147,9 +89,6 @@ class LogMean(Likelihood):
         shapes = np.zeros((3, 1)), _THREE * [[1], [spread], [1]]
         dispersed = np.c_[[0, 0, 2 * log_scale]]
         return [self._form(shape + dispersed, spread, balance) for shape in shapes]
-
-    def shortfall(self, rows: Rows, f: Gaussians) -> float:
-        return 0.0 if rows.censoring.any() else self._balance(rows, f, np.zeros((1, 6)))
 
     def first_sites(self, rows: Rows) -> Rows:
         size, sized = np.maximum(rows.y[:, 0] - self.least, 0), self._sized(rows)
@@ -162,18 +101,12 @@ class LogMean(Likelihood):
         logit, its_variance = logit_sites(sized, chance, Gaussians(0.0, 0.0))
         return rows.as_sites(np.c_[y, logit], np.c_[variance, its_variance])
 
-    def saturated(self, rows: Rows, noise: Noise) -> PerRow:
-        size = np.maximum(rows.y[:, 0] - self.least, 1e-9) / rows.exposure
-        best = np.c_[np.log(size), np.where(rows.y[:, 0] > 0, 30, -30)][:, : self.outputs]
-        exact = self.log_density(rows, best - rows.offset, noise, np)
-        return np.where(rows.censoring[:, 0], 0, exact)
-
     def _balance(self, rows: Rows, f: Gaussians, noise: Noise) -> float:
         """The logarithm of that factor. Limits hide the total, and then it is the likeliest."""
 
         def loss(balance: float) -> float:
             moved = noise + balance * np.eye(6)[_LOG_BALANCE]
-            return -float(rows.weight @ self.log_predictive(rows, f, moved))
+            return -float(rows.weight @ log_predictive(self, rows, f, moved))
 
         if rows.censoring.any():
             return scipy.optimize.minimize_scalar(loss, bounds=(-_MOST_BALANCE, _MOST_BALANCE)).x
@@ -225,3 +158,89 @@ class LogMean(Likelihood):
         for part, size in ((_LOGIT, 1.0), (_OFFSET, spread), (_LOG_DISPERSION, 1.0)) * (count > 1):
             directions += [along(size * own, {ONE: 1.0, LOG_SCALE: 0.3}, 0.2) for own in move(part)]
         return Form(np.r_[shape.ravel(), 0, 0, balance], np.concatenate(directions))
+
+
+@expected_log_density.register(LogMean)
+def _expected_log_density(
+    likelihood: LogMean, rows: Rows, f: Gaussians, noise: Noise, xp: ModuleType
+) -> PerRow:
+    """From two nodes, which is exact to third order where each function has its own term."""
+    nodes = f.mean + xp.sqrt(f.variance + 1e-20) * np.reshape([1, -1], (2, *[1] * f.mean.ndim))
+    return likelihood.log_density(rows, nodes, noise, xp).mean(axis=0)
+
+
+@log_predictive.register(LogMean)
+def _log_predictive(likelihood: LogMean, rows: Rows, f: Gaussians, noise: Noise) -> PerRow:
+    """To the first two moments of the function's uncertainty."""
+    expected, variance = likelihood._expected(f)
+    sizes = likelihood._sizes(rows, expected, noise, np).blurred(variance)
+    return sizes.log_chance(rows.y[:, 0], rows.censoring[:, 0])
+
+
+@gradients.register(LogMean)
+def _gradients(
+    likelihood: LogMean, rows: Rows, f: Gaussians, noise: Noise
+) -> tuple[PerRow, Noise, Latent]:
+    """The components are nudged all at once, which takes a fifth of the evaluations."""
+    y, side = rows.y[:, 0], rows.censoring[:, 0]
+    (expected, variance), nudge = likelihood._expected(f), np.exp(NUDGE)
+    known = likelihood._sizes(rows, expected, noise, np)
+    sizes = known.blurred(variance)
+    each = sizes.apart().log_chance(y, side).T
+    peak = each.max(axis=1, keepdims=True)
+    density = np.sum(shares := sizes.weights * np.exp(each - peak), axis=1, keepdims=True)
+    shares /= density
+
+    def slope(nudged: Sizes) -> Values:
+        return shares * (nudged.apart().log_chance(y, side).T - each) / NUDGE
+
+    by_mean = slope(sizes._replace(means=nudge * sizes.means))
+    by_dispersion = slope(sizes._replace(dispersions=nudge * sizes.dispersions))
+    by_dispersion *= np.exp(variance)[:, None] / sizes.dispersions
+    pull, by_poisson, by_sharpness = by_mean.sum(axis=1), 0 * y, 0 * y
+    if likelihood.family.whole:
+        by_poisson = slope(sizes._replace(poisson=nudge * sizes.poisson)).sum(axis=1)
+    if likelihood.outputs > 1:
+        sharper = likelihood._sizes(rows, expected * [1, nudge], noise, np)
+        by_sharpness = slope(sharper.blurred(variance)).sum(axis=1)
+    parts = sizes.weights * sizes.means
+    parts *= (pull / parts.sum(axis=1))[:, None]
+    by_logit = shares - parts - sizes.weights * (1 - pull[:, None])
+    by_components = np.c_[by_logit, by_mean - parts, by_dispersion * known.dispersions]
+    by_noise = np.c_[by_components, by_poisson, by_sharpness, pull]
+    by_size = np.sum(by_dispersion * (1 + known.dispersions), axis=1)
+    by_size += pull / 2 * (variance > _UNBIASED)
+    by_chance = -by_sharpness / (2 * (LOGISTIC_VARIANCE + f.variance[:, -1]))
+    by_variance = np.c_[by_size * (variance < _MOST_VARIANCE), by_chance][:, : likelihood.outputs]
+    return (peak + np.log(density))[:, 0], by_noise, by_variance
+
+
+@working_noise.register(LogMean)
+def _working_noise(likelihood: LogMean, rows: Rows, cavity: Gaussians) -> Noise:
+    """The dispersion that gives the misses' variance. The likeliest one is far less under a
+    long tail, and the prior would then chase the largest values."""
+    cavity = cavity._replace(variance=_CREDITED * cavity.variance)
+    expected, variance = likelihood._expected(cavity)
+    means = likelihood._sizes(rows, expected, np.zeros(6), np).means[:, 0]
+    relative = (rows.y[:, 0] - likelihood.least) / means - 1
+    weight, poisson = rows.weight * likelihood._sized(rows), likelihood.family.whole / means
+    added, dispersion = (
+        np.expm1(variance),
+        np.exp(2 * likeliest_log_scale(likelihood, rows, cavity)),
+    )
+    if not rows.censoring.any() and weight.any():
+        precision = weight / (poisson + added + dispersion * (1 + added)) ** 2 * (1 + added)
+        found = precision @ (relative**2 - poisson - added) / (precision @ (1 + added))
+        dispersion = max(found, dispersion)
+    return likelihood.noise(np.log([[dispersion]]) / 2, np)
+
+
+@saturated.register(LogMean)
+def _saturated(likelihood: LogMean, rows: Rows, noise: Noise) -> PerRow:
+    size = np.maximum(rows.y[:, 0] - likelihood.least, 1e-9) / rows.exposure
+    best = np.c_[np.log(size), np.where(rows.y[:, 0] > 0, 30, -30)][:, : likelihood.outputs]
+    exact = likelihood.log_density(rows, best - rows.offset, noise, np)
+    return np.where(rows.censoring[:, 0], 0, exact)
+
+
+next_sites.register(LogMean, laplace_sites)

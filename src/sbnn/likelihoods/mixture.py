@@ -23,7 +23,6 @@ class Mixture(MixtureNoise):
 
     name = "mixture"
     hurdle = 2.0
-    heavy_tails = True
 
     def forms(self, log_scale: float, rows: Rows, f: Gaussians) -> list[Form]:
         shape, by_level = (_FOUR, 0.5) if rows.weight.sum() >= _ROWS_FOR_FOUR else (_THREE, 0.15)

@@ -7,9 +7,10 @@ from typing import ClassVar
 import numpy as np
 from jaxtyping import Float
 
-from sbnn.distributions import Link, Predictive, ScaleMixture, linear_link
+from sbnn.distributions import Link, Predictive, linear_link
 from sbnn.distributions.predictive import proportional
 from sbnn.likelihoods.base import Gaussians, Latent, Likelihood, Noise, PerRow
+from sbnn.likelihoods.expectations import at_nodes, expected_log_density, gradients, log_predictive
 from sbnn.numerics.arrays import special
 from sbnn.rows import Rows
 from sbnn.shapes import Array, Parameters, Values, Vector
@@ -35,25 +36,6 @@ class MixtureNoise(Likelihood):
     def log_density(self, rows: Rows, f: Latent, noise: Noise, xp: ModuleType) -> PerRow:
         return _log_mixture(rows, Gaussians(f, 0 * f), noise, xp)
 
-    def log_predictive(self, rows: Rows, f: Gaussians, noise: Noise) -> PerRow:
-        return _log_mixture(rows, f, noise, np)
-
-    def expected_log_density(
-        self, rows: Rows, f: Gaussians, noise: Noise, xp: ModuleType
-    ) -> PerRow:
-        if noise.shape[-1] > 3:
-            return super().expected_log_density(rows, f, noise, xp)
-        variance = xp.exp(noise[..., LOG_VARIANCE]) + rows.known_error[..., 0] ** 2
-        squares = ((rows.y - f.mean) ** 2 + f.variance)[..., 0]
-        observed = -0.5 * (xp.log(2 * np.pi * variance) + squares / variance)
-        if rows.censoring is None:
-            return observed
-        beyond = super().expected_log_density(rows, f, noise, xp)
-        return xp.where(rows.censoring[..., 0] == 0, observed, beyond)
-
-    def is_gaussian(self, rows: Rows) -> bool:
-        return self.shape.shape[1] == 1 and not rows.censoring.any()
-
     def links(self, rows: Rows, lower: float, upper: float) -> list[Link]:
         """A line and, for a long upper tail, logarithms. The plain one, if any, comes first."""
         y = rows.y[:, 0] / rows.exposure
@@ -66,48 +48,78 @@ class MixtureNoise(Likelihood):
         curves = (Link.logarithmic(origin, unit, low + span) for origin, unit in starts)
         return [line, *(replace(c, lower=lower, upper=upper).standardising(y) for c in curves)]
 
-    def resolution(self, y: Vector, link: Link, error: float) -> float:
-        """Values on a grid that are predicted better than rounding allows are exact."""
-        distinct = np.unique(y)
-        if not 2 < len(distinct) < len(y) / 2:
-            return 0.0
-        step = float(np.diff(distinct).min() / link.slope(np.quantile(y, 0.75)))
-        return step if error > step / 4 else 0.0
-
-    def predictive(
-        self, rows: Rows, f: Gaussians, noise: Noise, link: Link, scales: ScaleMixture
-    ) -> Predictive:
+    def predictive(self, rows: Rows, f: Gaussians, noise: Noise, link: Link) -> Predictive:
         weights, offsets, variances = (part.T for part in _components(noise, 2, np))
         mixture = weights, offsets, variances + rows.known_error**2
-        rates = Predictive(f.mean[:, 0], f.variance[:, 0], *mixture, link, scales)
+        rates = Predictive(f.mean[:, 0], f.variance[:, 0], *mixture, link)
         return rates if np.all(rows.exposure == 1) else proportional(rates, rows.exposure)
 
-    def gradients(self, rows: Rows, f: Gaussians, noise: Noise) -> tuple[PerRow, Noise, Latent]:
-        """By hand, since differences take 33 evaluations for a Student-t, where this takes one."""
-        weights, offsets, variances = _components(noise, f.variance.ndim, np)
-        total = variances + (rows.known_error**2 + f.variance)[..., 0]
-        miss, side = (rows.y - f.mean)[..., 0] - offsets, rows.censoring[:, 0]
-        by_mean = miss / total
-        squared = miss * by_mean
-        log_density = -0.5 * (squared + np.log(2 * np.pi * total))
-        by_variance = 0.5 * (squared - 1) / total
-        if (cut := side != 0).any():
-            deviation = np.sqrt(total[..., cut])
-            z = -side[cut] * by_mean[..., cut] * deviation
-            log_density[..., cut] = special(np).log_ndtr(z)
-            hazard = np.exp(-0.5 * (z**2 + np.log(2 * np.pi)) - log_density[..., cut])
-            by_mean[..., cut] = side[cut] * hazard / deviation
-            by_variance[..., cut] = -0.5 * hazard * z / deviation**2
-        peak = log_density.max(axis=0)
-        shares = np.exp(np.maximum(log_density - peak, -80)) * weights
-        density = shares.sum(axis=0)
-        shares /= density
-        by_mean *= shares
-        by_variance *= shares
-        pull = by_mean.sum(axis=0)
-        by_logit, by_offset = shares - weights * (1 + offsets * pull), by_mean - weights * pull
-        by_noise = np.moveaxis(np.r_[by_logit, by_offset, by_variance * variances], 0, -1)
-        return peak + np.log(density), by_noise, by_variance.sum(axis=0)[..., None]
+
+@expected_log_density.register(MixtureNoise)
+def _expected_log_density(
+    likelihood: MixtureNoise, rows: Rows, f: Gaussians, noise: Noise, xp: ModuleType
+) -> PerRow:
+    if noise.shape[-1] > 3:
+        return xp.tensordot(*at_nodes(likelihood, rows, f, noise, xp), 1)
+    variance = xp.exp(noise[..., LOG_VARIANCE]) + rows.known_error[..., 0] ** 2
+    squares = ((rows.y - f.mean) ** 2 + f.variance)[..., 0]
+    observed = -0.5 * (xp.log(2 * np.pi * variance) + squares / variance)
+    if rows.censoring is None:
+        return observed
+    beyond = xp.tensordot(*at_nodes(likelihood, rows, f, noise, xp), 1)
+    return xp.where(rows.censoring[..., 0] == 0, observed, beyond)
+
+
+@log_predictive.register(MixtureNoise)
+def _log_predictive(likelihood: MixtureNoise, rows: Rows, f: Gaussians, noise: Noise) -> PerRow:
+    return _log_mixture(rows, f, noise, np)
+
+
+@gradients.register(MixtureNoise)
+def _gradients(
+    likelihood: MixtureNoise, rows: Rows, f: Gaussians, noise: Noise
+) -> tuple[PerRow, Noise, Latent]:
+    """By hand, since differences take 33 evaluations for a Student-t, where this takes one."""
+    weights, offsets, variances = _components(noise, f.variance.ndim, np)
+    total = variances + (rows.known_error**2 + f.variance)[..., 0]
+    miss, side = (rows.y - f.mean)[..., 0] - offsets, rows.censoring[:, 0]
+    by_mean = miss / total
+    squared = miss * by_mean
+    log_density = -0.5 * (squared + np.log(2 * np.pi * total))
+    by_variance = 0.5 * (squared - 1) / total
+    if (cut := side != 0).any():
+        deviation = np.sqrt(total[..., cut])
+        z = -side[cut] * by_mean[..., cut] * deviation
+        log_density[..., cut] = special(np).log_ndtr(z)
+        hazard = np.exp(-0.5 * (z**2 + np.log(2 * np.pi)) - log_density[..., cut])
+        by_mean[..., cut] = side[cut] * hazard / deviation
+        by_variance[..., cut] = -0.5 * hazard * z / deviation**2
+    peak = log_density.max(axis=0)
+    shares = np.exp(np.maximum(log_density - peak, -80)) * weights
+    density = shares.sum(axis=0)
+    shares /= density
+    by_mean *= shares
+    by_variance *= shares
+    pull = by_mean.sum(axis=0)
+    by_logit, by_offset = shares - weights * (1 + offsets * pull), by_mean - weights * pull
+    by_noise = np.moveaxis(np.r_[by_logit, by_offset, by_variance * variances], 0, -1)
+    return peak + np.log(density), by_noise, by_variance.sum(axis=0)[..., None]
+
+
+def is_gaussian(likelihood: Likelihood, rows: Rows) -> bool:
+    """Whether the rows are their own sites."""
+    single = isinstance(likelihood, MixtureNoise) and likelihood.shape.shape[1] == 1
+    return single and not rows.censoring.any()
+
+
+def rounding_step(y: Vector, link: Link, error: float) -> float:
+    """The latent step to which a target was rounded, or 0. Values on a grid that are predicted with
+    a smaller `error` than rounding allows are exact."""
+    distinct = np.unique(y)
+    if not 2 < len(distinct) < len(y) / 2:
+        return 0.0
+    step = float(np.diff(distinct).min() / link.slope(np.quantile(y, 0.75)))
+    return step if error > step / 4 else 0.0
 
 
 def move(part: int, sizes: Values) -> Parameters:

@@ -1,6 +1,6 @@
 """A likelihood with its parameters fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Float
@@ -15,7 +15,7 @@ from sbnn.shapes import Vector
 @dataclass(frozen=True, eq=False)
 class NoiseModel:
     """On the latent scale, a new observation has the error `known_error`, and any has the
-    variance `floor`. `scales` is the random factor on the variance of a whole function."""
+    variance `floor`. Only a file of format 1 or 2 has several `scales`."""
 
     likelihood: Likelihood
     covariates: Covariates
@@ -39,4 +39,5 @@ class NoiseModel:
     ) -> Predictive:
         rows = link.encode(Rows.of(None, np.zeros(len(exposure))))._replace(exposure=exposure)
         rows = rows.with_noise(self.known_error**2 + self.floor)
-        return self.likelihood.predictive(rows, f, self(sources), link, self.scales)
+        predictive = self.likelihood.predictive(rows, f, self(sources), link)
+        return replace(predictive, scales=self.scales) if self.scales.factors[1:] else predictive

@@ -11,11 +11,13 @@ from scipy.special import ndtri
 
 from sbnn import limits
 from sbnn.distributions import ClassProbabilities, Conformal, Link, Predictive, Scores, concatenate
+from sbnn.distributions.rare import RareValues
 from sbnn.encoding.novelty import Novelty
 from sbnn.encoding.schema import Schema
 from sbnn.encoding.targets import Label
 from sbnn.errors import InputError, warn
 from sbnn.kernels.base import Expression
+from sbnn.likelihoods.base import readable
 from sbnn.likelihoods.binary import Binary
 from sbnn.likelihoods.noise import NoiseModel
 from sbnn.likelihoods.widened import Widened
@@ -98,6 +100,7 @@ class Model:
     summary: Summary
     seen: Seen | None = None
     conformal: Conformal | None = None
+    rare: RareValues | None = None
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -134,13 +137,14 @@ class Model:
     def predictive(self, cells: Cells) -> Predictive:
         def part(rows: slice) -> Predictive:
             f, exposure = self.posterior.marginals(cells[rows]), self.schema.exposure(cells[rows])
-            return self.noise.predictive(f.gaussians, f.sources, self.link, exposure)
+            usual = self.noise.predictive(f.gaussians, f.sources, self.link, exposure)
+            return self.rare.mixed_into(usual, exposure) if self.rare else usual
 
         return concatenate(self._in_pieces(part, len(cells)))
 
     def mean(self, cells: Cells) -> Vector:
         """The expected target. Where that is the function itself, the noise is not worked out."""
-        plain = self.noise.likelihood.additive and type(self.noise) is NoiseModel
+        plain = self.noise.likelihood.additive and type(self.noise) is NoiseModel and not self.rare
         if not (plain and self.link.is_affine and self.schema.exposed is None):
             return self.predictive(cells).mean()
         means = self._in_pieces(lambda rows: self.posterior.mean(cells[rows])[:, 0], len(cells))
@@ -191,8 +195,10 @@ class Model:
     def widened_for(self, rows: Rows) -> "Model":
         """Able to give the targets of these rows, which what "auto" chose may not be."""
         likelihood, y = self.noise.likelihood, rows.y[:, 0]
+        if isinstance(likelihood, Widened):
+            return self
         below = likelihood.additive & (y < self.link.lower) & (rows.censoring[:, 0] <= 0)
-        if not (odd := below | ~likelihood.takes(rows)).any():
+        if not (odd := below | ~readable(likelihood, rows)).any():
             return self
         taken = "never negative" if likelihood.additive else f"{likelihood.support}, known exactly"
         warn(

@@ -23,6 +23,8 @@ LEAST_NOISE = 1e-6
 # Standard deviations of logarithms, wide enough for the rows to rule: of the noise variance, of a
 # kernel's length scales together, and of any other parameter.
 _NOISE_SPREAD, _SHARED_SPREAD, _SPREAD = 5.0, 2.5, 3.0
+# Length scales differ from each other by a spread of 1, or by this one if they are tied.
+_TIED_SPREAD = 0.2
 PILOT_ROWS, EVIDENCE_ROWS = 300, 800
 _PILOT_EVALUATIONS = 50
 # A handful of rows can be explained exactly in many ways. At this many the hyperprior doubles.
@@ -90,7 +92,7 @@ class Hyperprior:
         gradient = moved / np.r_[_NOISE_SPREAD, np.full(len(moved) - 1, _SPREAD)] ** 2
         for lengths, pull in zip(self._lengths(moved), self._lengths(gradient), strict=True):
             shared, count = lengths.mean(), len(lengths)
-            apart = (lengths - shared) / self._spread(count) ** 2
+            apart = (lengths - shared) / (_TIED_SPREAD if self.tied else 1) ** 2
             pull[:] = apart + shared / _SHARED_SPREAD**2 / count
         return self.firmness * float(moved @ gradient) / 2, self.firmness * gradient
 
@@ -105,9 +107,6 @@ class Hyperprior:
                 self.start.factors[-1].parameters,
             )
         return list(zip(low, high, strict=True))
-
-    def _spread(self, count: int) -> float:
-        return 0.2 if self.tied else 1.5 if count <= 30 else 1.0
 
     def _lengths(self, parameters: Parameters) -> list[Parameters]:
         parts = zip(self.start.factors, self.start.split(parameters)[2:], strict=True)

@@ -3,7 +3,7 @@
 import copy
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import numpy as np
@@ -11,6 +11,7 @@ from jaxtyping import Float
 
 from sbnn.encoding.schema import Schema
 from sbnn.errors import InputError
+from sbnn.kernels.additive import Additive
 from sbnn.kernels.base import Expression, FeatureMap, Kernel, PerFeature
 from sbnn.kernels.linear import Linear
 from sbnn.priors.factor import Factor
@@ -22,7 +23,8 @@ from sbnn.shapes import Features, Gram, Outputs, Parameters, Values, Vector
 
 @dataclass(frozen=True, eq=False)
 class GaussianProcess(Prior):
-    """Each of `products` lists positions in `factors`, and has one of `amplitudes`."""
+    """Each of `products` lists positions in `factors`, and has one of `amplitudes`. An unknown
+    constant adds the variance `level_variance`, which is not fitted."""
 
     factors: tuple[Factor, ...]
     products: tuple[tuple[int, ...], ...]
@@ -30,6 +32,7 @@ class GaussianProcess(Prior):
     width: int
     noise_variance: float = 0.1
     group_variance: float = 0.0
+    level_variance: float = 0.0
 
     @classmethod
     def bind(
@@ -45,6 +48,14 @@ class GaussianProcess(Prior):
         amplitudes = [_amplitude(term, unit or 1) or len(terms) ** -0.5 for term in terms]
         return cls(factors, products, np.array(amplitudes), x.shape[1])
 
+    def plus(self, factor: Factor, amplitude: float) -> "GaussianProcess":
+        return replace(
+            self,
+            factors=(*self.factors, factor),
+            products=(*self.products, (len(self.factors),)),
+            amplitudes=np.r_[self.amplitudes, amplitude],
+        )
+
     @property
     def variances(self) -> list[float]:
         """Of the noise and, if there are groups, of their effects."""
@@ -59,8 +70,8 @@ class GaussianProcess(Prior):
     def with_parameters(self, parameters: Parameters) -> "GaussianProcess":
         noise, amplitudes, *others = self.split(parameters)
         factors = tuple(f.with_parameters(p) for f, p in zip(self.factors, others, strict=True))
-        variances = np.exp(noise).tolist()
-        return GaussianProcess(factors, self.products, np.exp(amplitudes), self.width, *variances)
+        variances = dict(zip(("noise_variance", "group_variance"), np.exp(noise), strict=False))
+        return replace(self, factors=factors, amplitudes=np.exp(amplitudes), **variances)
 
     def split(self, parameters: Parameters) -> list[Parameters]:
         """Views of the variances' part, the amplitudes', and each factor's."""
@@ -123,7 +134,7 @@ class GaussianProcess(Prior):
     ) -> FeatureMap:
         terms = [[self.factors[at] for at in product] for product in self.products]
         # A straight line's own inputs are its features, so it needs none of the count.
-        straight = [not term[1:] and type(term[0].kernel) is Linear for term in terms]
+        straight = [not term[1:] and type(term[0].kernel) in (Linear, Additive) for term in terms]
         count //= max(straight.count(False), 1)
         maps = [
             [term[0].embed] if exact else [f.random_features(rng, count, around) for f in term]
@@ -133,14 +144,18 @@ class GaussianProcess(Prior):
 
         def features(x: Features) -> Features:
             parts = [reduce(operator.mul, (each(x) for each in term)) for term in maps]
-            return np.hstack(list(map(operator.mul, scales, parts)))
+            level = np.full((len(x), bool(self.level_variance) + 0), self.level_variance**0.5)
+            return np.hstack([*map(operator.mul, scales, parts), level])
 
         return features
 
     def in_user_units(self, schema: Schema, target_unit: float) -> Expression:
-        """The fitted kernel as the user would write it, multiplied out."""
+        """The fitted kernel as the user would write it, multiplied out, without what is not
+        fitted."""
         terms: list[Expression] = []
         for product, amplitude in zip(self.products, self.amplitudes, strict=True):
+            if isinstance(self.factors[product[0]].kernel, Additive):
+                continue
             kernels = [copy.copy(self.factors[at].in_user_units(schema)) for at in product]
             for kernel in kernels:
                 kernel.amplitude = float(amplitude * target_unit) if kernel is kernels[0] else None
@@ -158,7 +173,7 @@ class GaussianProcess(Prior):
             reduce(operator.imul, (values[at] for at in rest), values[first] * amplitude**2)
             for (first, *rest), amplitude in zip(self.products, self.amplitudes, strict=True)
         )
-        return reduce(operator.iadd, terms)
+        return reduce(operator.iadd, terms, self.level_variance)
 
 
 def _amplitude(term: list[Kernel], target_unit: float) -> float | None:

@@ -13,6 +13,9 @@ from sbnn.rows import Rows
 
 # The amplitude of fixed effects together, for a target whose own spread is 1.
 _FIXED = 1.5
+# A drift starts with this length scale, in standard deviations of the dates, and so as a random
+# walk. From a short one, a walk is taken for a level that returns, and later rows are not covered.
+_MEMORY = 100.0
 
 
 def starting_process(
@@ -25,7 +28,9 @@ def starting_process(
     if not stated and schema.temporal.any():
         process = _with_drift(process, schema, rows)
     shared = rows.grouped and not _groups_are_an_input(schema, rows)
-    return replace(process, group_variance=process.noise_variance * shared)
+    # The target is centred on the rows' mean, which is not the true one.
+    level = 0.0 if stated else 1.0
+    return replace(process, group_variance=process.noise_variance * shared, level_variance=level)
 
 
 def with_fixed_effects(process: GaussianProcess, schema: Schema, rows: Rows) -> GaussianProcess:
@@ -38,13 +43,7 @@ def with_fixed_effects(process: GaussianProcess, schema: Schema, rows: Rows) -> 
     line = process.factors[1].without(varying | ~shared)
     if not len(line.reads):
         return process
-    products, amplitudes = (
-        (*process.products, (len(process.factors),)),
-        np.r_[process.amplitudes, _FIXED],
-    )
-    return replace(
-        process, factors=(*process.factors, line), products=products, amplitudes=amplitudes
-    )
+    return process.plus(line, _FIXED)
 
 
 def _with_drift(process: GaussianProcess, schema: Schema, rows: Rows) -> GaussianProcess:
@@ -54,7 +53,8 @@ def _with_drift(process: GaussianProcess, schema: Schema, rows: Rows) -> Gaussia
     if not len(timeless.reads):
         return process
     drift = replace(whole.without(~schema.temporal), kernel=Matern(nu=0.5))
-    terms, amplitudes = ((0,), (1,), (2,)), np.array([0.7, 0.3, 0.3])
+    drift = replace(drift, lengthscales=_MEMORY * drift.lengthscales)
+    terms, amplitudes = ((0,), (1,), (2,)), np.array([0.7, 0.3, 0.3 * _MEMORY**0.5])
     return GaussianProcess((timeless, line, drift), terms, amplitudes, process.width)
 
 

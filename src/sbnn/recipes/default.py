@@ -17,12 +17,13 @@ from sbnn.fitting.correlation import error_correlation
 from sbnn.fitting.dataset import Dataset, read
 from sbnn.fitting.levels import from_all_rows, with_effects
 from sbnn.fitting.optimism import check_optimism
-from sbnn.fitting.prior import PriorFit, with_likelier_features
+from sbnn.fitting.prior import PriorFit, widened, with_likelier_features
 from sbnn.fitting.shuffle import InMemory, inlying_rows, shuffled
 from sbnn.fitting.stacking import stack
 from sbnn.fitting.summary import summarised
 from sbnn.model.joint import Joint
 from sbnn.model.model import RefitState
+from sbnn.networks.base import Network
 from sbnn.networks.last_layer import GaussianLastLayer
 from sbnn.problem import Problem
 from sbnn.processes.blend import Blend
@@ -56,7 +57,10 @@ def fit_read(source: Source, datasets: list[Dataset], settings: Settings, report
 
     report("Fitting the prior", 0)
     dealt = [data.dealt(plan.folds) for data in datasets]
-    found = on_first_host(in_threads, _prior, dealt, each_settings, source.possible_values)
+    possible = [
+        np.r_[y, d.rare.y[:, 0]] for y, d in zip(source.possible_values, dealt, strict=True)
+    ]
+    found = on_first_host(in_threads, _prior, dealt, each_settings, possible)
     prior_fits = from_all_rows(source, [prior_fit for prior_fit, _ in found], settings.seed)
     fits = on_first_host(_conditioned, prior_fits, [own for _, own in found], plan, settings)
     conditioned_priors, optimisms = zip(*fits, strict=True)
@@ -88,9 +92,7 @@ def fit_read(source: Source, datasets: list[Dataset], settings: Settings, report
     report("Calibrating", 0)
     stacked = partial(stack, members=plan.members, stated=bool(settings.prior))
     stacks = in_threads(stacked, conditioned_priors, ensembles, final)
-    conditioned_priors = tuple(
-        map(bounded, conditioned_priors, each_settings, source.possible_values)
-    )
+    conditioned_priors = tuple(map(bounded, conditioned_priors, each_settings, possible))
     choices = list(map(noises, datasets, each_settings))
     fitted = on_first_host(in_threads, calibrate, conditioned_priors, stacks, choices, optimisms)
     models = [
@@ -145,7 +147,8 @@ def refit(joint: Joint, datasets: list[Dataset], added: int, settings: Settings)
 
 
 def _prior(data: Dataset, settings: Settings, possible: Vector) -> tuple[PriorFit, Vector]:
-    return check_optimism(fit_prior(data, settings, possible))
+    prior_fit, optimism = check_optimism(fit_prior(data, settings, possible))
+    return prior_fit if settings.prior else widened(prior_fit), optimism
 
 
 def _conditioned(
@@ -183,7 +186,8 @@ def _plan(rows: int, groups: int, datasets: list[Dataset], settings: Settings) -
     """docs/scale.md has these sizes as a table."""
     if rows <= 3000:
         steps = 50 * int(np.clip(rows // 10, 6, 26)) * (rows >= 16 or settings.monotone)
-        layers, decay, members, folds, batch_size = (GaussianLastLayer(),) * 2, 0.05, 8, 8, 64
+        layers: tuple[Network, ...] = (GaussianLastLayer(),)
+        decay, members, folds, batch_size = 0.05, 8, 8, 64
     else:
         # With many rows, members differ little, and the time is better spent on wider ones.
         members, width, decay = (4, 64, 0.1) if rows < 20_000 else (2, 128, 0.03)

@@ -8,14 +8,16 @@ import pandas as pd
 from sbnn import limits
 from sbnn.distillation.absorbing import for_conditioning
 from sbnn.distributions import Intercepts
+from sbnn.distributions.rare import RareValues
 from sbnn.distributions.scores import ranks
 from sbnn.encoding.source import Source
 from sbnn.errors import warn
 from sbnn.fitting.choice import noises
 from sbnn.fitting.dataset import Dataset, as_stated
-from sbnn.fitting.outliers import find_inliers
+from sbnn.fitting.outliers import Verdict, judged
 from sbnn.fitting.sites import propagate
 from sbnn.likelihoods import Gaussians
+from sbnn.likelihoods.sites import next_sites
 from sbnn.likelihoods.widened import Widened
 from sbnn.model.joint import Joint
 from sbnn.model.model import Model, Summary
@@ -57,11 +59,11 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
     kept, added = first.held.kept, first.summary.updated_rows + new.size
     each = [join([model.held.rows, new.output(at)]) for at, model in enumerate(joint.models)]
     each = [rows._replace(x=each[0].x).dealt(kept.folds if kept else 1) for rows in each]
-    inliers = [
-        _inliers(model, rows, labels) for model, rows in zip(joint.models, each, strict=True)
-    ]
+    verdicts = [_verdict(m, rows, labels) for m, rows in zip(joint.models, each, strict=True)]
+    inliers = [verdict.inliers for verdict in verdicts]
+    rare = [rows.take(verdict.rare) for rows, verdict in zip(each, verdicts, strict=True)]
     fresh = [new.output(at).take(inlier[-new.size :]) for at, inlier in enumerate(inliers)]
-    before, joint = joint, replace(joint, models=tuple(map(_ready_for, joint.models, fresh)))
+    before, joint = joint, replace(joint, models=tuple(map(_ready_for, joint.models, fresh, rare)))
     due = [_is_new_fit_due(m, own, added) for m, own in zip(joint.models, fresh, strict=True)]
     for model, own in zip(joint.models, fresh, strict=True):
         _warn_of_costs(model, own)
@@ -70,7 +72,9 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
     learned = [inlier & readable for inlier in inliers]
     if kept and np.any(learned, axis=0)[-new.size :].any():
         settings = replace(settings, seed=settings.seed + 2 * added, checkpoint=None)
-        datasets = list(map(_dataset, joint.models, each, learned, settings.of_each(joint.targets)))
+        datasets = list(
+            map(_dataset, joint.models, each, learned, rare, settings.of_each(joint.targets))
+        )
         widened = any(isinstance(model.noise.likelihood, Widened) for model in joint.models)
         # Networks that have seen the latest rows cannot be validated on them.
         if widened or joint.schema.time is not None:
@@ -81,18 +85,36 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
     for at, model in enumerate(joint.models):
         summary = _counting(before.models[at].summary, fresh[at], added, model.summary)
         summary = replace(summary, new_fit_due=due[at])
+        model = replace(model, rare=_rare_values(before.models[at], each[at], verdicts[at]))
         model = replace(model, summary=summary, novelty=model.novelty.including(fresh[at].x))
         models.append(_holding(model, each[at], inliers[at], learned[at]))
     return replace(joint, models=tuple(models))
 
 
-def _ready_for(model: Model, new: Rows) -> Model:
+def _ready_for(model: Model, new: Rows, rare: Rows) -> Model:
     """Widened, and with its ceiling raised to the largest size among the new rows."""
-    model, rates = model.widened_for(new), new.y[:, 0] / model.schema.exposure(new.x)
+    model, rates = model.widened_for(join([new, rare])), new.y[:, 0] / model.schema.exposure(new.x)
     if not isinstance(link := model.link, Intercepts):
         return model
     ceiling = max(link.ceiling, float(np.log(rates.max(initial=1e-300))))
     return replace(model, link=replace(link, ceiling=ceiling))
+
+
+def _rare_values(model: Model, rows: Rows, verdict: Verdict) -> RareValues | None:
+    """Those of the `model`, and of the last `rows`, which are new. Kept rows are counted again."""
+    summary, start = model.summary, 0 if model.held.kept else model.held.rows.size
+    middle, count = (
+        (summary.least_seen + summary.most_seen) / 2,
+        summary.rows + summary.updated_rows,
+    )
+    so_far = RareValues(middle, 0) if model.held.kept else model.rare or RareValues(middle, count)
+    new, (inliers, rare) = rows.take(slice(start, None)), (mask[start:] for mask in verdict)
+    found = so_far.including(new.y[rare, 0], new.weight[rare])
+    return (
+        replace(found, rows=found.rows + new.weight @ (inliers | rare))
+        if found.sums.any()
+        else None
+    )
 
 
 def _counting(old: Summary, new: Rows, added: int, refitted: Summary) -> Summary:
@@ -114,11 +136,13 @@ def _has_first_gap(model: Model, rows: Rows) -> Mask:
     return np.any(model.schema.never_seen(rows.x) & np.isnan(rows.x), axis=1)
 
 
-def _dataset(model: Model, rows: Rows, learned: Mask, settings: Settings) -> Dataset:
+def _dataset(model: Model, rows: Rows, learned: Mask, rare: Rows, settings: Settings) -> Dataset:
     kept = model.held.kept
     assert kept
     sample, keys = (rows, learned, learned, int(learned.sum()), rows.size), np.arange(rows.size)
-    data = Dataset(model.schema, model.noise.likelihood, model.link, *sample, kept.query, keys)
+    data = Dataset(
+        model.schema, model.noise.likelihood, model.link, *sample, kept.query, keys, rare
+    )
     return replace(
         data, likelihood=noises(data, settings)[0], weight_unit=model.summary.weight_unit
     )
@@ -134,14 +158,15 @@ def _fitted_anew(joint: Joint, datasets: list[Dataset], settings: Settings) -> J
     return fit_read(source, datasets, settings, lambda stage, share: None)
 
 
-def _inliers(model: Model, rows: Rows, labels: pd.Index) -> Mask:
+def _verdict(model: Model, rows: Rows, labels: pd.Index) -> Verdict:
     """Where the fit's rows are gone, draws from the model stand in for them."""
     if model.summary.classes:
-        return np.ones(rows.size, bool)
+        return Verdict(np.ones(rows.size, bool), np.zeros(rows.size, bool))
     cells = model.novelty.made_up_rows[: 0 if model.held.kept else model.summary.rows]
-    drawn = Rows.of(cells, model.predictive(cells).sample()[:, 0])
+    drawn = Rows.of(cells, replace(model, rare=None).predictive(cells).sample()[:, 0])
     earlier = np.r_[np.ones(drawn.size, bool), model.held.inliers]
-    return find_inliers(model.schema, join([drawn, rows]), labels, earlier)[drawn.size :]
+    inliers, rare = judged(model.schema, join([drawn, rows]), labels, earlier)
+    return Verdict(inliers[drawn.size :], rare[drawn.size :])
 
 
 def _readable(model: Model, rows: Rows) -> Mask:
@@ -172,7 +197,7 @@ def _sites(model: Model, given: Rows) -> Rows:
         return Gaussians(sites.y - total * pull, np.maximum(total - sites.variance, 1e-9 * total))
 
     likelihood, noise = model.noise.likelihood, model.noise(before.sources)
-    first = likelihood.sites(rows, before.gaussians, noise, rows.as_sites(*before.gaussians))
+    first = next_sites(likelihood, rows, before.gaussians, noise, rows.as_sites(*before.gaussians))
     sites = propagate(likelihood, rows, first, cavity, lambda _: noise)[0]
     if not isinstance(posterior.function, Compact):
         return sites

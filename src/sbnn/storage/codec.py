@@ -9,13 +9,15 @@ import pandas as pd
 
 from sbnn import kernels
 from sbnn.errors import InputError, ModelFileError
+from sbnn.kernels.additive import Additive
 from sbnn.kernels.base import Expression, Product, Sum, magnitude
 from sbnn.likelihoods import LIKELIHOODS, Likelihood
 from sbnn.parsing.dates import zone_name
 from sbnn.priors import Simulator
 from sbnn.storage.schema import attributes, record_of
 
-_KERNELS = {"Sum": Sum, "Product": Product} | {n: getattr(kernels, n) for n in kernels.__all__}
+_KERNELS = {n: getattr(kernels, n) for n in kernels.__all__}
+_KERNELS |= {"Sum": Sum, "Product": Product, "Additive": Additive}
 Arrays = dict[str, np.ndarray]
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 RECORDS = {
     "joint": "model.joint:Joint models targets correlation",
-    "model": "model.model:Model posterior=predictor noise link novelty summary seen conformal",
+    "model": "model.model:Model posterior=predictor noise link novelty summary seen conformal rare",
+    "rare_values": "distributions.rare:RareValues middle rows sums",
     "seen": "model.model:Seen inputs rows inliers sites kept query",
     "summary": "model.model:Summary target rows updated_rows least_seen most_seen prior devices "
     "scores history weight_unit censored_rows classes new_fit_due",
@@ -56,7 +57,7 @@ RECORDS = {
     "inducing": "processes.sparse:Inducing prior points to_basis",
     "independent": "processes.independent:Independent parts",
     "gaussian_process": "priors.gaussian_process:GaussianProcess factors products amplitudes "
-    "width noise_variance group_variance",
+    "width noise_variance group_variance level_variance",
     "factor": "priors.factor:Factor kernel reads blocks units lengthscales",
     "simulated": "priors.simulator:SimulatedProcess simulator table=schema link seed "
     "noise_variance count",

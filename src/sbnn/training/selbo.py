@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Float
 
 from sbnn.likelihoods import Gaussians
+from sbnn.likelihoods.expectations import expected_log_density
 from sbnn.networks.base import Functions, Inputs, Weights
 from sbnn.shapes import Array
 from sbnn.training.kl import each_output, gaussian_kl
@@ -30,7 +31,7 @@ def expected_log_likelihood(q: Functions, method: Method, step: Step) -> Float[A
     for likelihood, outputs, rows, shares in targets(q, method, step, jnp):
         mean, factors, log_scale = (part[:, :, outputs] for part in q)
         f = Gaussians(mean, jnp.sum(factors**2, axis=-1))
-        each = likelihood.expected_log_density(rows, f, likelihood.noise(log_scale, jnp), jnp)
+        each = expected_log_density(likelihood, rows, f, likelihood.noise(log_scale, jnp), jnp)
         total += jnp.sum(shares * each, axis=1)
     return total
 

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from sbnn.likelihoods import Gaussians
+from sbnn.likelihoods.expectations import expected_log_density
 from sbnn.networks.base import Functions, Inputs, Weights
 from sbnn.networks.last_layer import GaussianLastLayer
 from sbnn.numerics.linalg import squared_norms
@@ -56,7 +57,7 @@ def _expected_log_likelihood(
         nudges = nudge * np.eye(1 + 3 * count, 3 * count, -1).reshape(-1, 3, 1, 1, count)
         f = Gaussians(mean + nudges[:, 0], variance * (1 + nudges[:, 1]))
         noise = likelihood.noise(log_scale + nudges[:, 2], np)
-        each = shares * likelihood.expected_log_density(rows, f, noise, np)
+        each = shares * expected_log_density(likelihood, rows, f, noise, np)
         slopes = np.moveaxis((each[1:] - each[0]) / nudge, 0, -1)
         by_mean, by_log_variance, by_log_scale = np.split(slopes, 3, axis=-1)
         gradient.mean[:, :, outputs] = by_mean

@@ -1,0 +1,39 @@
+"""Room in a fitted prior for effects that its rows were too few to detect.
+
+The evidence is greatest with such an effect switched off, and then no number of rows could bring it
+back, nor any interval allow for it. An average over the parameters would keep it at about the size
+that the rows cannot rule out. That is a variance of the order of σ² / n, for n rows of noise σ².
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sbnn.encoding.schema import Schema
+from sbnn.kernels.additive import Additive
+from sbnn.priors.gaussian_process import GaussianProcess
+from sbnn.rows import Rows
+
+# For each term, in units of σ² / n. It raised the coverage of segments' means by about a tenth.
+UNDETECTED = 16.0
+# Curves for more columns would take most of a fit's time.
+_MOST_CURVES = 50
+
+
+def with_undetected(
+    fitted: GaussianProcess, start: GaussianProcess, schema: Schema, rows: Rows
+) -> GaussianProcess:
+    """Each term of the default prior gains that variance ε, at the length scales ℓ₀ of the `start`.
+    The sum has the variance a² + ε, and slopes of variance a² / ℓ² + ε / ℓ₀². One more term, of
+    variance ε, gives each number a curve of its own."""
+    added = UNDETECTED * fitted.noise_variance / rows.size
+    amplitudes, factors = np.sqrt(fitted.amplitudes**2 + added), []
+    for at, (factor, first) in enumerate(zip(fitted.factors, start.factors, strict=True)):
+        slopes = (fitted.amplitudes[at] / factor.lengthscales) ** 2 + added / first.lengthscales**2
+        factors.append(replace(factor, lengthscales=amplitudes[at] / np.sqrt(slopes)))
+    wider = replace(fitted, factors=tuple(factors), amplitudes=amplitudes)
+
+    curves = start.factors[1].without((schema.roles != "value") | schema.temporal)
+    if not 0 < len(curves.reads) <= _MOST_CURVES:
+        return wider
+    return wider.plus(replace(curves, kernel=Additive()), np.sqrt(added))
