@@ -153,7 +153,7 @@ def test_a_code_in_the_target_barely_moves_other_predictions(code):
     with pytest.warns(SbnnWarning, match="usual code"):
         spoiled = quick().fit(x, np.r_[code, y[1:]])
     assert spoiled.predict_interval(GRID) == pytest.approx(
-        quick().fit(x, y).predict_interval(GRID), abs=0.06
+        quick().fit(x, y).predict_interval(GRID), abs=0.04
     )
 
 

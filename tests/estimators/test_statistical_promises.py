@@ -79,7 +79,7 @@ def test_the_gap_in_energy_is_covered_whatever_the_order_and_seed():
     orders = [np.sort(train), *(np.random.default_rng(s).permutation(train) for s in range(5))]
     fits = (SBNNRegressor(random_state=s).fit(X[o], y[o]) for s, o in enumerate(orders, 10))
     coverages = [covered(fit, X[test], y[test]) for fit in fits]
-    assert np.mean(coverages) >= 0.75
+    assert np.mean(coverages) >= 0.85
 
 
 def on_useless_columns(rows, seed):

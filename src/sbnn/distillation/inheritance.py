@@ -30,7 +30,6 @@ class Inheritance(NamedTuple):
     outputs: int
     inflation: VarianceMap
     fade_rate: PerFeature
-    network_share: float
     embedding: Embedding
 
     @property
@@ -53,8 +52,8 @@ def inherited(model: Model) -> Inheritance | None:
         first, network = compact.projections[0], compact.network
         priors = [projection.inducing.prior for projection in compact.projections]
         embedding = network.encoder.embedding if network else shared_embedding(())
-        far = compact.box.fade_rate, compact.network_share
-        return Inheritance(priors, first.weights.shape[1], first.inflation, *far, embedding)
+        outputs, fade_rate = first.weights.shape[1], compact.box.fade_rate
+        return Inheritance(priors, outputs, first.inflation, fade_rate, embedding)
     for blend in model.layers(Blend):
         conditioned, inflation = blend.base, VarianceMap.identity()
         if isinstance(conditioned, Calibrated):
@@ -63,8 +62,9 @@ def inherited(model: Model) -> Inheritance | None:
         priors = list(map(_prior_of, getattr(conditioned, "parts", [conditioned])))
         # Classes share one prior.
         shared = (priors[:1], len(priors)) if model.summary.classes else (priors, 1)
-        far = blend.box.fade_rate, float(blend.shares.sum())
-        return Inheritance(*shared, inflation, *far, shared_embedding(blend.ensembles))
+        return Inheritance(
+            *shared, inflation, blend.box.fade_rate, shared_embedding(blend.ensembles)
+        )
     return None
 
 

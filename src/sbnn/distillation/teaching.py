@@ -123,7 +123,7 @@ class Distiller:
         candidates = self.teacher.at(candidates_among(made_up, self.novelty.clusters, self.rng))
         found = projections(self.teacher, inheritance, candidates, points, far, needed, self.rng)
         slopes = None if free else self._slopes()
-        student = Compact(found, self._box, None, False, inheritance.network_share, slopes)
+        student = Compact(found, self._box, None, False, slopes)
         left = np.mean((student.mean(near.x) - near.mean) ** 2 / near.total)
         suffice = signal_to_noise > _PRECISE and left < _LEFT_TO_CORRECT * signal_to_noise
         cheap = sum(len(each.weights) for each in found) < _FEW_POINTS

@@ -25,8 +25,9 @@ from sbnn.processes.calibrated import VarianceMap
 from sbnn.rows import Rows
 from sbnn.shapes import Parameters, Values, Vector
 
-# The real share of the epistemic variance has a log-normal prior, of median 1 and this spread.
-FACTOR_SPREAD = 0.7
+# The real share of the epistemic variance, and of the variance that gaps seem to add, have
+# log-normal priors of median 1 and these spreads.
+FACTOR_SPREADS = np.array([0.7, 1.0])
 _FOLDS, _SCORED_ROWS = 10, 4000
 # Going forward, held-out rows make so many spells of time.
 _SPELLS = 20
@@ -34,11 +35,11 @@ Calibration = tuple[Predictor, NoiseModel, Scores | None]
 
 
 class Validation(NamedTuple):
-    """Held-out rows. Their `variances` are the part that such rows test, and the rest."""
+    """Held-out rows. Their `variances` are the tested part, that from gaps, and the untested."""
 
     rows: Rows
     mean: Float[np.ndarray, "rows outputs"]
-    variances: Float[np.ndarray, "2 rows outputs"]
+    variances: Float[np.ndarray, "3 rows outputs"]
     covariates: Float[np.ndarray, "rows covariates"]
 
 
@@ -60,7 +61,7 @@ def calibrate(
     rows = rows._replace(weight=min(apart / together, 1) * rows.weight).dealt(_FOLDS)
 
     from_gaps = np.sum(predictor.unknown_factors(rows.x) ** 2, axis=-1)
-    parts = np.array([np.minimum(variance, tested), np.maximum(variance - tested, 0) + from_gaps])
+    parts = np.array([np.minimum(variance, tested), from_gaps, np.maximum(variance - tested, 0)])
     held = Validation(rows, rough - miss, parts, covariates(sources))
 
     # The prior's noise counts as one more row, so that a perfect fit leaves some.
@@ -79,7 +80,7 @@ def calibrate(
         for form in each.forms(start, rows, predicted)
     ]
     best = max(fits, key=lambda fit: fit.merit())
-    objective, factor = best.objective, _factor(best.theta).item()
+    objective, (factor, gap_factor) = best.objective, _factors(best.theta)
     errors = float(np.median(rows.known_error)), objective.floor
     coefficients = objective.coefficients(best.theta)
     unsure = _student(rows.units.max() + 1) if additive else 1.0
@@ -90,7 +91,7 @@ def calibrate(
         typical = np.median(factor * variance, axis=0), np.median(sources, axis=0)
         noise = SteadyNoise(*vars(noise).values(), *typical)  # type: ignore[call-arg]
     variances = VarianceMap.with_slopes(tested, unsure * np.r_[factor, max(factor, 1)])
-    predictor = replace(predictor, calibration=variances)
+    predictor = replace(predictor, calibration=variances, gap_factor=gap_factor)
     scored = _held_out_scores(fits, data, at)
     if data.rare.size:
         rare = _rare_scores(predictor, noise, data, len(scored))
@@ -103,13 +104,13 @@ def _student(units: int) -> float:
     return float(stdtrit(max(units - 2, 2), 0.95) / ndtri(0.95)) ** 2
 
 
-def _factor(theta: Parameters) -> Values:
-    return np.exp(FACTOR_SPREAD * np.clip(theta[..., -1:], -20, 20))
+def _factors(theta: Parameters) -> Values:
+    return np.exp(FACTOR_SPREADS * np.clip(theta[..., -2:], -20, 20))
 
 
 @dataclass(frozen=True, eq=False)
 class _Objective:
-    """The held-out log-likelihood. θ is the form's, followed by one for the variance's factor."""
+    """The held-out log-likelihood. θ is the form's, followed by two for the variance's factors."""
 
     held: Validation
     likelihood: Likelihood
@@ -117,37 +118,38 @@ class _Objective:
     floor: float
 
     def coefficients(self, theta: Parameters) -> Float[np.ndarray, "*folds parameters covariates"]:
-        coefficients = np.tensordot(theta[..., :-1], self.form.directions, 1)
+        coefficients = np.tensordot(theta[..., :-2], self.form.directions, 1)
         coefficients[..., ONE] += self.form.start
         return coefficients
 
-    def at(self, theta: Parameters) -> tuple[Noise, Gaussians]:
-        """The noise and the functions, for one θ or for one a fold."""
-        held, coefficients, factor = self.held, self.coefficients(theta), _factor(theta)
+    def at(self, theta: Parameters) -> tuple[Noise, Float[np.ndarray, "3 rows outputs"]]:
+        """The noise and the variances, for one θ or for one a fold."""
+        held, coefficients, factors = self.held, self.coefficients(theta), _factors(theta)
         if theta.ndim == 1:
-            noise = held.covariates @ coefficients.T
+            noise, factors = held.covariates @ coefficients.T, factors[:, None]
         else:
             noise = np.einsum("npc,nc->np", coefficients[held.rows.fold], held.covariates)
-            factor = factor[held.rows.fold]
-        return noise, Gaussians(held.mean, factor * held.variances[0] + held.variances[1])
+            factors = factors[held.rows.fold].T
+        return noise, np.r_[factors[..., None] * held.variances[:2], held.variances[2:]]
 
-    def __call__(self, theta: Parameters) -> tuple[Vector, Noise, Vector]:
-        """Each row's part, and its derivatives by the noise and by the last of θ."""
-        rows, (noise, f) = self.held.rows.with_noise(self.floor), self.at(theta)
+    def __call__(self, theta: Parameters) -> tuple[Vector, Noise, Float[np.ndarray, "rows 2"]]:
+        """Each row's part, and its derivatives by the noise and by the last two of θ."""
+        rows, (noise, variances) = self.held.rows.with_noise(self.floor), self.at(theta)
+        f = Gaussians(self.held.mean, variances.sum(axis=0))
         each, by_noise, by_variance = gradients(self.likelihood, rows, f, noise)
-        scaled = f.variance - self.held.variances[1]
-        by_factor = FACTOR_SPREAD * np.sum(scaled * by_variance, axis=1)
-        return rows.weight * each, rows.weight[:, None] * by_noise, rows.weight * by_factor
+        by_factors = FACTOR_SPREADS * np.einsum("vnk,nk->nv", variances[:2], by_variance)
+        weight = rows.weight[:, None]
+        return rows.weight * each, weight * by_noise, weight * by_factors
 
     def loss(self, theta: Parameters) -> tuple[float, Parameters]:
-        each, by_noise, by_factor = self(theta)
+        each, by_noise, by_factors = self(theta)
         by_form = np.tensordot(self.form.directions, by_noise.T @ self.held.covariates, 2)
-        return theta @ theta / 2 - each.sum(), theta - np.r_[by_form, by_factor.sum()]
+        return theta @ theta / 2 - each.sum(), theta - np.r_[by_form, by_factors.sum(axis=0)]
 
     def row_gradients(self, theta: Parameters) -> Float[np.ndarray, "rows free"]:
-        _, by_noise, by_factor = self(theta)
+        _, by_noise, by_factors = self(theta)
         outer = (by_noise[:, :, None] * self.held.covariates[:, None]).reshape(len(by_noise), -1)
-        return np.c_[outer @ self.form.directions.reshape(-1, outer.shape[1]).T, by_factor]
+        return np.c_[outer @ self.form.directions.reshape(-1, outer.shape[1]).T, by_factors]
 
 
 class _Fit(NamedTuple):
@@ -160,7 +162,7 @@ class _Fit(NamedTuple):
 
     @classmethod
     def best(cls, objective: _Objective) -> "_Fit":
-        theta = np.zeros(len(objective.form.directions) + 1)
+        theta = np.zeros(len(objective.form.directions) + 2)
         # Whitening by the Fisher information saves most of the quasi-Newton steps.
         for steps in (8, 25, 25):
             basis = inverse_factor(cholesky(_information(objective.row_gradients(theta)))).T
@@ -196,7 +198,8 @@ def _held_out_scores(fits: list[_Fit], data: Dataset, at: np.ndarray) -> pd.Data
     scored, parts = np.arange(rows.size) % (1 + rows.size // _SCORED_ROWS) == 0, []
     for choice in np.unique(choices[rows.fold[scored]]):
         own, (objective, _, thetas, _) = scored & (choices[rows.fold] == choice), fits[choice]
-        noise, (mean, variance) = objective.at(thetas)
+        noise, variances = objective.at(thetas)
+        mean, variance = objective.held.mean, variances.sum(axis=0)
         some, f = rows.with_noise(objective.floor).take(own), Gaussians(mean[own], variance[own])
         predictive = objective.likelihood.predictive(some, f, noise[own], data.link)
         if data.rare_values:

@@ -24,8 +24,6 @@ _MANY_ROWS = 10_000
 # Log evidence that a logarithm must add: in all, and for each row. With many rows a mixture
 # learns a mild skew itself, and the mean is best fitted directly.
 _GAIN, _GAIN_A_ROW, _GAIN_A_ROW_OF_MANY = 3.0, 0.05, 0.3
-# The factor by which a logarithm may raise the RMSE.
-_TOLERATED = 1.1
 _HEAD = slice(EVIDENCE_ROWS)
 
 
@@ -78,7 +76,8 @@ def finished(prior_fit: PriorFit) -> PriorFit:
         return prior_fit
     data, (search,) = prior_fit.data, prior_fit.searches
     y, link, rows = data.given.y[:, 0] / data.given.exposure, data.link, data.rows.take(_HEAD)
-    error = _trial(_spectrum(search, rows), y[:PILOT_ROWS], link)[1] / link.slope(np.median(y))
+    squares = _trial(_spectrum(search, rows), y[:PILOT_ROWS], link)[1]
+    error = np.sqrt(squares.mean()) / link.slope(np.median(y))
     # Rounding is noise. Without it as a floor, repeated rows would drive the noise to zero.
     rounding = rounding_step(y, link, error) ** 2 / 12
     least_noise = max(search.hyperprior.least_noise, rounding)
@@ -110,7 +109,8 @@ def widened(prior_fit: PriorFit) -> PriorFit:
 
 
 def _consider_logarithm(plain: Search, data: Dataset, curves: list[Link]) -> tuple[Search, Link]:
-    """The best logarithm, if it makes the targets clearly likelier and predicts them no worse."""
+    """The best logarithm, if it makes the targets clearly likelier and predicts them no worse, by a
+    paired test of held-out squared errors."""
     pilot = data.given._replace(x=data.rows.x).take(slice(PILOT_ROWS))
     y, line, spectrum = pilot.y[:, 0], data.link, _spectrum(plain, pilot)
     # The plain logarithm keeps predictions positive, so it wins close calls.
@@ -119,8 +119,8 @@ def _consider_logarithm(plain: Search, data: Dataset, curves: list[Link]) -> tup
     curved = plain._replace(process=start).continued(link.encode(pilot), 30)
     gain = curved.evidence - plain.evidence + np.sum(np.log(line.slope(y) / link.slope(y)))
     needed = _GAIN + len(y) * (_GAIN_A_ROW if data.given.size < _MANY_ROWS else _GAIN_A_ROW_OF_MANY)
-    error = _trial(_spectrum(curved, pilot), y, link)[1]
-    better = gain > needed and error < _TOLERATED * _trial(spectrum, y, line)[1]
+    excess = _trial(_spectrum(curved, pilot), y, link)[1] - _trial(spectrum, y, line)[1]
+    better = gain > needed and excess.mean() < 2 * excess.std() / np.sqrt(len(y))
     return (curved, link) if better else (plain, line)
 
 
@@ -128,8 +128,9 @@ def _spectrum(search: Search, rows: Rows) -> tuple[Vector, Features]:
     return np.linalg.eigh(search.process.covariance(rows.x[:PILOT_ROWS], rows.x[:PILOT_ROWS]))
 
 
-def _trial(spectrum: tuple[Vector, Features], y: Vector, link: Link) -> tuple[float, float]:
-    """With amplitude and noise refitted: the evidence for `y`, and its leave-one-out RMSE."""
+def _trial(spectrum: tuple[Vector, Features], y: Vector, link: Link) -> tuple[float, Vector]:
+    """With amplitude and noise refitted: the evidence for `y`, and its leave-one-out squared
+    errors."""
     values, vectors = spectrum
     z = link.to_latent(y)
     totals = np.maximum(values, 0) + values.mean() * np.logspace(-9, 1, 41)[:, None]
@@ -138,5 +139,5 @@ def _trial(spectrum: tuple[Vector, Features], y: Vector, link: Link) -> tuple[fl
     best = evidence.argmax()
     precision = vectors**2 @ (1 / totals[best])
     held_out = z - vectors @ (z @ vectors / totals[best]) / precision
-    error = np.sqrt(np.mean((link.moments(held_out, sizes[best] / precision)[0] - y) ** 2))
-    return float(evidence[best] - np.log(link.slope(y)).sum()), float(error)
+    squares = (link.moments(held_out, sizes[best] / precision)[0] - y) ** 2
+    return float(evidence[best] - np.log(link.slope(y)).sum()), squares

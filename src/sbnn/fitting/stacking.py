@@ -34,7 +34,7 @@ _TESTED = 0.95
 _UNTESTED, _MOST_INFLATION = 3.0, 2.0
 # The default's length scales are a guess wherever no rows test them, so there the prior's variance
 # grows this many times as fast. A stated prior is taken as it is.
-INFLATION = 12.0
+INFLATION = 30.0
 # The networks fade over this much of a column's range outside it; sooner under a stated prior.
 FADE, _STATED_FADE = 1.0, 0.25
 # Chances return to the base rates over this much of it, for the column that matters most.
@@ -86,7 +86,7 @@ def stack(
     rate = region.continuous / np.maximum(high - low, 1e-3)
     rate *= (not monotone) * ~(data.schema.temporal & (not stated))
     box = Box(low, high, rate * np.sqrt(conditioned.relevance) / fade)
-    blend = Blend(inflated, final, shares, noise_shares, box)
+    blend = Blend(inflated, final, shares, noise_shares, box, stop_at_edge=True)
     predictor = Predictor(blend, data.schema, data.likelihood.outputs, wary=True)
     if data.effects:
         own = data.effects.of(data.rows.x[at][:, data.schema.coded], data.keys[data.used][at])

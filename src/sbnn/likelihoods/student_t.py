@@ -15,7 +15,6 @@ _DEGREES_OF_FREEDOM, _THEIR_SPREAD = 4.0, 1.2
 
 class StudentT(MixtureNoise):
     name = "student-t"
-    hurdle = 1.0
     shape = np.array([_DEGREES_OF_FREEDOM * _PER_DEGREE, 0 * _LADDER, _LADDER - 0.7])
 
     def forms(self, log_scale: float, rows: Rows, f: Gaussians) -> list[Form]:
