@@ -134,7 +134,7 @@ def test_free_text_is_used_saved_and_may_be_absent(tmp_path):
     (X, y), (new, truth) = listings(400, 0), listings(200, 1)
     prior_alone().fit(X, y + np.random.default_rng(0).normal(0, 0.3, 400)).save(tmp_path / "m")
     model = sbnn.load(tmp_path / "m")
-    assert rmse(model.predict(new), truth) < 0.5 * truth.std()
+    assert rmse(model.predict(new), truth) < 0.25 * truth.std()
     assert model.predict(new.assign(about=new["about"].str.upper())) == pytest.approx(
         model.predict(new)
     )

@@ -30,6 +30,7 @@ class Inheritance(NamedTuple):
     outputs: int
     inflation: VarianceMap
     fade_rate: PerFeature
+    network_share: float
     embedding: Embedding
 
     @property
@@ -52,8 +53,8 @@ def inherited(model: Model) -> Inheritance | None:
         first, network = compact.projections[0], compact.network
         priors = [projection.inducing.prior for projection in compact.projections]
         embedding = network.encoder.embedding if network else shared_embedding(())
-        outputs, fade_rate = first.weights.shape[1], compact.box.fade_rate
-        return Inheritance(priors, outputs, first.inflation, fade_rate, embedding)
+        far = compact.box.fade_rate, compact.network_share
+        return Inheritance(priors, first.weights.shape[1], first.inflation, *far, embedding)
     for blend in model.layers(Blend):
         conditioned, inflation = blend.base, VarianceMap.identity()
         if isinstance(conditioned, Calibrated):
@@ -62,9 +63,8 @@ def inherited(model: Model) -> Inheritance | None:
         priors = list(map(_prior_of, getattr(conditioned, "parts", [conditioned])))
         # Classes share one prior.
         shared = (priors[:1], len(priors)) if model.summary.classes else (priors, 1)
-        return Inheritance(
-            *shared, inflation, blend.box.fade_rate, shared_embedding(blend.ensembles)
-        )
+        far = blend.box.fade_rate, float(blend.shares.sum())
+        return Inheritance(*shared, inflation, *far, shared_embedding(blend.ensembles))
     return None
 
 

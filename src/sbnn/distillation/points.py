@@ -67,13 +67,15 @@ class Surroundings:
         return self.features[:CHECKED] if many else self.near(rng, CHECKED)
 
     def between(self, rng: np.random.Generator, count: int) -> Features:
-        """With cells moved to any other row's, as an explanation or a what-if asks. They start from
-        rows of rare levels as often as from those of common ones."""
+        """With cells moved to any other row's, as an explanation or a what-if asks. Half move on a
+        straight line, which crosses any gap in the data. They start from rows of rare levels as
+        often as from those of common ones."""
         at = self._with_fresh(rng, rng.choice(len(self.rows), count, p=self._rarity))
         cells, others = self.rows[at], rng.choice(self.rows, count)
         moved = rng.random(cells.shape) < rng.random((count, 1))
-        shares = np.where(rng.random((count, 1)) < 0.5, 1, rng.random(cells.shape))
-        return self._moved(cells, others, moved * shares)
+        shares = moved * np.where(rng.random((count, 1)) < 0.5, 1, rng.random(cells.shape))
+        shares[::2] = rng.random((count, 1))[::2]
+        return self._moved(cells, others, shares)
 
     def outside(self, rng: np.random.Generator, count: int, reach: tuple[float, float]) -> Features:
         """Past the rows, by a share of their range that is log-uniform over `reach`.

@@ -33,13 +33,15 @@ class Stage(NamedTuple):
 
 
 STAGES = (
-    Stage(2000, (32, 32), 300, 0.005),
+    Stage(3000, (32, 32), 500, 0.005),
     Stage(12_000, (64, 64, 64), 1200, 0.01),
     Stage(30_000, (64, 64, 64), 3500, 0.012),
     Stage(40_000, (128, 128, 128), 6000, 0.022),
     Stage(60_000, (128, 128, 128), 16_000, 0.05),
 )
 _CORRECTING = Stage(8000, (64, 64, 64), 800, 0.0), Stage(20_000, (64, 64, 64), 2500, 0.02)
+# In nats, over all the rows. They could not tell a student that is so near from its teacher.
+_UNNOTICED = 1.5
 # Away from the rows the teacher is itself a guess, and the divergence has this weight.
 _AWAY = 0.1
 # As shares of the rows' range: from just outside them to the network's box, and on from there.
@@ -92,7 +94,8 @@ class Distiller:
     ) -> tuple[Compact, float]:
         least = self._divergence(best) if best else np.inf
         for stage in stages:
-            if least < stage.above or (best and best.network and monotonic() > self.deadline):
+            enough = max(stage.above, _UNNOTICED / len(self.around.rows))
+            if least < enough or (best and best.network and monotonic() > self.deadline):
                 break
             if stage.points > STAGES[0].points:
                 points = joined(points, self._measured(stage.points))
@@ -123,7 +126,7 @@ class Distiller:
         candidates = self.teacher.at(candidates_among(made_up, self.novelty.clusters, self.rng))
         found = projections(self.teacher, inheritance, candidates, points, far, needed, self.rng)
         slopes = None if free else self._slopes()
-        student = Compact(found, self._box, None, False, slopes)
+        student = Compact(found, self._box, None, False, inheritance.network_share, slopes)
         left = np.mean((student.mean(near.x) - near.mean) ** 2 / near.total)
         suffice = signal_to_noise > _PRECISE and left < _LEFT_TO_CORRECT * signal_to_noise
         cheap = sum(len(each.weights) for each in found) < _FEW_POINTS

@@ -24,5 +24,6 @@ def scaling(values: Vector, warp: bool) -> Link:
         links += [Link.logarithmic(low, bend, float(values.max())) for bend in bends]
     links = [link.standardising(inner) for link in links]
     skews = [abs(np.mean(link.to_latent(inner) ** 3)) for link in links]
-    decades = 0 < low < span / 100 and np.median(inner) < span / 10
+    # A few steps of a dilution series have little skewness.
+    decades = 0 < low < span / 20 and np.median(inner) < span / 5
     return links[0 if skews[0] < _SKEWED and not decades else int(np.argmin(skews))]

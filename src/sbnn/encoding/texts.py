@@ -16,6 +16,8 @@ _BUCKETS, _MOST_TERMS, _MOST_ROWS = 2**20, 10_000, 20_000
 _WORDS, _RECURRING = 2.5, 0.5
 # A term in fewer rows than this cannot show what it means.
 _ROWS_A_TERM = 3
+# Pairs of words are rarer than words and mostly repeat them, so at full weight they blur the topics.
+_OF_A_PAIR = 0.5
 _LETTERS = r"[^\W\d_]+"
 
 
@@ -79,29 +81,32 @@ def is_free_text(column: pd.Series) -> bool:
 
 def learn_topics(name: str, column: pd.Series) -> tuple[TopicColumn, ...]:
     from sklearn.feature_extraction.text import TfidfTransformer
+    from sklearn.preprocessing import normalize
     from sklearn.utils.extmath import randomized_svd
 
-    present = _hashed(column.dropna().iloc[:_MOST_ROWS], _BUCKETS)
+    texts = column.dropna().iloc[:_MOST_ROWS]
+    present = _hashed(texts, _BUCKETS)
     rows = present.getnnz(axis=0)
     terms = np.argsort(-rows, kind="stable")[
         : min(_MOST_TERMS, max(np.sum(rows >= _ROWS_A_TERM), 1))
     ]
-    weighing = TfidfTransformer()
-    weighted = weighing.fit_transform(present[:, terms])
+    single = _hashed(texts, _BUCKETS, longest=1).getnnz(axis=0)[terms] > 0
+    rarity = TfidfTransformer().fit(present[:, terms]).idf_ * np.where(single, 1, _OF_A_PAIR)
+    weighted = normalize(present[:, terms].multiply(rarity).tocsr())
     count = min(_TOPICS, len(terms), weighted.shape[0] // 5)
     _, sizes, topics = randomized_svd(weighted, count, random_state=0)
-    reading = {"terms": terms, "rarity": weighing.idf_, "topics": topics[sizes > 1e-6 * sizes[0]].T}
+    reading = {"terms": terms, "rarity": rarity, "topics": topics[sizes > 1e-6 * sizes[0]].T}
     draft = TextColumn(**vars(NumberColumn.learn(name, np.zeros(1), False)), **reading)
     first, *others = (TopicColumn.learn(name, own, warp=False) for own in draft.cells(column).T)
     return TextColumn(**vars(first), **reading), *others
 
 
-def _hashed(texts: pd.Index | pd.Series, buckets: int) -> "scipy.sparse.csr_matrix":
+def _hashed(texts: pd.Index | pd.Series, buckets: int, longest: int = 2) -> "scipy.sparse.csr_matrix":
     from sklearn.feature_extraction.text import HashingVectorizer
 
     hashing = HashingVectorizer(
         n_features=buckets,
-        ngram_range=(1, 2),
+        ngram_range=(1, longest),
         token_pattern=r"\w+",
         strip_accents="unicode",
         binary=True,

@@ -14,7 +14,7 @@ from sbnn.likelihoods.expectations import log_predictive
 from sbnn.likelihoods.mixture_noise import is_gaussian
 from sbnn.networks.base import Functions
 from sbnn.numerics.boxes import Box
-from sbnn.numerics.linalg import squared_norms
+from sbnn.numerics.linalg import squared_distances, squared_norms
 from sbnn.predictor.predictor import Predictor
 from sbnn.processes.base import Marginals
 from sbnn.processes.blend import Blend, combine
@@ -22,7 +22,7 @@ from sbnn.processes.calibrated import Calibrated, VarianceMap
 from sbnn.processes.ensemble import Ensemble, Ensembles
 from sbnn.shapes import Parameters, Positions, Values, Vector
 
-_MOST_ROWS = 12_000
+_MOST_ROWS, _NEIGHBOURED = 12_000, 1000
 # Out of fold an ensemble is one member, which is worse than all of them together.
 ENSEMBLE_GAIN = 1.3
 _LEAST_SHARE = 0.02
@@ -79,14 +79,14 @@ def stack(
 
     tested = float(np.quantile(held_out.variance, _TESTED) + conditioned.noise_variance.mean())
     inflation, fade = (1.0, _STATED_FADE) if stated else (INFLATION, FADE)
-    widths = _UNTESTED * tested, _MOST_INFLATION / inflation
+    widths = _UNTESTED * max(tested, _between_neighbours(conditioned)), _MOST_INFLATION / inflation
     inflated = Calibrated(conditioned.posterior, VarianceMap.with_slopes(widths, (1, inflation, 1)))
     region = region_of([data])._replace(query=data.rows.x[:0])
     low, high = region.box(0.0)
     rate = region.continuous / np.maximum(high - low, 1e-3)
     rate *= (not monotone) * ~(data.schema.temporal & (not stated))
     box = Box(low, high, rate * np.sqrt(conditioned.relevance) / fade)
-    blend = Blend(inflated, final, shares, noise_shares, box, stop_at_edge=True)
+    blend = Blend(inflated, final, shares, noise_shares, box)
     predictor = Predictor(blend, data.schema, data.likelihood.outputs, wary=True)
     if data.effects:
         own = data.effects.of(data.rows.x[at][:, data.schema.coded], data.keys[data.used][at])
@@ -97,6 +97,16 @@ def stack(
         rate *= _importance(conditioned)
         predictor = replace(predictor, reversion=Box(low, high, rate / _REVERSION))
     return Stacked(predictor, at, held_out, tested)
+
+
+def _between_neighbours(conditioned: ConditionedPrior) -> float:
+    """The variance halfway from a row to the nearest different one. Where rows are repeated, as
+    standards are, this is far above a held-out row's, and yet no gap in the data."""
+    x = np.unique(conditioned.data.rows.x[:_NEIGHBOURED], axis=0)
+    distances = squared_distances(x * conditioned.relevance, x * conditioned.relevance)
+    np.fill_diagonal(distances, np.inf)
+    halfway = np.where(conditioned.data.schema.roles == "value", (x + x[distances.argmin(1)]) / 2, x)
+    return float(np.quantile(conditioned.posterior.marginals(halfway).variance, _TESTED))
 
 
 def _importance(conditioned: ConditionedPrior) -> PerFeature:

@@ -27,14 +27,18 @@ class Compact(Process):
 
         mean(x)     = p.mean(x) + g · (mean(c) - p.mean(c))
         variance(x) = g · variance(c) + max(p.variance(x) - g · p.variance(c), 0)
+                      + g · network_share · (p.mean(x) - p.mean(c))²
 
-    A monotone mean goes on from c along straight lines instead, by the `slopes` below and above.
+    The last term is the doubt that the prior's trend goes on, since the fit's networks, which had
+    that share of the mean, continue none. A monotone mean goes on from c along straight lines
+    instead, by the `slopes` below and above.
     """
 
     projections: tuple[Projection, ...]
     box: Box
     network: Network | None = None
     corrects: bool = False
+    network_share: float = 0.0
     slopes: Float[np.ndarray, "2 features outputs"] | None = None
     original: "Compact | None" = None
 
@@ -107,6 +111,7 @@ class Compact(Process):
         far_mean, far_variance = self.projected(x)
         edge_mean, edge_variance = self.projected(nearest)
         variance = fade * variance + np.maximum(far_variance - fade * edge_variance, 0)
+        variance += fade * self.network_share * (far_mean - edge_mean) ** 2
         if self.slopes is None:
             return far_mean + fade * (mean - edge_mean), variance
         below, above = np.minimum(x - nearest, 0), np.maximum(x - nearest, 0)

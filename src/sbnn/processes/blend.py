@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from jaxtyping import Float
@@ -23,8 +24,7 @@ class Blend(LowRank):
         mean     = p.mean     + Σ s · (q.mean - p.mean)
         variance = p.variance + Σ s · ((q.mean - p.mean)² + q.variance)
 
-    Networks cannot continue a trend or a season, so their `shares` fade outside the `box`. If they
-    `stop_at_edge`, q - p there is what it was at the nearest point of the box.
+    Networks cannot continue a trend or a season, so their `shares` fade outside the `box`.
     """
 
     base: Process
@@ -32,32 +32,25 @@ class Blend(LowRank):
     shares: Float[np.ndarray, " ensembles"]
     noise_shares: Float[np.ndarray, " ensembles"]
     box: Box
-    stop_at_edge: bool = False
 
     def marginals(self, x: Features) -> Marginals:
-        functions = self._functions(x, self.ensembles)
+        functions = [ensemble.functions(x) for ensemble in self.ensembles]
         return combine(self.base.marginals(x), functions, self._shares(x), self.noise_shares)
 
     def mean(self, x: Features) -> Outputs:
-        shares, used = self._shares(x), np.flatnonzero(self.shares)
-        functions, rest = self._functions(x, [self.ensembles[at] for at in used]), 1 - sum(shares)
-        mean: Array = sum(s * q.mean.mean(0) for s, q in zip(shares[used], functions, strict=True))
+        shares = self._shares(x)
+        used, rest = (
+            compress(zip(self.ensembles, shares, strict=True), self.shares),
+            1 - sum(shares),
+        )
+        mean: Array = sum(share * own.functions(x).mean.mean(axis=0) for own, share in used)
         # On a large table the networks often have all of the mean.
         return mean + rest * self.base.mean(x) if np.any(abs(rest) > 1e-15) else mean
 
     def factors(self, x: Features) -> OutputDraws:
         center, roots = self.base.mean(x), np.sqrt(self._shares(x))[..., None]
-        parts = (factors_about(q, center) for q in self._functions(x, self.ensembles))
+        parts = (factors_about(ensemble.functions(x), center) for ensemble in self.ensembles)
         return np.concatenate([np.zeros((*center.shape, 0)), *map(np.multiply, roots, parts)], -1)
-
-    def _functions(self, x: Features, ensembles: Sequence[Ensemble]) -> list[Functions]:
-        stopped = np.where(self.stop_at_edge & (self.box.fade_rate > 0), self.box.nearest(x), x)
-        functions = [ensemble.functions(stopped) for ensemble in ensembles]
-        if functions and (outside := np.any(x != stopped, axis=1)).any():
-            trend = self.base.mean(x[outside]) - self.base.mean(stopped[outside])
-            for q in functions:
-                q.mean[:, outside] += trend
-        return functions
 
     def _shares(self, x: Features) -> Float[np.ndarray, "ensembles rows 1"]:
         return (self.shares[:, None] * self.box.fade(x))[..., None]

@@ -186,7 +186,8 @@ def _plan(rows: int, groups: int, datasets: list[Dataset], settings: Settings) -
     """docs/scale.md has these sizes as a table."""
     if rows <= 3000:
         steps = 50 * int(np.clip(rows // 10, 6, 26)) * (rows >= 16 or settings.monotone)
-        layers: tuple[Network, ...] = (GaussianLastLayer(),)
+        # The prior follows a smooth function, unless a direction leaves it no share of the mean.
+        layers: tuple[Network, ...] = (GaussianLastLayer(),) * (1 + settings.monotone)
         decay, members, folds, batch_size = 0.05, 8, 8, 64
     else:
         # With many rows, members differ little, and the time is better spent on wider ones.

@@ -38,7 +38,8 @@ RECORDS = {
     "intercepts": "distributions.link:Intercepts lower intercepts ceiling",
     "predictor": "predictor.predictor:Predictor function table=schema outputs effects added "
     "reversion calibration gap_factor moved wary",
-    "compact": "predictor.compact:Compact projections box network corrects slopes original",
+    "compact": "predictor.compact:Compact projections box network corrects network_share "
+    "slopes original",
     "projection": "predictor.projection:Projection inducing weights roots inflation",
     "network": "predictor.network:Network encoder weights biases",
     "encoder": "predictor.network:Encoder reads scales ramped starts slopes embedding",
@@ -51,7 +52,7 @@ RECORDS = {
     "veering": "storage.version_1:Veering base slopes",
     "borrowing": "processes.borrowing:Borrowing base lenders targets coefficients constant",
     "effects": "predictor.effects:Effects coded starts means variances",
-    "blend": "processes.blend:Blend base ensembles shares noise_shares box stop_at_edge",
+    "blend": "processes.blend:Blend base ensembles shares noise_shares box",
     "sparse": "processes.sparse:SparsePosterior inducing to_error weights",
     "inducing": "processes.sparse:Inducing prior points to_basis",
     "independent": "processes.independent:Independent parts",
