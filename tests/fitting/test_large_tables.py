@@ -120,7 +120,7 @@ def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
 
     def counted(*arguments):
         calls.append(1)
-        if len(calls) == 10:
+        if len(calls) == 5:
             raise KeyboardInterrupt
         return real(*arguments)
 
@@ -130,7 +130,7 @@ def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.fit(x, y)
     assert np.array_equal(model.fit(x, y).predict_interval(x), unbroken.predict_interval(x))
-    assert len(calls) <= 16 + 2
+    assert len(calls) <= 8 + 2
     assert not (tmp_path / "state").exists()
 
 

@@ -24,16 +24,18 @@ _FOLDS, _FOLDED_ROWS = 16, 16_000
 _OVERSHOOT = 0.1
 # In standard deviations of a column.
 _FINEST_GRID = 0.02
+# The share of ordinary rows that each oddity flags.
+_FLAGGED = (1 - FLAG) * np.array([0.6, 0.2, 0.2])
 
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
     """The rank, among training rows, of the largest of three oddities.
 
-    They are the distance to the nearest of the `clusters` of training rows, the Mahalanobis
-    distance, which sees a broken correlation, and the overshoot of a column's range. Each is
-    measured from its `usual` median, in its usual reach. A training row's oddities leave that row
-    out. Past the oddest of them, a score nears 1 at the rate `saturation`.
+    They are the distance to the nearest of the `clusters` of training rows over that to them all,
+    the Mahalanobis distance, which sees a broken correlation, and the overshoot of a column's
+    range. Each is measured from its `usual` median, in its usual reach. A training row's oddities
+    leave that row out. Past the oddest of them, a score nears 1 at the rate `saturation`.
     """
 
     schema: Schema
@@ -54,9 +56,11 @@ class Novelty:
         _, firsts, copies = np.unique(row_keys(some), return_index=True, return_counts=True)
         distinct, (low, high) = some[firsts], _ranges(cells)
         weights = np.sqrt(np.maximum(relevance / relevance.max(), 0.1)) * (schema.roles != "code")
+        x = schema.features(distinct)
+        # Each column counts by its range (Gower, 1971), or rare values would rule the distances.
+        weights /= np.maximum(np.ptp(x, axis=0) / 2, 1)
         clusters = Clusters.learn(schema, distinct, copies * max(total / len(some), 1.0), weights)
 
-        x = schema.features(distinct)
         values = x[:, schema.roles == "value"]
         # With about as many values as rows, every new row breaks some chance correlation.
         values = values[:, : values.shape[1] * (3 * values.shape[1] < min(len(x), 1000))]
@@ -69,7 +73,7 @@ class Novelty:
 
         overshoot = _overshoot(distinct, *_ranges(cells, skip=1))
         own = np.c_[_held_out_distances(x * weights), np.sqrt(squares / (1 - leverage)), overshoot]
-        middle, top = np.quantile(own, [0.5, FLAG], axis=0)
+        middle, top = np.median(own, axis=0), np.quantile(own, 1 - _FLAGGED, axis=0).diagonal()
         usual = np.array([middle, np.maximum(top - middle, [1e-3, 1e-3, _OVERSHOOT])])
         count = min(len(x), _RANKS)
         levels = (1 + np.arange(count)) / (count + 1)
@@ -89,7 +93,8 @@ class Novelty:
         low, high = self._ranges_with(cells)
         x = self.schema.features(cells) * (self.schema.roles != "code")
         novel = self._ranks(cells) > FLAG
-        step = 0.9 * self.usual[0, 0] / np.sqrt(x.shape[1]) / np.maximum(self.weights, 0.1)
+        distance = self.usual[0, 0] * np.sqrt(self._weighted_means.var(axis=0).sum())
+        step = 0.9 * distance / np.sqrt(x.shape[1]) / np.maximum(self.weights, 0.1)
         step = np.maximum(step, _FINEST_GRID)
         values = self.schema.roles == "value"
         nearest = self.clusters.nearest(x, self.weights)
@@ -177,9 +182,14 @@ class Novelty:
 
 
 def _to_nearest(x: Features, means: Features) -> Vector:
-    """‖x - m‖² = ‖x‖² - 2 (x · m - ‖m‖² / 2), so the nearest mean has the greatest bracket."""
-    brackets = x @ means.T - squared_norms(means) / 2
-    return np.sqrt(np.maximum(squared_norms(x) - 2 * brackets.max(axis=1), 0))
+    """The distance to the nearest mean, over the root mean square distance to them all. With many
+    columns, a new kind of row is about as far from its nearest as from the others."""
+    # ‖x - m‖² = ‖x‖² - 2 (x · m - ‖m‖² / 2), so the nearest mean has the greatest bracket.
+    nearest = squared_norms(x) - 2 * (x @ means.T - squared_norms(means) / 2).max(axis=1)
+    # The mean square is ‖x - centre‖² + spread. With few columns the first varies too widely.
+    spread = means.var(axis=0).sum() or 1.0
+    central = np.clip(squared_norms(x - means.mean(axis=0)), spread / 2, 2 * spread)
+    return np.sqrt(np.maximum(nearest, 0) / (central + spread))
 
 
 def _held_out_distances(x: Features) -> Vector:

@@ -30,8 +30,12 @@ class State(NamedTuple):
 
 
 class Optimiser(NamedTuple):
+    """`lasso` shrinks the first layer's weights by a fixed amount a step, as `decay` does by a
+    share."""
+
     decay: float = 0.0
     memory: float = 0.999
+    lasso: float = 0.0
 
     def ascended(self, state: State, gradients: Weights, rate: Array, xp: ModuleType) -> State:
         """One step up the `gradients`."""
@@ -49,6 +53,8 @@ class Optimiser(NamedTuple):
                 # This gives Muon's moves the size of Adam's (Liu et al., 2025).
                 move *= rate * 0.2 * move.shape[-1] ** 0.5
             move += (1 - rate * self.decay) * state.weights[name]
+            if name == "first" and self.lasso:
+                move -= xp.clip(move, -rate * self.lasso, rate * self.lasso)
             new.weights[name] = move
         return new
 
