@@ -184,7 +184,7 @@ class _Fit(NamedTuple):
 
     def merit(self, without: int = -1) -> float:
         others = self.objective.held.rows.fold != without
-        return self.log_densities[others].sum() - self.objective.likelihood.hurdle
+        return self.log_densities[others].sum()
 
 
 def _information(gradients: Float[np.ndarray, "rows free"]) -> Values:

@@ -209,4 +209,4 @@ def _merit(prior_fit: PriorFit, whole: bool) -> float:
     # pilot's.
     parameters = sum(len(each.process.parameters) for each in prior_fit.searches)
     flattery = COST_OF_A_PARAMETER / 2 * parameters / 2
-    return float(rows.weight @ log_chances(predictive, given, whole)) - flattery - likelihood.hurdle
+    return float(rows.weight @ log_chances(predictive, given, whole)) - flattery

@@ -25,7 +25,6 @@ from sbnn.shapes import Parameters, Positions, Values, Vector
 _MOST_ROWS, _NEIGHBOURED = 12_000, 1000
 # Out of fold an ensemble is one member, which is worse than all of them together.
 ENSEMBLE_GAIN = 1.3
-_LEAST_SHARE = 0.02
 # In nats, for a whole share. Counts and classes say little, and chance would hand out shares.
 _SHARE_COST = 2.0
 # Held-out rows have tested the variance up to this quantile of theirs, plus the noise's.
@@ -160,7 +159,7 @@ def _shares(
 
     def solve(some: Positions) -> Vector:
         shares = least_squares(some) if is_gaussian(likelihood, rows) else likeliest(some)
-        return shares * (shares > _LEAST_SHARE) / max(shares.sum(), 1.0)
+        return shares / max(shares.sum(), 1.0)
 
     shares, (folds, fold) = solve(np.arange(rows.size)), np.unique(rows.fold, return_inverse=True)
     others = [

@@ -47,8 +47,6 @@ class Likelihood:
     outputs: int = 1
     # The values that it can give, in words.
     support: ClassVar[str] = "numbers"
-    # The held-out log-likelihood by which it must beat a plainer candidate.
-    hurdle: ClassVar[float] = 0.0
     # Whether the target is the function plus noise, whose size the prior's evidence then finds.
     additive: ClassVar[bool] = False
     # Whether its functions are logits of classes. They share a kernel, and fade far from the rows.

@@ -20,4 +20,3 @@ class ZeroHeavyCount(Count):
 
     name, kind = "zero-heavy count", "count"
     outputs, least = 2, 1
-    hurdle = 2.0

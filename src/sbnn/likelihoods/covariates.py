@@ -14,7 +14,7 @@ COUNT = 4 + len(LEVELS)
 Sources = Float[np.ndarray, "rows 3"]
 Directions = Float[np.ndarray, "free parameters covariates"]
 # Prior standard deviations of what one standard deviation of a covariate adds to a log variance.
-_EFFECTS = {ONE: 2.0, LOG_SCALE: 0.7, SCALE: 0.2, LOG_VARIANCE: 0.3}
+_EFFECTS = {ONE: 2.0, LOG_SCALE: 0.7, LOG_VARIANCE: 0.3}
 _LEVEL_EFFECT = 0.35
 
 
@@ -53,9 +53,9 @@ def along(move: Parameters, effects: dict[int, float], level_effect: float = 0.0
     return np.einsum("p,fc->fpc", move, np.array(lines))
 
 
-def scaling(move: Parameters, by_level: bool = True) -> Directions:
+def scaling(move: Parameters) -> Directions:
     """For noise of varying size, where `move` adds 1 to its log variance."""
-    return along(move, _EFFECTS, _LEVEL_EFFECT * by_level)
+    return along(move, _EFFECTS, _LEVEL_EFFECT)
 
 
 def _raw(sources: Sources) -> Float[np.ndarray, "rows 3"]:

@@ -22,7 +22,6 @@ class Mixture(MixtureNoise):
     """It trains as one Gaussian, which aims the function at the mean. Calibration parts it."""
 
     name = "mixture"
-    hurdle = 2.0
 
     def forms(self, log_scale: float, rows: Rows, f: Gaussians) -> list[Form]:
         shape, by_level = (_FOUR, 0.5) if rows.weight.sum() >= _ROWS_FOR_FOUR else (_THREE, 0.15)

@@ -31,8 +31,8 @@ _PILOT_EVALUATIONS = 50
 _HANDFUL = 150**0.5
 # Noise variances, of a target whose own is 1, at which a pilot found hardly any signal or noise.
 _ALL_NOISE, _NO_NOISE = 0.7, 1e-3
-# Exact targets may take an RBF down to this one.
-_LEAST_EXACT = 1e-9
+# Under this one the targets may be exact, and an RBF may go on to the second.
+_EXACT, _LEAST_EXACT = 1e-5, 1e-9
 
 
 def gaussian_evidence(covariance: Gram, noise: float, data: Rows) -> tuple[float, Gram, Vector]:
@@ -176,7 +176,9 @@ class Search(NamedTuple):
 
     @classmethod
     def afresh(cls, hyperprior: Hyperprior, rows: Rows) -> "Search":
-        return cls(best_start(hyperprior, rows), hyperprior).continued(rows, _PILOT_EVALUATIONS)
+        search = cls(best_start(hyperprior, rows), hyperprior).continued(rows, _PILOT_EVALUATIONS)
+        # On a handful of rows the search often stops on a ledge, which a new start leaves.
+        return search.continued(rows, _PILOT_EVALUATIONS) if rows.size < 2 * _HANDFUL else search
 
     def continued(self, rows: Rows, evaluations: int) -> "Search":
         process, evidence = maximise_evidence(self.process, self.hyperprior, rows, evaluations)
@@ -185,7 +187,7 @@ class Search(NamedTuple):
     def smoothed(self, rows: Rows) -> "Search":
         """If the default kernel found no noise, an RBF in its place where that is likelier. Exact
         values can show that a function is smoother than a Matérn's, as a formula's are."""
-        if self.process.noise_variance > _NO_NOISE:
+        if self.process.noise_variance > _EXACT:
             return self
         start, (first, *others) = self.hyperprior.start, self.hyperprior.start.factors
         start = replace(start, factors=(replace(first, kernel=RBF()), *others))
