@@ -76,7 +76,9 @@ def glm(kind: str, X: pd.DataFrame, y: np.ndarray, new: pd.DataFrame) -> np.ndar
 
     log = sm.families.links.Log()
     families = sm.families.Gaussian(), sm.families.Poisson(), sm.families.Gamma(log)
-    return sm.GLM(y, design(X), families[KINDS.index(kind)]).fit().predict(design(new))
+    # With few rows it may lack a region, or fail to converge.
+    with warnings.catch_warnings(action="ignore"):
+        return sm.GLM(y, design(X), families[KINDS.index(kind)]).fit().predict(design(new))
 
 
 def run(kind: str, rows: int, signal: str, seed: int, **settings: object) -> dict[str, float]:

@@ -135,6 +135,13 @@ def test_a_monotone_model_agrees(exported, y):
     check(exported, quick(increasing="load").fit(X, y))
 
 
+@pytest.mark.parametrize("y", [Y, COUNTS], ids=["real", "count"])
+def test_rare_values_agree(exported, y):
+    with pytest.warns(sbnn.SbnnWarning, match="real and rare"):
+        model = prior_alone().fit(X, np.r_[50_000, y[1:]])
+    check(exported, model)
+
+
 def test_updates_agree(exported, monkeypatch):
     check(exported, prior_alone().fit(X, COUNTS).update(X[:1], [2.5]))
     monkeypatch.setattr(limits, "KEPT_ROWS", 0)

@@ -197,7 +197,8 @@ def test_contrasts_hold_and_sound_models_pass_their_checks():
 
 @pytest.mark.slow
 def test_shap_takes_the_model_and_agrees():
-    shap = pytest.importorskip("shap")
+    import shap
+
     x = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (60, 4))).add_prefix("x")
     fitted = prior_alone().fit(x, x.eval("x0 * x1 * (1 + x2) + x3"))
     theirs = shap.Explainer(fitted.predict, x)(x[:5])

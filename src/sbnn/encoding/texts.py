@@ -16,7 +16,7 @@ _BUCKETS, _MOST_TERMS, _MOST_ROWS = 2**20, 10_000, 20_000
 _WORDS, _RECURRING = 2.5, 0.5
 # A term in fewer rows than this cannot show what it means.
 _ROWS_A_TERM = 3
-# Pairs of words are rarer than words and mostly repeat them, so at full weight they blur the topics.
+# Pairs of words mostly repeat the words. At full weight they blur the topics, and tripled an error.
 _OF_A_PAIR = 0.5
 _LETTERS = r"[^\W\d_]+"
 
@@ -101,7 +101,9 @@ def learn_topics(name: str, column: pd.Series) -> tuple[TopicColumn, ...]:
     return TextColumn(**vars(first), **reading), *others
 
 
-def _hashed(texts: pd.Index | pd.Series, buckets: int, longest: int = 2) -> "scipy.sparse.csr_matrix":
+def _hashed(
+    texts: pd.Index | pd.Series, buckets: int, longest: int = 2
+) -> "scipy.sparse.csr_matrix":
     from sklearn.feature_extraction.text import HashingVectorizer
 
     hashing = HashingVectorizer(

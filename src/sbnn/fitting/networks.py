@@ -39,7 +39,7 @@ BETA = 0.5
 # steps. There a measurement point is worth 20 rows and weak features are weakened, which cut log
 # losses by up to 9%. With more rows both fade, as they hid what the prior had missed.
 _FEW_ROWS, _POINT_WORTH = 4000, 20.0
-# There a lasso also lets the hats find thresholds in a few columns. It cut a log loss by a tenth.
+# There a lasso on a second ensemble finds thresholds in few columns. It cut a log loss by a tenth.
 LASSO = 0.25
 # A step is chosen on the other members' folds. On 1,000 rows, chance cost up to 2% of the RMSE.
 _CHECKED_ROWS = 3000
@@ -106,7 +106,7 @@ def out_of_fold_trainers(
     forward = datasets[0].forward
     likelihoods = tuple(data.likelihood for data in datasets)
     for own, start in enumerate(starts, seed):
-        lasso = LASSO * min(map(_restraint, conditioned_priors)) * (start is starts[-1])
+        lasso = LASSO * min(map(_restraint, conditioned_priors)) * (own > seed)
         method = Method(start.network, likelihoods, Optimiser(plan.decay, 0.99, lasso), BETA)
         feed = batches(datasets, rows, plan.budget, own)
         trainers.append(

@@ -24,6 +24,8 @@ _MANY_ROWS = 10_000
 # Log evidence that a logarithm must add: in all, and for each row. With many rows a mixture
 # learns a mild skew itself, and the mean is best fitted directly.
 _GAIN, _GAIN_A_ROW, _GAIN_A_ROW_OF_MANY = 3.0, 0.05, 0.3
+# The variance of a logit's site at a chance of ½, which is 1 / (p (1 - p)).
+_EVEN_ODDS = 4.0
 _HEAD = slice(EVIDENCE_ROWS)
 
 
@@ -99,18 +101,18 @@ def settled(prior_fit: PriorFit, count: int) -> PriorFit:
 
 def widened(prior_fit: PriorFit) -> PriorFit:
     """With room for what the searches could not detect. Classes go on sharing one prior."""
-    schema, rows = prior_fit.data.schema, prior_fit.data.rows.take(_HEAD)
-    pairs = zip(dict.fromkeys(prior_fit.priors), prior_fit.searches, strict=True)
-    wider = {
-        prior: with_undetected(cast(GaussianProcess, prior), search.hyperprior.start, schema, rows)
-        for prior, search in pairs
-    }
+    data, wider = prior_fit.data, {}
+    for prior, search in zip(dict.fromkeys(prior_fit.priors), prior_fit.searches, strict=True):
+        # Classes that lie well apart have vague sites, though their effects are plain to see.
+        noise = _EVEN_ODDS if data.likelihood.classifies else prior.noise_variance
+        precision, start = min(data.rows.size, EVIDENCE_ROWS) / noise, search.hyperprior.start
+        wider[prior] = with_undetected(cast(GaussianProcess, prior), start, data.schema, precision)
     return prior_fit._replace(priors=tuple(map(wider.__getitem__, prior_fit.priors)))
 
 
 def _consider_logarithm(plain: Search, data: Dataset, curves: list[Link]) -> tuple[Search, Link]:
-    """The best logarithm, if it makes the targets clearly likelier and raises their held-out squared
-    errors by under one standard error."""
+    """The best logarithm, if it makes the targets clearly likelier and raises their held-out
+    squared errors by under one standard error."""
     pilot = data.given._replace(x=data.rows.x).take(slice(PILOT_ROWS))
     y, line, spectrum = pilot.y[:, 0], data.link, _spectrum(plain, pilot)
     # The plain logarithm keeps predictions positive, so it wins close calls.

@@ -104,7 +104,9 @@ def _between_neighbours(conditioned: ConditionedPrior) -> float:
     x = np.unique(conditioned.data.rows.x[:_NEIGHBOURED], axis=0)
     distances = squared_distances(x * conditioned.relevance, x * conditioned.relevance)
     np.fill_diagonal(distances, np.inf)
-    halfway = np.where(conditioned.data.schema.roles == "value", (x + x[distances.argmin(1)]) / 2, x)
+    halfway = np.where(
+        conditioned.data.schema.roles == "value", (x + x[distances.argmin(1)]) / 2, x
+    )
     return float(np.quantile(conditioned.posterior.marginals(halfway).variance, _TESTED))
 
 

@@ -173,7 +173,7 @@ class GaussianProcess(Prior):
             reduce(operator.imul, (values[at] for at in rest), values[first] * amplitude**2)
             for (first, *rest), amplitude in zip(self.products, self.amplitudes, strict=True)
         )
-        return reduce(operator.iadd, terms, self.level_variance)
+        return reduce(operator.iadd, terms) + self.level_variance
 
 
 def _amplitude(term: list[Kernel], target_unit: float) -> float | None:

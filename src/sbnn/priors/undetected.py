@@ -12,7 +12,6 @@ import numpy as np
 from sbnn.encoding.schema import Schema
 from sbnn.kernels.additive import Additive
 from sbnn.priors.gaussian_process import GaussianProcess
-from sbnn.rows import Rows
 
 # For each term, in units of σ² / n. It raised the coverage of segments' means by about a tenth.
 UNDETECTED = 16.0
@@ -21,12 +20,12 @@ _MOST_CURVES = 50
 
 
 def with_undetected(
-    fitted: GaussianProcess, start: GaussianProcess, schema: Schema, rows: Rows
+    fitted: GaussianProcess, start: GaussianProcess, schema: Schema, precision: float
 ) -> GaussianProcess:
     """Each term of the default prior gains that variance ε, at the length scales ℓ₀ of the `start`.
     The sum has the variance a² + ε, and slopes of variance a² / ℓ² + ε / ℓ₀². One more term, of
-    variance ε, gives each number a curve of its own."""
-    added = UNDETECTED * fitted.noise_variance / rows.size
+    variance ε, gives each number a curve of its own. `precision` is n / σ²."""
+    added = UNDETECTED / precision
     amplitudes, factors = np.sqrt(fitted.amplitudes**2 + added), []
     for at, (factor, first) in enumerate(zip(fitted.factors, start.factors, strict=True)):
         slopes = (fitted.amplitudes[at] / factor.lengthscales) ** 2 + added / first.lengthscales**2
