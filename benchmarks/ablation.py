@@ -18,7 +18,6 @@ import pandas as pd
 from benchmarks import real_tables
 from benchmarks.records import recorded
 from benchmarks.suite import Fold, folds
-from sbnn.distributions import ScaleMixture
 from sbnn.estimators.exact import ExactRegressor
 from sbnn.evaluation import uci
 from sbnn.evaluation.splits import SHIFTS, Split, named_split, standard_split
@@ -38,9 +37,9 @@ def sets_under_the_prior(rng: Any, region: Any, posterior: Any, means: Any, *res
 
 
 def networks_alone(conditioned: Any, ensembles: Any, final: Any, members: int, stated: bool) -> Any:
-    """The second ensemble, blended evenly with the first in place of the prior. Any levels keep
+    """The first ensemble in place of the prior, blended evenly with any second. Any levels keep
     their random effects."""
-    by_member, half = conditioned.data.held_out(members), np.array([0.5])
+    by_member, half = conditioned.data.held_out(members), np.full(len(ensembles) - 1, 0.5)
     first = stacking.out_of_fold(ensembles[0], conditioned.data.rows.x, by_member)
     at, (mean, variance) = np.concatenate(by_member), map(np.copy, conditioned.held_out)
     mean[at], variance[at] = first.mean[0], np.sum(first.factors[0] ** 2, axis=-1)
@@ -59,11 +58,7 @@ def prior_alone(conditioned: Any, ensembles: Any, final: Any, members: int, stat
 
 
 def fixed_factor(at: int) -> list[tuple[Any, str, Any]]:
-    free = np.arange(2) != at
-    return [
-        (calibration, "FACTOR_MEDIANS", calibration.FACTOR_MEDIANS**free),
-        (calibration, "FACTOR_SPREADS", calibration.FACTOR_SPREADS * free),
-    ]
+    return [(calibration, "FACTOR_SPREADS", calibration.FACTOR_SPREADS * (np.arange(2) != at))]
 
 
 TRAINING = {
@@ -80,7 +75,6 @@ AFTERWARDS = {
     "no optimism": [(default, "calibrate", without_optimism)],
     "no variance factor": fixed_factor(0),
     "no gap factor": fixed_factor(1),
-    "no heavy tails": [(calibration, "HEAVY_TAILS", ScaleMixture())],
     "no inflation": [(stacking, "INFLATION", 1.0)],
     "no fade": [(stacking, "FADE", np.inf)],
 }

@@ -254,6 +254,12 @@ def tuning() -> Rows:
         yield run.data, f"{run.kl_weight:.2g}", f"{run.held_out_gain:+.3f}", f"{run.test_gain:+.3f}"
 
 
+def command() -> Rows:
+    yield "rows", "sbnn, CPU s", "CatBoost, CPU s", "ratio"
+    for run in records("command").sort_values("rows").itertuples():
+        yield f"{run.rows:,}", number(run.sbnn), number(run.peer), f"{run.sbnn / run.peer:.1f}"
+
+
 def speed() -> Rows:
     yield "work", "set", "sbnn, s", "peer, s", "ratio"
     for run in records("speed").sort_values("work", kind="stable").itertuples():
@@ -303,10 +309,18 @@ def explanations() -> Rows:
         yield name, number(seconds), f"{error:.1%}"
 
 
-def device() -> Rows:
-    yield "device", "settings", "fit, s", "LL below the truth's"
-    for run in records("device").itertuples():
-        yield run.device, run.settings, number(run.seconds), f"{run.below_truth:.4f}"
+def functions() -> Rows:
+    figures = ["segments", "contrasts"]
+    yield "rows", "signal", "fits", *figures, "error over the GLM's"
+    for (rows, signal), runs in records("functions").groupby(["rows", "signal"]):
+        error = np.exp(np.log(runs["error over the GLM's"]).mean())
+        yield (
+            f"{rows:,}",
+            signal,
+            len(runs),
+            *map("{:.0%}".format, runs[figures].mean()),
+            f"{error:.2f}",
+        )
 
 
 def forecasts() -> Rows:
