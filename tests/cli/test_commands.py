@@ -35,7 +35,9 @@ def fitted(sbnn_cli):
 @pytest.mark.slow
 def test_a_damaged_cache_of_compiled_programs_heals(tmp_path, monkeypatch):
     def fit():
-        command = [sys.executable, "-m", "sbnn", *map(str, FIT), "--max-steps", "50"]
+        # Only a long run is compiled.
+        long = "--max-steps", "1000000", "--max-time", "1"
+        command = [sys.executable, "-m", "sbnn", *map(str, FIT), *long]
         return subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
     def sizes():

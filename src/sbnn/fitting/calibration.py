@@ -16,6 +16,7 @@ from sbnn.fitting.stacking import Stacked
 from sbnn.likelihoods.base import Form, Gaussians, Likelihood, Noise
 from sbnn.likelihoods.covariates import ONE, Covariates
 from sbnn.likelihoods.expectations import gradients, likeliest_log_scale
+from sbnn.likelihoods.log_mean import LogMean
 from sbnn.likelihoods.mixture_noise import LOG_VARIANCE, rounding_step
 from sbnn.likelihoods.noise import NoiseModel
 from sbnn.likelihoods.steady import SteadyNoise
@@ -23,7 +24,7 @@ from sbnn.numerics.linalg import cholesky, inverse_factor
 from sbnn.predictor.predictor import Predictor
 from sbnn.processes.calibrated import VarianceMap
 from sbnn.rows import Rows
-from sbnn.shapes import Parameters, Values, Vector
+from sbnn.shapes import Parameters, Positions, Values, Vector
 
 # The real share of the epistemic variance, and of the variance that gaps seem to add, have
 # log-normal priors of median 1 and these spreads.
@@ -67,7 +68,8 @@ def calibrate(
     # The prior's noise counts as one more row, so that a perfect fit leaves some.
     squares = np.minimum(miss**2, np.quantile(miss**2, 0.98))
     size = np.append(squares, conditioned.noise_variance).mean()
-    predicted = Gaussians(data.link.bent(mean), variance)
+    bias = _sampling_bias(conditioned, at) * np.eye(mean.shape[1])[0]
+    predicted = Gaussians(data.link.bent(mean) - bias, variance)
     if additive := data.likelihood.additive:
         step = rounding_step(data.given.y[:, 0] / data.given.exposure, data.link, float(miss.std()))
         # Part of a residual is the function's error, so the noise starts below it.
@@ -97,6 +99,21 @@ def calibrate(
         rare = _rare_scores(predictor, noise, data, len(scored))
         scored = pd.concat([scored, pd.DataFrame(rare)])
     return predictor, noise, pooled(dict(scored.items()))
+
+
+def _sampling_bias(conditioned: ConditionedPrior, at: Positions) -> float:
+    """How much further the prior's means fall short of all rows than of those `at` hand. Under a
+    long tail, the total of a part is off by a tenth or more."""
+    data, (mean, variance) = conditioned.data, conditioned.held_out
+    if not isinstance(likelihood := data.likelihood, LogMean):
+        return 0.0
+
+    def shortfall(some: Positions | slice) -> float:
+        f = Gaussians(data.link.bent(mean[some]), variance[some])
+        return likelihood.balance(data.rows.take(some), f, np.zeros((1, 6)))
+
+    unknown = data.forward or data.rows.censoring.any()
+    return 0.0 if unknown else shortfall(slice(data.fair)) - shortfall(at)
 
 
 def _student(units: int) -> float:

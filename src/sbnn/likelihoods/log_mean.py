@@ -84,7 +84,7 @@ class LogMean(Likelihood):
     def forms(self, log_scale: float, rows: Rows, f: Gaussians) -> list[Form]:
         """Each keeps the factor by which the means add up to the targets. Under a long tail the
         likeliest means fall short, since the rows that were fitted best are the largest."""
-        balance = self._balance(rows, f, self.noise(np.full((1, 1), log_scale), np))
+        balance = self.balance(rows, f, self.noise(np.full((1, 1), log_scale), np))
         spread = np.sqrt(np.log1p(np.exp(2 * log_scale)))
         shapes = np.zeros((3, 1)), _THREE * [[1], [spread], [1]]
         dispersed = np.c_[[0, 0, 2 * log_scale]]
@@ -101,7 +101,7 @@ class LogMean(Likelihood):
         logit, its_variance = logit_sites(sized, chance, Gaussians(0.0, 0.0))
         return rows.as_sites(np.c_[y, logit], np.c_[variance, its_variance])
 
-    def _balance(self, rows: Rows, f: Gaussians, noise: Noise) -> float:
+    def balance(self, rows: Rows, f: Gaussians, noise: Noise) -> float:
         """The logarithm of that factor. Limits hide the total, and then it is the likeliest."""
 
         def loss(balance: float) -> float:
