@@ -26,7 +26,8 @@ _MOST_ROWS, _NEIGHBOURED = 12_000, 1000
 # Out of fold an ensemble is one member, which is worse than all of them together.
 ENSEMBLE_GAIN = 1.3
 # In nats, for a whole share. Counts and classes say little, and chance would hand out shares.
-_SHARE_COST = 2.0
+# The higher cost left weak signals in counts nearer the truth, but raised log losses by 1% to 2%.
+_COST_FOR_CLASSES, _COST_FOR_SIZES = 2.0, 5.0
 # Held-out rows have tested the variance up to this quantile of theirs, plus the noise's.
 _TESTED = 0.95
 # Inflation starts at this many times the tested variance. It adds at most twice the target's own.
@@ -150,11 +151,12 @@ def _shares(
         mean, variance = prior.mean[some], prior.variance[some]
         # The networks' logits and the prior's may differ in how sharp they are.
         sharper = likelihood.classifies * np.eye(conditioned.noise.shape[-1])[0]
+        cost = _COST_FOR_CLASSES if likelihood.classifies else _COST_FOR_SIZES
 
         def loss(free: Parameters) -> float:
             f = Gaussians(mean + moves @ free[:count], variance)
             each = log_predictive(likelihood, own, f, conditioned.noise + free[count] * sharper)
-            return (_SHARE_COST * free[:count].sum() - own.weight @ each) / own.size**0.5
+            return (cost * free[:count].sum() - own.weight @ each) / own.size**0.5
 
         bounds, options = [(0, 1)] * count + [(-2, 2)], {"maxiter": 15, "eps": 1e-5, "ftol": 1e-6}
         return minimize(loss, [0.3] * count + [0], bounds=bounds, options=options).x[:count]
