@@ -1,4 +1,4 @@
-"""The default: the prior and two ensembles, blended and calibrated out of fold."""
+"""The default: the prior and ensembles of networks, blended and calibrated out of fold."""
 
 from collections.abc import Sequence
 from dataclasses import replace
