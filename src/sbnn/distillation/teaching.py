@@ -53,7 +53,7 @@ _WILD = 25.0
 _PRECISE, _LEFT_TO_CORRECT = 300.0, 0.01
 # A prior that so few points explain costs little to evaluate.
 _FEW_POINTS = 64
-# A stage that leaves this share of the divergence shows that later ones are not worth their time.
+# A wider network that leaves this share of the divergence shows that more time would not pay.
 _STALLED = 0.8
 # Of the learning rate, for a network that has been trained before.
 _GOING_ON = 0.5
@@ -103,7 +103,7 @@ class Distiller:
             divergence, before = self._divergence(student), least
             if divergence < least or not best:
                 best, least = student, divergence
-            if stage in STAGES[2:] and divergence > _STALLED * before:
+            if stage in STAGES[3:] and divergence > _STALLED * before:
                 break
         assert best
         as_teacher = replace(self.teacher, predictor=replace(self.teacher.predictor, function=best))
