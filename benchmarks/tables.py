@@ -115,16 +115,6 @@ def real() -> Rows:
         yield name, f"{ours['rows']:,.0f}", *errors, f"{ours['coverage']:.1%}"
 
 
-def real_costs() -> Rows:
-    yield "CPU seconds", *real_tables.METHODS, "sbnn's peak GB"
-    runs = dict(_real_runs())
-    lines = {f"all {kind} tables": list(names) for kind, names in real_tables.KINDS.items()}
-    for line, names in (lines | {name: [name] for name in real_tables.KINDS["levels"]}).items():
-        seconds = sum(runs[name]["seconds"] for name in names)[list(real_tables.METHODS)]
-        peak = max(runs[name]["gigabytes"]["sbnn"] for name in names)
-        yield line, *map(number, seconds), f"{peak:.2f}"
-
-
 def _real_runs() -> Iterable[tuple[str, pd.DataFrame]]:
     runs = records("real").set_index(["data", "method"])
     return ((name, runs.loc[name]) for name in real_tables.TABLES)
@@ -205,13 +195,13 @@ def compact() -> Rows:
 
 
 def zeros() -> Rows:
-    yield "table", *COUNTERS, "sbnn's total"
+    yield "table", *COUNTERS
     for name in ZEROS:
         runs = records("zeros").query("data == @name").eval("square = rmse**2")
         means = runs.groupby("method").mean(numeric_only=True).loc[list(COUNTERS)]
         lls = ("" if np.isnan(ll) else f" / {ll:.2f}" for ll in means["ll"])
         cells = map(str.__add__, lowest_in_bold(means["square"] ** 0.5, "{:,.4g}"), lls)
-        yield name, *cells, f"{means['total']['sbnn'] / means['actual']['sbnn'] - 1:+.1%}"
+        yield name, *cells
 
 
 def classes() -> Rows:
