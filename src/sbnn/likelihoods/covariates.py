@@ -53,9 +53,9 @@ def along(move: Parameters, effects: dict[int, float], level_effect: float = 0.0
     return np.einsum("p,fc->fpc", move, np.array(lines))
 
 
-def scaling(move: Parameters) -> Directions:
+def scaling(move: Parameters, by_level: bool = True) -> Directions:
     """For noise of varying size, where `move` adds 1 to its log variance."""
-    return along(move, _EFFECTS, _LEVEL_EFFECT)
+    return along(move, _EFFECTS, _LEVEL_EFFECT * by_level)
 
 
 def _raw(sources: Sources) -> Float[np.ndarray, "rows 3"]:
