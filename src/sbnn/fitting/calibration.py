@@ -180,8 +180,9 @@ class _Fit(NamedTuple):
     @classmethod
     def best(cls, objective: _Objective) -> "_Fit":
         theta = np.zeros(len(objective.form.directions) + 2)
-        # Whitening by the Fisher information saves most of the quasi-Newton steps.
-        for steps in (8, 25, 25):
+        # Whitening by the Fisher information saves most of the quasi-Newton steps. A mixture on
+        # many rows still needs about a hundred.
+        for steps in (32, 100, 100):
             basis = inverse_factor(cholesky(_information(objective.row_gradients(theta)))).T
 
             def loss(step: Parameters, at: Parameters = theta, basis: Values = basis) -> tuple:
