@@ -81,11 +81,11 @@ def glm(kind: str, X: pd.DataFrame, y: np.ndarray, new: pd.DataFrame) -> np.ndar
         return sm.GLM(y, design(X), families[KINDS.index(kind)]).fit().predict(design(new))
 
 
-def run(kind: str, rows: int, signal: str, seed: int, **settings: object) -> dict[str, float]:
+def run(kind: str, rows: int, signal: str, seed: int) -> dict[str, float]:
     rng = np.random.default_rng([seed, rows, KINDS.index(kind), list(SIGNALS).index(signal)])
     book, X, new = Book(kind, signal, rng), policies(rows, rng), policies(NEW_ROWS, rng)
     y, truth, weights = book.draw(X), book.mean(new), segments(new)
-    model = sbnn.SBNNRegressor(random_state=seed, **settings).fit(X, y)
+    model = sbnn.SBNNRegressor(random_state=seed).fit(X, y)
 
     low, high = np.quantile(weights @ model.sample_functions(DRAWS)(new), [0.05, 0.95], axis=1)
     inside, held = (low <= weights @ truth) & (weights @ truth <= high), []
@@ -95,7 +95,7 @@ def run(kind: str, rows: int, signal: str, seed: int, **settings: object) -> dic
         true = book.mean(changed) - book.mean(baseline)
         held.append(np.mean((found["lower"] <= true) & (true <= found["upper"])))
     errors = (np.mean((mean - truth) ** 2) for mean in (model.predict(new), glm(kind, X, y, new)))
-    figures = {"segments": inside.mean(), "young": float(inside[0]), "contrasts": np.mean(held)}
+    figures = {"segments": inside.mean(), "contrasts": np.mean(held)}
     return figures | {"error over the GLM's": np.divide(*errors) ** 0.5}
 
 

@@ -2,12 +2,11 @@
 
     python -m benchmarks.real_tables [METHOD or TABLE...]
 
-Each fit has a process of its own on one core, so that its time and peak memory are its own.
+Each fit has a process of its own on one core, so that its time is its own.
 """
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import time
@@ -92,8 +91,7 @@ def measure(method: str, name: str) -> dict[str, float]:
         started = time.process_time()
         figures = scores(fold, METHODS[method](fold, LEVELS))
         each.append(figures | {"rows": len(fold.y), "seconds": time.process_time() - started})
-    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    return {key: np.mean([own[key] for own in each]) for key in each[0]} | {"gigabytes": gigabytes}
+    return {key: np.mean([own[key] for own in each]) for key in each[0]}
 
 
 def in_new_process(method: str, name: str) -> dict[str, float]:

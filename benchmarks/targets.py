@@ -66,7 +66,7 @@ CLASSIFIERS: dict[str, Callable[..., Any]] = {
 def counted(method: str, fold: Fold, table: Table) -> dict[str, float]:
     started, y = time.perf_counter(), fold.y_test.to_numpy(float)
     mean, ll = COUNTERS[method](fold, table.exposure)
-    figures = {"rmse": np.sqrt(np.mean((mean - y) ** 2)), "total": mean.sum(), "actual": y.sum()}
+    figures = {"rmse": np.sqrt(np.mean((mean - y) ** 2))}
     figures["ll"] = np.mean(ll) if np.all(y % 1 == 0) else np.nan
     return figures | {"seconds": time.perf_counter() - started}
 

@@ -12,7 +12,6 @@ from sbnn.kernels.base import PerFeature
 from sbnn.model.model import Model
 from sbnn.predictor.compact import Compact
 from sbnn.predictor.network import Embedding
-from sbnn.priors.factor import Factor
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.processes.base import Process
 from sbnn.processes.blend import Blend
@@ -75,24 +74,9 @@ def _prior_of(conditioned: Process) -> Prior:
     own = _prior_of(conditioned.base)
     assert isinstance(own, GaussianProcess)
     level = replace(own.factors[0], kernel=Constant())
-    total = _plus(own, [level], [(0,)], np.array([1 + abs(conditioned.constant)]))
+    total = own.plus([level], [1 + abs(conditioned.constant)])
     for coefficient, lender in zip(conditioned.coefficients, conditioned.lenders, strict=True):
         prior = _prior_of(lender)
         assert isinstance(prior, GaussianProcess)
-        total = _plus(total, prior.factors, prior.products, abs(coefficient) * prior.amplitudes)
+        total = total.plus(prior.factors, abs(coefficient) * prior.amplitudes, prior.products)
     return total
-
-
-def _plus(
-    prior: GaussianProcess,
-    factors: Sequence[Factor],
-    products: Sequence[tuple[int, ...]],
-    amplitudes: Vector,
-) -> GaussianProcess:
-    moved = (tuple(len(prior.factors) + at for at in product) for product in products)
-    return replace(
-        prior,
-        factors=(*prior.factors, *factors),
-        products=(*prior.products, *moved),
-        amplitudes=np.r_[prior.amplitudes, amplitudes],
-    )

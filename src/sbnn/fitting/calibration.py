@@ -110,7 +110,7 @@ def _sampling_bias(conditioned: ConditionedPrior, at: Positions) -> float:
 
     def shortfall(some: Positions | slice) -> float:
         f = Gaussians(data.link.bent(mean[some]), variance[some])
-        return likelihood.balance(data.rows.take(some), f, np.zeros((1, 6)))
+        return likelihood.balance(data.rows.take(some), f, likelihood.noise(np.zeros((1, 1)), np))
 
     unknown = data.forward or data.rows.censoring.any()
     return 0.0 if unknown else shortfall(slice(data.fair)) - shortfall(at)

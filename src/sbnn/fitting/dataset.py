@@ -21,10 +21,10 @@ from sbnn.errors import InputError, warn
 from sbnn.fitting.effects import FittedEffects, Keys
 from sbnn.fitting.outliers import Verdict, judged
 from sbnn.fitting.sample import (
-    EXTREME_TARGETS,
     MEASURED_ROWS,
     Sample,
     count_levels,
+    extreme_rows,
     gather_sample,
     random_keys,
 )
@@ -192,9 +192,8 @@ def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[D
         own, name = rows.output(at), source.targets[at]
         measured = ~np.isnan(own.y[:, 0])
         _check(own.take(measured), table.index[measured], name, source)
-        inliers, rare = (
-            Verdict(measured, ~measured & measured) if classes else judged(schema, own, table.index)
-        )
+        none_rare = Verdict(measured, np.zeros_like(measured))
+        inliers, rare = none_rare if classes else judged(schema, own, table.index)
         fair = (place < most) | (measured.cumsum() <= MEASURED_ROWS * (not measured.all()))
         used = inliers & (fair | (place >= sample.uniform))
         if len(np.unique(groups[used & fair])) < 2:
@@ -211,10 +210,8 @@ def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[D
 
 def _weighted(rows: Rows, rare: Mask, sample: Sample) -> Rows:
     """The sample holds one row of each extreme target, and any other only by chance."""
-    distinct = pd.Series(rows.y[:, 0]).dropna().drop_duplicates()
     stands_for = (np.arange(rows.size) < sample.uniform) * sample.total / sample.uniform
-    for extremes in (distinct.nsmallest, distinct.nlargest):
-        stands_for[extremes(EXTREME_TARGETS).index] = 1
+    stands_for[extreme_rows(rows.y[:, 0])] = 1
     return rows._replace(weight=stands_for * rows.weight).take(rare & (stands_for > 0))
 
 

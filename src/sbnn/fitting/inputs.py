@@ -47,14 +47,14 @@ def ensembles_inputs(
     """Of `count` ensembles, the last reads hats, which suit a jagged function, and is blind to any
     time. One before it reads the plain features. The first has the levels' embeddings."""
     free = region._replace(continuous=region.continuous & (schema.slopes == 0))
-    plain, hatted = (scaled_inputs(free, relevance, outputs, k, restraint) for k in (0, _KNOTS))
     common = (np.flatnonzero(rows[:_MOST_EMBEDDED] >= _ROWS_TO_EMBED) for rows in schema.counts)
     embedded = np.array([own.max(initial=-1) + 1 for own in common], int)
     timed = schema.temporal & (schema.time is not None)
     first, last = region._replace(query=region.rows[:0]).box(0.0)
     clocks = np.flatnonzero(schema.temporal & ~timed)
 
-    def for_table(inputs: Inputs, unread: np.ndarray) -> Inputs:
+    def for_table(knots: int, unread: np.ndarray) -> Inputs:
+        inputs = scaled_inputs(free, relevance, outputs, knots, restraint)
         heights = inputs.hats.height * ~unread[inputs.hatted, None]
         # Along a direction, no prior takes over, so the networks carry the trend on.
         reach = np.where(schema.slopes, np.inf, 0)
@@ -70,7 +70,7 @@ def ensembles_inputs(
 
     # A level's code is no number, and only serves to look up its embedding.
     codes = schema.roles == "code"
-    each = [for_table(plain, codes), for_table(hatted, codes | timed)][-count:]
+    each = [for_table(0, codes) for _ in range(count - 1)] + [for_table(_KNOTS, codes | timed)]
     each[0] = each[0]._replace(coded=schema.coded[embedded > 0], embedded=embedded[embedded > 0])
     return each
 

@@ -105,8 +105,8 @@ def out_of_fold_trainers(
     )
     forward = datasets[0].forward
     likelihoods = tuple(data.likelihood for data in datasets)
-    for own, start in enumerate(starts, seed):
-        lasso = LASSO * min(map(_restraint, conditioned_priors)) * (own > seed)
+    lassos = 0.0, LASSO * min(map(_restraint, conditioned_priors))
+    for own, (start, lasso) in enumerate(zip(starts, lassos, strict=False), seed):
         method = Method(start.network, likelihoods, Optimiser(plan.decay, 0.99, lasso), BETA)
         feed = batches(datasets, rows, plan.budget, own)
         trainers.append(

@@ -10,12 +10,12 @@ from sbnn.encoding.categories import level_counts
 from sbnn.encoding.source import Source
 from sbnn.errors import InputError
 from sbnn.rows import Rows, join
-from sbnn.shapes import Mask
+from sbnn.shapes import Mask, Positions, Vector
 from sbnn.training import devices
 
 SAMPLE_ROWS = 50_000
 _SAMPLE_CELLS = 20_000_000
-_ROWS_PER_LEVEL, EXTREME_TARGETS = 5, 10
+_ROWS_PER_LEVEL, _EXTREME_TARGETS = 5, 10
 # Of a target that few rows have, the sample holds at least so many.
 MEASURED_ROWS = 2000
 
@@ -70,6 +70,13 @@ def count_levels(source: Source, names: list[str]) -> dict[str, pd.Series]:
     return {name: summed(*(own[name] for own in each)) for name in names}
 
 
+def extreme_rows(y: Vector) -> Positions:
+    """A row with each of the lowest and highest targets."""
+    rows = np.unique(y, return_index=True)[1]
+    rows = rows[~np.isnan(y[rows])]
+    return np.r_[rows[:_EXTREME_TARGETS], rows[-_EXTREME_TARGETS:]]
+
+
 def _survey(source: Source, seed: int, most_levels: int) -> Sample:
     sample = None
     for rows in source.chunks():
@@ -104,8 +111,7 @@ def _remarkable(rows: Rows, most_levels: int) -> Mask:
             wanted[np.flatnonzero(special)[:1]] = True
         distinct = pd.Series(y).dropna().drop_duplicates()
         wanted[distinct.index[: limits.CLASSES * (len(distinct) <= limits.CLASSES)]] = True
-        for extremes in (distinct.nsmallest, distinct.nlargest):
-            wanted[extremes(EXTREME_TARGETS).index] = True
+        wanted[extreme_rows(y)] = True
     for _, column in table.items():
         gaps = column.isna().to_numpy()
         wanted[np.flatnonzero(gaps)[:_ROWS_PER_LEVEL]] = True

@@ -103,7 +103,8 @@ def _between_neighbours(conditioned: ConditionedPrior) -> float:
     """The variance halfway from a row to the nearest different one. Where rows are repeated, as
     standards are, this is far above a held-out row's, and yet no gap in the data."""
     x = np.unique(conditioned.data.rows.x[:_NEIGHBOURED], axis=0)
-    distances = squared_distances(x * conditioned.relevance, x * conditioned.relevance)
+    weighted = x * conditioned.relevance
+    distances = squared_distances(weighted, weighted)
     np.fill_diagonal(distances, np.inf)
     halfway = np.where(
         conditioned.data.schema.roles == "value", (x + x[distances.argmin(1)]) / 2, x

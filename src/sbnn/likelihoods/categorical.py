@@ -9,7 +9,7 @@ from sbnn.distributions import ClassProbabilities, Intercepts, Link
 from sbnn.distributions.classes import LOGISTIC_VARIANCE
 from sbnn.likelihoods.base import Form, Gaussians, Latent, Likelihood, Noise, PerRow
 from sbnn.likelihoods.covariates import ONE, along
-from sbnn.likelihoods.expectations import expected_log_density, gradients, log_predictive
+from sbnn.likelihoods.expectations import expected_log_density, gradients, log_predictive, saturated
 from sbnn.likelihoods.sites import next_sites, within_reach
 from sbnn.numerics.arrays import special
 from sbnn.rows import Rows
@@ -63,6 +63,11 @@ class Categorical(Likelihood):
         if self.outputs == 1:
             logits = xp.concatenate([0 * logits, logits], axis=-1)
         return special(xp).log_softmax(logits, axis=-1)
+
+
+@saturated.register(Categorical)
+def _saturated(likelihood: Categorical, rows: Rows, noise: Noise) -> PerRow:
+    return np.zeros(rows.size)
 
 
 @expected_log_density.register(Categorical)

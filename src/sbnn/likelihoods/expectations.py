@@ -54,8 +54,6 @@ def gradients(
 @singledispatch
 def saturated(likelihood: Likelihood, rows: Rows, noise: Noise) -> PerRow:
     """The log density of each row under the functions that suit it best."""
-    if likelihood.classifies:
-        return np.zeros(rows.size)
     return likelihood.log_density(rows, likelihood.first_sites(rows).y, noise, np)
 
 

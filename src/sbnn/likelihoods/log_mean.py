@@ -102,7 +102,8 @@ class LogMean(Likelihood):
         return rows.as_sites(np.c_[y, logit], np.c_[variance, its_variance])
 
     def balance(self, rows: Rows, f: Gaussians, noise: Noise) -> float:
-        """The logarithm of that factor. Limits hide the total, and then it is the likeliest."""
+        """The logarithm of the factor on the means by which they add up to the rows' total. Limits
+        hide the total, and then it is the likeliest factor."""
 
         def loss(balance: float) -> float:
             moved = noise + balance * np.eye(6)[_LOG_BALANCE]

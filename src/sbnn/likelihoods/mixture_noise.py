@@ -1,6 +1,7 @@
 """What the likelihoods of a real number share: the function plus a mixture of Gaussians."""
 
 from dataclasses import replace
+from functools import partial
 from types import ModuleType
 from typing import ClassVar
 
@@ -10,7 +11,7 @@ from jaxtyping import Float
 from sbnn.distributions import Link, Predictive, linear_link
 from sbnn.distributions.predictive import proportional
 from sbnn.likelihoods.base import Gaussians, Latent, Likelihood, Noise, PerRow
-from sbnn.likelihoods.expectations import at_nodes, expected_log_density, gradients, log_predictive
+from sbnn.likelihoods.expectations import expected_log_density, gradients, log_predictive
 from sbnn.numerics.arrays import special
 from sbnn.rows import Rows
 from sbnn.shapes import Array, Parameters, Values, Vector
@@ -59,15 +60,15 @@ class MixtureNoise(Likelihood):
 def _expected_log_density(
     likelihood: MixtureNoise, rows: Rows, f: Gaussians, noise: Noise, xp: ModuleType
 ) -> PerRow:
+    by_quadrature = partial(expected_log_density.dispatch(Likelihood), likelihood, rows, f, noise)
     if noise.shape[-1] > 3:
-        return xp.tensordot(*at_nodes(likelihood, rows, f, noise, xp), 1)
+        return by_quadrature(xp)
     variance = xp.exp(noise[..., LOG_VARIANCE]) + rows.known_error[..., 0] ** 2
     squares = ((rows.y - f.mean) ** 2 + f.variance)[..., 0]
     observed = -0.5 * (xp.log(2 * np.pi * variance) + squares / variance)
     if rows.censoring is None:
         return observed
-    beyond = xp.tensordot(*at_nodes(likelihood, rows, f, noise, xp), 1)
-    return xp.where(rows.censoring[..., 0] == 0, observed, beyond)
+    return xp.where(rows.censoring[..., 0] == 0, observed, by_quadrature(xp))
 
 
 @log_predictive.register(MixtureNoise)

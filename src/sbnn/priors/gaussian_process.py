@@ -48,12 +48,19 @@ class GaussianProcess(Prior):
         amplitudes = [_amplitude(term, unit or 1) or len(terms) ** -0.5 for term in terms]
         return cls(factors, products, np.array(amplitudes), x.shape[1])
 
-    def plus(self, factor: Factor, amplitude: float) -> "GaussianProcess":
+    def plus(
+        self,
+        factors: Sequence[Factor],
+        amplitudes: Sequence[float] | Vector,
+        products: Sequence[tuple[int, ...]] = ((0,),),
+    ) -> "GaussianProcess":
+        """With more terms, whose `products` list positions in these `factors`."""
+        moved = (tuple(len(self.factors) + at for at in product) for product in products)
         return replace(
             self,
-            factors=(*self.factors, factor),
-            products=(*self.products, (len(self.factors),)),
-            amplitudes=np.r_[self.amplitudes, amplitude],
+            factors=(*self.factors, *factors),
+            products=(*self.products, *moved),
+            amplitudes=np.r_[self.amplitudes, amplitudes],
         )
 
     @property
@@ -144,8 +151,8 @@ class GaussianProcess(Prior):
 
         def features(x: Features) -> Features:
             parts = [reduce(operator.mul, (each(x) for each in term)) for term in maps]
-            level = np.full((len(x), bool(self.level_variance) + 0), self.level_variance**0.5)
-            return np.hstack([*map(operator.mul, scales, parts), level])
+            level = [np.full((len(x), 1), self.level_variance**0.5)] if self.level_variance else []
+            return np.hstack([*map(operator.mul, scales, parts), *level])
 
         return features
 
@@ -173,7 +180,9 @@ class GaussianProcess(Prior):
             reduce(operator.imul, (values[at] for at in rest), values[first] * amplitude**2)
             for (first, *rest), amplitude in zip(self.products, self.amplitudes, strict=True)
         )
-        return reduce(operator.iadd, terms) + self.level_variance
+        total = reduce(operator.iadd, terms)
+        total += self.level_variance
+        return total
 
 
 def _amplitude(term: list[Kernel], target_unit: float) -> float | None:

@@ -43,7 +43,7 @@ def with_fixed_effects(process: GaussianProcess, schema: Schema, rows: Rows) -> 
     line = process.factors[1].without(varying | ~shared)
     if not len(line.reads):
         return process
-    return process.plus(line, _FIXED)
+    return process.plus([line], [_FIXED])
 
 
 def _with_drift(process: GaussianProcess, schema: Schema, rows: Rows) -> GaussianProcess:

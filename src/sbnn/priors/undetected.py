@@ -35,4 +35,4 @@ def with_undetected(
     curves = start.factors[1].without((schema.roles != "value") | schema.temporal)
     if not 0 < len(curves.reads) <= _MOST_CURVES:
         return wider
-    return wider.plus(replace(curves, kernel=Additive()), np.sqrt(added))
+    return wider.plus([replace(curves, kernel=Additive())], [np.sqrt(added)])

@@ -102,19 +102,19 @@ def _ready_for(model: Model, new: Rows, rare: Rows) -> Model:
 
 def _rare_values(model: Model, rows: Rows, verdict: Verdict) -> RareValues | None:
     """Those of the `model`, and of the last `rows`, which are new. Kept rows are counted again."""
-    summary, start = model.summary, 0 if model.held.kept else model.held.rows.size
-    middle, count = (
-        (summary.least_seen + summary.most_seen) / 2,
-        summary.rows + summary.updated_rows,
-    )
-    so_far = RareValues(middle, 0) if model.held.kept else model.rare or RareValues(middle, count)
-    new, (inliers, rare) = rows.take(slice(start, None)), (mask[start:] for mask in verdict)
+    summary = model.summary
+    middle = (summary.least_seen + summary.most_seen) / 2
+    if model.held.kept:
+        start, so_far = 0, RareValues(middle, 0)
+    else:
+        start = model.held.rows.size
+        so_far = model.rare or RareValues(middle, summary.rows + summary.updated_rows)
+    new = rows.take(slice(start, None))
+    inliers, rare = verdict.inliers[start:], verdict.rare[start:]
     found = so_far.including(new.y[rare, 0], new.weight[rare])
-    return (
-        replace(found, rows=found.rows + new.weight @ (inliers | rare))
-        if found.sums.any()
-        else None
-    )
+    if not found.sums.any():
+        return None
+    return replace(found, rows=found.rows + new.weight @ (inliers | rare))
 
 
 def _counting(old: Summary, new: Rows, added: int, refitted: Summary) -> Summary:
