@@ -1,9 +1,17 @@
 """The errors and the warning that sbnn raises on purpose."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
+
+_IN_PYTHON = {
+    "decimal": "Convert the column to numbers first.",
+    "dates": "Convert the column with pandas.to_datetime first, and give it the format.",
+    "missing": "Correct the cell, or replace it by None if it marks a gap.",
+    "text": "To read the column as categories, give it the category dtype.",
+}
 
 
 class SbnnError(Exception):
@@ -16,6 +24,21 @@ class InputError(SbnnError, ValueError):
 
 class InputTypeError(InputError, TypeError):
     """Data of a type that cannot be used."""
+
+
+class ReadingError(InputError):
+    """A table that cannot be read as it is. For each setting that may help, `choices` has the
+    values to try, so that Python, the command line and the page can each say how."""
+
+    def __init__(self, cause: str, **choices: tuple[Any, ...]) -> None:
+        super().__init__(cause)
+        self.cause, self.choices = cause, choices
+
+    def __str__(self) -> str:
+        return self.worded(_IN_PYTHON)
+
+    def worded(self, ways_on: Mapping[str, str]) -> str:
+        return " ".join([self.cause, *(ways_on[each] for each in self.choices if each in ways_on)])
 
 
 class ModelFileError(SbnnError, ValueError):

@@ -189,7 +189,7 @@ def test_rows_without_a_target_are_dropped_and_counted(sbnn_cli):
 def test_a_mistake_names_its_cause_and_leaves_the_output(fitted, sbnn_cli, arguments, cause):
     Path("kept").write_text("earlier")
     Path("bad.csv").write_text("load,age,site,day\n1,2,North,2024-01-01\ninf,2,North,2024-01-01\n")
-    assert cause in sbnn_cli(*arguments, fails=True).err
+    assert cause in sbnn_cli(*arguments, "--overwrite", fails=True).err
     assert Path("kept").read_text() == "earlier"
     assert not list(Path().glob(".sbnn-*"))
 

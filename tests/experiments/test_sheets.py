@@ -86,7 +86,7 @@ def test_a_sheet_typed_by_hand(plan):
     assert first.startswith("10.5,5,none,31.5,>9.5,'=A1,")
     assert "needs 5 results for strength, and there are 2" in new
     Path("other.csv").write_text("a,b\n1,2\n", "utf-8")
-    assert "is not a blank sheet" in plan("-o", "other.csv", fails=True).err
+    assert "did not write" in plan("-o", "other.csv", fails=True).err
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,7 @@ def test_a_text_of_several_lines_is_one_cell_and_later_rows_keep_their_lines():
 
 def test_comments_are_skipped_and_colours_are_not():
     Path("t.csv").write_text(
-        "# day, site, y, and, much, more\n" + CLEAN + "#a,b,c,d,e,f\n# a, b, c, d\n"
+        "# day, site, y, and, much, more\n" + CLEAN + "#a,b,c,d,e,f\n# a, b, c\n"
     )
     assert read(Path("t.csv")) == EXPECTED
     assert column(["#ff0000", "#00ff00"]) == ["#ff0000", "#00ff00"]

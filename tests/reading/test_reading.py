@@ -2,6 +2,8 @@ import pandas as pd
 import pytest
 
 from sbnn import InputError, SbnnWarning
+from sbnn.cli.options import with_flags
+from sbnn.errors import ReadingError
 from sbnn.reading.labelled import Roles, file_source
 from sbnn.reading.table import FileOptions
 
@@ -23,8 +25,11 @@ def dated(*days):
 
 
 def read(path, **options):
-    with file_source([path], Roles("y"), FileOptions(**options)) as source:
-        rows = source.whole()
+    try:
+        with file_source([path], Roles(("y",)), FileOptions(**options)) as source:
+            rows = source.whole()
+    except ReadingError as error:
+        raise InputError(with_flags(error)) from error
     table = rows.x.copy().assign(y=rows.y[:, 0]).astype(object)
     return list(table.where(table.notna(), None).itertuples(index=False, name=None))
 
@@ -164,7 +169,7 @@ def test_spreadsheets_and_parquet_read_like_the_text(tmp_path):
         pd.DataFrame({"notes": ["none"]}).to_excel(book, sheet_name="About")
         for sheet in ("May", "June"):
             frame.to_excel(book, sheet_name=sheet, startrow=2, startcol=1, index=False)
-    with pytest.raises(InputError, match="'May', 'June' with --sheet"):
+    with pytest.raises(InputError, match="--sheet May or --sheet June"):
         read(tmp_path / "data.xlsx")
     assert read(tmp_path / "data.xlsx", sheet="june") == EXPECTED
 

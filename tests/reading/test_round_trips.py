@@ -77,7 +77,7 @@ PLAIN_ROWS = [(at, f'site, "{at % 3}"', at / 4) for at in range(100)]
     "odd, rows",
     [
         ("\n,,\n", []),
-        ("# paused, 1, 2\n", []),
+        ("# paused, briefly\n", []),
         ("n,site,y\n", []),
         ('7, "a, b",1\n', [(7, "a, b", 1)]),
         ('7,5" pipe,1\n', [(7, '5" pipe', 1)]),
@@ -95,5 +95,5 @@ def test_a_long_file_has_its_lines_named_and_its_trimmings_left_out(long_file):
         read(long_file("7,a,x\n", 70))
     with pytest.warns(SbnnWarning, match="Row 2 looks like a row of units"):
         assert read(long_file("kg,,m\n", 0)) == PLAIN_ROWS
-    with pytest.warns(SbnnWarning, match=r"Row 102 .* looks like a summary"):
-        assert read(long_file("Total,,9\n", 100)) == PLAIN_ROWS
+    with pytest.warns(SbnnWarning, match="Row 102: a summary"):
+        assert read(long_file("Total,,1237.5\n", 100)) == PLAIN_ROWS

@@ -13,9 +13,9 @@ import platformdirs
 import typer
 
 import sbnn
-from sbnn.cli.options import with_groups
+from sbnn.cli.options import with_flags, with_groups
 from sbnn.cli.output import complain
-from sbnn.errors import SbnnError, SbnnWarning
+from sbnn.errors import ReadingError, SbnnError, SbnnWarning
 
 _CACHE_BYTES = 2**28
 _DAMAGED = "Error reading persistent compilation cache"
@@ -47,8 +47,10 @@ def main() -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
     # JAX would take three quarters of a GPU's memory at once.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    # As an exception, a request to stop still removes scratch files.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # As an exception, a request to stop still removes scratch files. nohup ignores one.
+    for request in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(request) != signal.SIG_IGN:
+            signal.signal(request, lambda number, _: sys.exit(128 + number))
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     # Typer expands wildcards on Windows only if it reads the arguments itself.
     sys.exit(run())
@@ -76,6 +78,8 @@ def run(arguments: list[str] | None = None) -> int:
             app(arguments, prog_name="sbnn")
         except SystemExit as stop:
             return int(stop.code or 0)
+        except ReadingError as error:
+            complain("Error", with_flags(error))
         except (SbnnError, OSError) as error:
             complain("Error", str(error))
         except MemoryError:

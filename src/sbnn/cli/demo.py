@@ -3,8 +3,9 @@ from typing import Annotated
 
 from typer import Option
 
-from sbnn.cli.options import Json, Seed
+from sbnn.cli.options import Json, Overwrite, Seed
 from sbnn.cli.output import print_json, say, score_lines
+from sbnn.cli.replacing import is_picture, protect
 
 _PICTURE = Path("sbnn-demo.png")
 
@@ -12,6 +13,7 @@ _PICTURE = Path("sbnn-demo.png")
 def command(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A picture.")] = _PICTURE,
     seed: Seed = 0,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Fit, score and plot scikit-learn's diabetes data."""
@@ -23,6 +25,7 @@ def command(
     from sbnn.distributions import score
 
     plots.check_picture(output)
+    protect(output, is_picture, [], overwrite)
     (X, y), target = load_diabetes(return_X_y=True, as_frame=True, scaled=False), "progression"
     X_train, X_test, y_train, y_test = train_test_split(X, y.rename(target), random_state=seed)
     model = SBNNRegressor(verbose=True, random_state=seed).fit(X_train, y_train)

@@ -7,11 +7,12 @@ from sbnn.cli.options import (
     Json,
     Measurements,
     Modelling,
+    Overwrite,
     Reading,
     option,
-    protect,
 )
 from sbnn.cli.output import print_json, say, score_lines, tell
+from sbnn.cli.replacing import is_report, protect
 
 
 def command(
@@ -23,6 +24,7 @@ def command(
     measurements: Measurements,
     modelling: Modelling,
     reading: Reading,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Cross-validate beside baselines, and test extrapolation.
@@ -32,7 +34,7 @@ def command(
     from sbnn.evaluation.comparison import evaluate_source
     from sbnn.reading.labelled import file_source
 
-    protect(report, *data)
+    protect(report, is_report, data, overwrite)
     with file_source(
         data, columns.roles(measurements, modelling), reading.file_options()
     ) as source:

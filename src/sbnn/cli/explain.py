@@ -1,7 +1,8 @@
 from typing import TYPE_CHECKING
 
-from sbnn.cli.options import Data, ModelIn, Plot, Reading, TableOut, option, protect
+from sbnn.cli.options import Data, ModelIn, Overwrite, Plot, Reading, TableOut, option
 from sbnn.cli.output import say, table_lines, tell
+from sbnn.cli.replacing import is_explanation, is_picture, protect
 from sbnn.errors import InputError, listed
 
 if TYPE_CHECKING:
@@ -19,21 +20,21 @@ def command(
     of: str | None = option("Which of several targets or classes.", "NAME"),
     plot: Plot = None,
     reading: Reading,
+    overwrite: Overwrite = False,
 ) -> None:
     """Say how much each column adds to each row's prediction."""
-    import pandas as pd
 
     from sbnn import explain
     from sbnn.loading import load_estimator
     from sbnn.reading.table import explained, open_table
     from sbnn.reading.writing import write_table
 
-    for path in (output, plot):
-        protect(path, model, data)
+    protect(output, is_explanation, [model, data], overwrite)
+    protect(plot, is_picture, [model, data], overwrite)
     estimator = load_estimator(model)
     schema = estimator.joint_.schema
     with open_table(data, schema.inputs, reading.file_options()) as table:
-        rows = pd.concat(table.renamed(schema.readable(table.names), schema.expected_spellings))
+        rows = table.whole(schema.readable(table.names), schema.expected_spellings)
     if row is not None and row not in rows.index:
         raise InputError(
             f"{data} has no row {row}. Its rows are {rows.index[0]} to {rows.index[-1]}."

@@ -10,12 +10,14 @@ from sbnn.cli.options import (
     Measurements,
     Modelling,
     ModelOut,
+    Overwrite,
     Reading,
     option,
-    protect,
 )
 from sbnn.cli.output import print_json, tell
+from sbnn.cli.replacing import is_model, protect
 from sbnn.errors import InputError
+from sbnn.files import discards_at_end
 
 _SECONDS_UNTIL_GIVEN_UP = 30
 
@@ -52,6 +54,7 @@ def command(
     modelling: Modelling,
     reading: Reading,
     cluster: Cluster,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Fit a model to a table.
@@ -60,18 +63,15 @@ def command(
     MODEL: if it is interrupted, the same command resumes it.
     """
     started = time.monotonic()
-    protect(output, *data)
+    protect(output, is_model, data, overwrite)
     from sbnn.reading.labelled import file_source
 
-    with file_source(
-        data, columns.roles(measurements, modelling), reading.file_options()
-    ) as source:
-        model = modelling.estimator(source).set_params(
-            verbose=True, checkpoint=f"{output}.checkpoint"
-        )
+    roles = columns.roles(measurements, modelling)
+    with discards_at_end(), file_source(data, roles, reading.file_options()) as source:
+        model = modelling.estimator(source)
+        model.set_params(verbose=True, checkpoint=f"{output}.checkpoint")
         cluster.join()
-        model.fit(source, None)
-    model.set_params(verbose=False).save(output)
+        model.fit(source, None).set_params(verbose=False).save(output)
     seconds = time.monotonic() - started
     if as_json:
         print_json(describe(model) | {"seconds": seconds})

@@ -9,6 +9,7 @@ from sbnn.cli.options import (
     Data,
     Json,
     Names,
+    Overwrite,
     Plot,
     Reading,
     Seed,
@@ -17,6 +18,7 @@ from sbnn.cli.options import (
     option,
 )
 from sbnn.cli.output import print_json, say, score_lines, tell
+from sbnn.cli.replacing import is_picture, is_predictions, protect
 from sbnn.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,6 +45,7 @@ def command(
     coverage: Coverage = 0.9,
     seed: Seed = 0,
     reading: Reading,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Forecast one series or many. Trend and seasons are found, and checked by a backtest."""
@@ -52,8 +55,8 @@ def command(
 
     if as_json and not output:
         raise InputError("--json takes standard output, so name a file for the forecast with -o.")
-    for path in (output, plot):
-        options.protect(path, data, *filter(None, [future]))
+    protect(output, is_predictions, [data, future], overwrite)
+    protect(plot, is_picture, [data, future], overwrite)
     history, by, inputs = _read(data, time, target, by or [], inputs or [], reading, timezone)
     ahead = future and _read(future, time, None, by, inputs, reading, timezone)[0]
     bounds = options.parse_bounds(target_range) if target_range else None
@@ -97,6 +100,7 @@ def _read(
         by, inputs = (table.find(table.split(names)) for names in (by, inputs))
         time, *targets = table.find([time, *filter(None, [target])])
         typed = list(dict.fromkeys([time, *targets, *inputs]))
+        table.check_unmerged(targets)
         frame = table.whole(typed, dict.fromkeys(targets, Spelling("number")))
         if others := [name for name in table.names if name not in typed]:
             texts = table.as_written()[others]

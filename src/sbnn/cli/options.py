@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from sbnn.cli.output import tell
-from sbnn.errors import InputError, listed
-from sbnn.files import check_writable
+from sbnn.errors import InputError, ReadingError, listed
 
 if TYPE_CHECKING:
     from sbnn.encoding.source import Facts, Source
@@ -36,6 +36,11 @@ def _checked_picture(path: Path | None) -> Path | None:
     return path
 
 
+_WAYS_ON = {
+    "missing": "Correct it or, if it marks a gap, give {}.",
+    "text": "To read the column as it is written, as categories, give {}.",
+    "encoding": "Name its encoding, as in {}.",
+}
 _TABLES = "CSV, TSV, Parquet or xlsx files with the same columns."
 _OUT = "A .csv, .tsv, .xlsx or .parquet file. Default: CSV to standard output."
 Data = Annotated[
@@ -57,7 +62,9 @@ Plot = Annotated[
 ]
 Coverage = Annotated[float, Option(help="The share of observations that an interval should hold.")]
 Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that holds results.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace an output that holds your own work.")
+]
 Seed = Annotated[int, Option(min=0, help="The same seed and rows give the same result.")]
 Text = str | None
 Names = list[str] | None
@@ -93,6 +100,17 @@ class Reading(Group):
         encoding = "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
         words = tuple(self.missing or ()), tuple(self.text or ())
         return FileOptions(self.sheet, encoding, self.decimal, self.dates, *words)
+
+
+def with_flags(error: ReadingError) -> str:
+    """Its cause, and the options of `Reading` that settle it."""
+    ways_on = {}
+    for flag, values in error.choices.items():
+        typed = (
+            f"--{flag}{'=' if own.startswith('-') else ' '}{quote(own)}" for own in values[:12]
+        )
+        ways_on[flag] = _WAYS_ON.get(flag, "Give {}.").format(" or ".join(typed))
+    return error.worded(ways_on)
 
 
 @dataclass(frozen=True)
@@ -200,13 +218,6 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in spread])  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in spread}
     return run
-
-
-def protect(output: Path | None, *inputs: Path) -> None:
-    """Refuse an output that cannot be written, or that would replace an input."""
-    exists = output and check_writable(output).exists()
-    if output and exists and any(path.exists() and output.samefile(path) for path in inputs):
-        raise InputError(f"The output {output} is also an input, and would be lost. Name another.")
 
 
 def _by_target(given: Names, parse: Callable[[str], Any]) -> Any:

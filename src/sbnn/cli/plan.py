@@ -11,9 +11,9 @@ from sbnn.cli.options import (
     Reading,
     Seed,
     TableOut,
-    protect,
 )
 from sbnn.cli.output import print_json, say, table_lines, tell
+from sbnn.cli.replacing import blank_sheet, is_picture, protect
 from sbnn.errors import InputError
 
 if TYPE_CHECKING:
@@ -47,14 +47,14 @@ def command(
 
     from sbnn.experiments.files import read_campaign, read_sheet, with_new_runs
     from sbnn.parsing.frames import loose
-    from sbnn.reading.sheets import check_no_results
     from sbnn.reading.writing import write_table
 
     campaign = read_campaign(description)
-    protect(output, description, *([so_far] if so_far and not overwrite else []))
-    protect(plot, description, *filter(None, [so_far]))
-    if output and n and not overwrite:
-        check_no_results(output, [outcome.name for outcome in campaign.outcomes])
+    is_blank = blank_sheet([own.name for own in campaign.outcomes], campaign.sheet_columns)
+    protect(
+        output if n else None, is_blank, [description, None if overwrite else so_far], overwrite
+    )
+    protect(plot, is_picture, [description, so_far], overwrite)
     options = reading.file_options()
     runs = read_sheet(so_far, campaign, options) if so_far else campaign.read(None)
     if plot and not runs.measured.any():

@@ -5,13 +5,14 @@ from sbnn.cli.options import (
     Data,
     ModelIn,
     Names,
+    Overwrite,
     Reading,
     TableOut,
     option,
     parse_bounds,
-    protect,
 )
 from sbnn.cli.output import tell
+from sbnn.cli.replacing import is_predictions, protect
 from sbnn.errors import InputError, check_coverage
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ def command(
     coverage: Coverage = 0.9,
     spec: Names = option("Add the chance of lying within these limits.", "[TARGET=]LOW,HIGH"),
     tolerance: Names = option("For --spec: an input's scatter. Repeatable.", "COLUMN=SD"),
+    overwrite: Overwrite = False,
 ) -> None:
     """Predict the rows of a table.
 
@@ -36,7 +38,7 @@ def command(
     from sbnn.reading.table import open_table
 
     check_coverage(coverage)
-    protect(output, model, data)
+    protect(output, is_predictions, [model, data], overwrite)
     if tolerance and not spec:
         raise InputError("--tolerance is for the chance of meeting a --spec, and there is none.")
     joint = load_estimator(model).joint_

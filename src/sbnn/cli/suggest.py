@@ -3,8 +3,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sbnn.cli.options import Coverage, Json, ModelIn, Overwrite, Reading, Seed, option, protect
+from sbnn.cli.options import Coverage, Json, ModelIn, Overwrite, Reading, Seed, option
 from sbnn.cli.output import print_json, print_table
+from sbnn.cli.replacing import blank_sheet, protect
+
+_FIGURES = "mean", "lower", "upper", "chance_of_best", "note"
 
 
 def command(
@@ -33,28 +36,26 @@ def command(
     from sbnn.experiments.suggestions import chance_of_beating, notes_on
     from sbnn.loading import load_estimator
     from sbnn.parsing.frames import loose
-    from sbnn.reading.sheets import check_no_results
     from sbnn.reading.table import Table, open_table
     from sbnn.reading.writing import check_output, write_table
 
     check_output(output)
-    protect(output, model, candidates, *filter(None, [pending]))
     estimator, goal, options = load_estimator(model), goal.lower(), reading.file_options()
     schema, target = estimator.model_.schema, estimator.model_.summary.target
     names, under_way = list(schema.inputs), None
-    if output and not overwrite:
-        check_no_results(output, [target])
 
     def typed(table: Table) -> pd.DataFrame:
         if next(table.verbatim(), None) is None:
             return pd.DataFrame()
-        frames = table.renamed(schema.readable(table.names), schema.expected_spellings)
-        return pd.concat(frames).reindex(columns=schema.names)
+        rows = table.whole(schema.readable(table.names), schema.expected_spellings)
+        return rows.reindex(columns=schema.names)
 
     if pending:
         with open_table(pending, names, options) as table:
             under_way = typed(table)
     with open_table(candidates, names, options) as table:
+        is_blank = blank_sheet([target], [*table.names, *(f"{target}_{own}" for own in _FIGURES)])
+        protect(output, is_blank, [model, candidates, pending], overwrite)
         offered = typed(table)
         positions = suggest(estimator, offered, n, goal, under_way, seed)
         chosen = offered.iloc[positions]

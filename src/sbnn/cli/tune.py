@@ -6,11 +6,12 @@ from sbnn.cli.options import (
     Measurements,
     Modelling,
     ModelOut,
+    Overwrite,
     Reading,
     option,
-    protect,
 )
 from sbnn.cli.output import print_json, print_table, say, tell
+from sbnn.cli.replacing import is_model, protect
 from sbnn.errors import InputError
 
 
@@ -23,6 +24,7 @@ def command(
     measurements: Measurements,
     modelling: Modelling,
     reading: Reading,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Choose the KL weight by Bayesian optimisation, then fit.
@@ -32,7 +34,7 @@ def command(
     from sbnn.evaluation.tuning import tune_source
     from sbnn.reading.labelled import file_source
 
-    protect(output, *data)
+    protect(output, is_model, data, overwrite)
     if modelling.kl_weight is not None:
         raise InputError("tune chooses --kl-weight itself. To set it, use sbnn fit.")
     with file_source(

@@ -1,5 +1,6 @@
-from sbnn.cli.options import Data, Measurements, ModelIn, ModelOut, Reading, option, protect
+from sbnn.cli.options import Data, Measurements, ModelIn, ModelOut, Overwrite, Reading, option
 from sbnn.cli.output import say
+from sbnn.cli.replacing import is_model, protect
 from sbnn.errors import InputError
 
 
@@ -10,6 +11,7 @@ def command(
     measurements: Measurements,
     reading: Reading,
     drop_rows: bool = option("Store no rows, even if the model's file holds some.", None, False),
+    overwrite: Overwrite = False,
 ) -> None:
     """Take new rows into a model, in a fraction of a fit's time."""
     from sbnn.loading import load_estimator
@@ -17,7 +19,7 @@ def command(
     from sbnn.reading.table import explained, open_table
     from sbnn.rows import join
 
-    protect(output, data)
+    protect(output, is_model, [data], overwrite)
     estimator, facts = load_estimator(model), measurements.facts()
     if drop_rows:
         estimator.set_params(keep_rows=False)

@@ -11,12 +11,14 @@ from jaxtyping import Float
 
 from sbnn.encoding.columns import QUANTILES, is_gap
 from sbnn.numerics.arrays import lookup
+from sbnn.parsing.spelling import GAPS, tidy
 from sbnn.shapes import Features, Vector
 
 # The greatest code of a level that the fit never saw. Each such level has its own.
 UNSEEN = -1.0
 # Up to here each level is a feature, so that the kernel can give it a curve of its own.
 ONE_HOT_LEVELS = 400
+_TYPED = str.maketrans("‘’“”–—−", "''\"\"---")
 _TRUTHS = {"true": ("1", "yes", "y", "t"), "false": ("0", "no", "n", "f")}
 
 
@@ -47,7 +49,7 @@ class CategoryColumn:
             keys = list(map(_key, texts[others]))
             hashes = pd.util.hash_array(np.array([key.casefold() for key in keys], object))
             codes[others] = [
-                self._codes.get(key, self._codes.get(key.casefold(), UNSEEN - new))
+                self._codes.get(key, self._folded.get(_fold(key), UNSEEN - new))
                 for key, new in zip(keys, hashes >> 16, strict=True)
             ]
         return np.append(codes, np.nan)[positions]
@@ -68,8 +70,8 @@ class CategoryColumn:
         return repr(self.levels[int(cell)])
 
     def spellings(self) -> set[str]:
-        """Texts that stand for a level."""
-        return {*self.levels, *self._codes}
+        """Texts that stand for a level or a gap."""
+        return {*self.levels, *self._codes, *self._folded}
 
     def describe(self) -> str:
         more = ", ..." if len(self.levels) > 4 else ""
@@ -88,14 +90,20 @@ class CategoryColumn:
         return {level: at for at, level in enumerate(self.levels)}
 
     @cached_property
-    def _codes(self) -> dict[str, int]:
+    def _codes(self) -> dict[str, float]:
+        """A word for a gap is one, unless it is a level, as the region `NA` may be."""
         exact = {_key(level): code for code, level in enumerate(self.levels)}
-        folded = {key.casefold(): code for key, code in exact.items()}
+        taken = {key.casefold() for key in GAPS.intersection(exact)}
+        return {gap: np.nan for gap in GAPS if gap.casefold() not in taken} | exact
+
+    @cached_property
+    def _folded(self) -> dict[str, float]:
+        folded: dict[str, float] = {_fold(_key(own)): at for at, own in enumerate(self.levels)}
         for truth, others in _TRUTHS.items():
             words = (truth, *others)
-            if len(folded) <= 2 and (word := next((w for w in words if w in folded), None)):
-                exact = dict.fromkeys(words, folded[word]) | exact
-        return folded | exact
+            if len(self.levels) <= 2 and (word := next((w for w in words if w in folded), None)):
+                folded = dict.fromkeys(words, folded[word]) | folded
+        return folded
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +145,7 @@ def learn_levels(name: str, column: pd.Series, counts: pd.Series, many: bool) ->
     merged = pd.DataFrame({"text": counts.index, "rows": counts.to_numpy()}).groupby(
         keys, sort=False
     )
-    texts, gaps = merged["text"].first(), int(column.isna().sum())
+    texts, gaps = merged["text"].first(), len(column) - int(level_counts(column).sum())
     draft: CategoryColumn
     if many and len(texts) > ONE_HOT_LEVELS:
         rows = merged["rows"].sum().sort_values(ascending=False, kind="stable")
@@ -150,10 +158,16 @@ def learn_levels(name: str, column: pd.Series, counts: pd.Series, many: bool) ->
 
 
 def level_counts(column: pd.Series) -> pd.Series:
-    return column.dropna().astype(str).value_counts(sort=False)
+    counts = column.dropna().astype(str).value_counts(sort=False)
+    return counts[counts.index.str.strip() != ""]
+
+
+def _fold(key: str) -> str:
+    """Without the case and the punctuation that a word processor changes."""
+    return key.casefold().translate(_TYPED).removesuffix(".")
 
 
 def _key(text: str) -> str:
     """One spelling for `1`, `1.0` and `01`."""
-    text = " ".join(text.split())
+    text = tidy(text)
     return f"{Decimal(text).normalize():f}" if fullmatch(r"-?\d{1,24}(\.0*)?", text) else text

@@ -141,11 +141,11 @@ def _counts(columns: Mapping[str, pd.Series], whole: Whole | None) -> dict[str, 
 
 def _levels(name: str, column: pd.Series, counts: pd.Series, many: bool) -> list[Column]:
     limit = limits.LEVELS if many else limits.STATED_LEVELS
-    filled, distinct = (
-        (column.count(), column.nunique()) if len(counts) > limit else (counts.sum(), len(counts))
-    )
-    if filled >= _FEWEST_ROWS and distinct > _DISTINCT * filled:
+    if counts.sum() >= _FEWEST_ROWS and len(counts) > _DISTINCT * counts.sum():
         warn(f"Column {name!r} differs in nearly every row, like an identifier, and is left out.")
+        return []
+    if counts.empty:
+        warn(f"Column {name!r} is empty, and is left out.")
         return []
     learned = learn_levels(name, column, counts, many) if len(counts) <= limits.LEVELS else None
     if not learned or len(learned.levels) > limit:

@@ -1,7 +1,7 @@
 """The columns of the training table, which rule how every later table is read."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from sbnn.encoding.categories import UNSEEN, CategoryColumn
-from sbnn.encoding.columns import ConstantColumn, NumberColumn
+from sbnn.encoding.columns import ConstantColumn, DateColumn, NumberColumn
 from sbnn.encoding.features import CellEncoder
 from sbnn.encoding.whitening import Whitening
 from sbnn.errors import InputError, listed, warn
@@ -25,7 +25,6 @@ from sbnn.parsing.frames import (
     read_texts,
     records_in,
 )
-from sbnn.parsing.inferring import Conventions, infer_spellings
 from sbnn.parsing.spelling import Spelling
 from sbnn.shapes import Cells, Features, Mask, Vector
 
@@ -106,9 +105,10 @@ class Schema:
 
     @cached_property
     def expected_spellings(self) -> dict[str, Spelling]:
-        kinds = {"exposure": "number", "category": "text"}
-        plain = {c.name: Spelling(kinds.get(c.kind, c.kind)) for c in self.columns}
-        return plain | self.spellings
+        """The one rule by which each cell of a column is read from now on."""
+        return self.spellings | {
+            n: _settled(c, self.spellings.get(n)) for n, c in self.inputs.items()
+        }
 
     def select(self, X: Any) -> pd.DataFrame:
         """The columns of use, typed, under the names and in the order of the fit."""
@@ -125,7 +125,7 @@ class Schema:
         """The same, of a frame whose columns are found by their names."""
         wanted = self.readable(frame.columns)
         frame = frame[find_columns(wanted, frame.columns)].set_axis(wanted, axis=1)
-        return read_texts(frame, infer_spellings(frame, Conventions(), self.expected_spellings))
+        return read_texts(frame, self.expected_spellings)
 
     def cells(self, X: Any) -> Cells:
         if self._all_numbers and type(X) is np.ndarray and X.dtype.kind == "f":
@@ -213,7 +213,11 @@ class Schema:
     @cached_property
     def _all_numbers(self) -> bool:
         plain = [c.kind == "number" and not getattr(c, "codes", ()) for c in self.columns]
-        return plain == [True] * len(self.names)
+        return plain == [True] * len(self.names) and not self._has_gap_words
+
+    @cached_property
+    def _has_gap_words(self) -> bool:
+        return any(own.missing for own in self.spellings.values())
 
     def plain_cells(self, X: Any) -> Cells | None:
         """Of a few rows whose values all need no reading, for which pandas would take longest."""
@@ -222,7 +226,7 @@ class Schema:
             if self.form == "array":
                 return None
             records = [dict(zip(X.columns, row, strict=True)) for row in X.to_numpy(object)]
-        if not records or any(own.missing for own in self.spellings.values()):
+        if not records or self._has_gap_words:
             return None
         rows = []
         for record in records:
@@ -252,6 +256,19 @@ class Schema:
                 f"X has {width} features, but sbnn is expecting {len(self.names)} "
                 "features as input."
             )
+
+
+def _settled(column: Column, spelling: Spelling | None) -> Spelling:
+    """The spelling of the fit, with what its values show where its texts showed nothing."""
+    spelling = spelling or Spelling("text" if column.kind == "text" else "number")
+    if isinstance(column, CategoryColumn):
+        # Only the column can tell a level from a gap.
+        return replace(spelling, kind="label")
+    if isinstance(column, DateColumn):
+        year = column.values(np.array([column.low + column.high]) / 2)[0].year
+        return replace(spelling, kind="date", middle_year=year, zone=column.zone or "")
+    fractional = column.kind != "text" and np.any(column.typical % 1)
+    return replace(spelling, marks=spelling.marks or spelling.decimal * bool(fractional))
 
 
 def _are_names(labels: Sequence[str]) -> bool:

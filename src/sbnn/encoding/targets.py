@@ -10,7 +10,7 @@ from sbnn import limits
 from sbnn.encoding.categories import UNSEEN, CategoryColumn
 from sbnn.errors import InputError, listed, warn
 from sbnn.parsing.frames import as_column, as_frame, form_of, plain, refuse, unmasked
-from sbnn.parsing.inferring import Conventions, infer_spellings
+from sbnn.parsing.inferring import Cells
 from sbnn.parsing.spelling import Spelling, is_text, uncategorised
 from sbnn.shapes import Vector
 
@@ -97,8 +97,7 @@ def are_words(column: pd.Series) -> bool:
     """Whether most cells are text that is no number, limit or truth value."""
     if column.dtype.kind != "O" or are_truths(column):
         return False
-    cells = split_limits(column.astype(object))[0].to_frame("cells")
-    return infer_spellings(cells, Conventions(".", strict=True), {})["cells"].kind == "text"
+    return Cells(split_limits(column.astype(object))[0]).share("number") < 0.5
 
 
 def are_truths(labels: Any) -> bool:

@@ -16,6 +16,7 @@ from sbnn.encoding.source import NO_FACTS, Facts, Source, check_some_count, chec
 from sbnn.encoding.targets import target_frame
 from sbnn.errors import InputError, listed
 from sbnn.estimators.scikit_learn import ScikitLearnProtocol
+from sbnn.files import discards_at_end
 from sbnn.model.joint import Fit, Joint
 from sbnn.model.model import Model
 from sbnn.parsing.frames import form_of, loose
@@ -153,7 +154,8 @@ class Estimator(ScikitLearnProtocol):
         problem = Problem(source, self._settings(), X_query)
         if self.checkpoint is not None and not isinstance(self.random_state, int | np.integer):
             raise InputError("A fit can only resume from a checkpoint if random_state is a number.")
-        return self._solve(problem, None)
+        with discards_at_end():
+            return self._solve(problem, None)
 
     def _update(self, X: Any, y: Any, facts: Facts) -> Self:
         return self._solve(self._later_problem(X, y, facts), self._fitted)

@@ -38,8 +38,10 @@ def read_campaign(path: Path) -> Campaign:
 
 def read_sheet(path: Path, campaign: Campaign, options: FileOptions) -> Runs:
     with open_table(path, campaign.columns, options) as table:
-        cells = table.as_written()
+        cells, names = table.as_written(), set(map(loose, table.names))
+        table.check_unmerged([own.name for own in campaign.outcomes if loose(own.name) in names])
     with explained(path):
+        table.check(table.names)
         return read_runs(cells, campaign.space.inputs, campaign.outcomes, table.conventions)
 
 

@@ -10,14 +10,14 @@ from jaxtyping import Float, Int
 
 from sbnn import limits
 from sbnn.encoding.targets import censored_at, split_limits
-from sbnn.errors import InputError, listed
+from sbnn.errors import InputError, ReadingError, listed
 from sbnn.experiments.fronts import unbeaten
 from sbnn.experiments.inputs import Input
 from sbnn.experiments.outcomes import Outcome
 from sbnn.experiments.space import Settings
 from sbnn.parsing.frames import as_frame, find_columns, label_of, loose, read_texts, refuse
 from sbnn.parsing.inferring import Conventions, infer_spellings
-from sbnn.parsing.spelling import Spelling, StrayCellError
+from sbnn.parsing.spelling import Spelling
 from sbnn.shapes import Mask, Vector
 
 ROUND, NOTE, CHANCE = "round", "note", "chance_of_limits"
@@ -114,9 +114,11 @@ def _numbers(cells: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:
     spellings = infer_spellings(typed, conventions, dict.fromkeys(typed, Spelling("number")))
     try:
         numbers = read_texts(typed, spellings)
-    except StrayCellError as error:
+    except ReadingError as error:
+        if "missing" not in error.choices:
+            raise
         advice = "For a run that could not be done, write failed as its result."
-        raise StrayCellError(error.fault, advice) from error
+        raise InputError(f"{error.cause} {advice}") from error
     for name, column in numbers.items():
         faulty = np.isinf(column) if column.dtype.kind in "biuf" else column.notna()
         refuse(faulty.to_numpy(), cells[name], "Settings and results are finite numbers")

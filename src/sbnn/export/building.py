@@ -17,14 +17,12 @@ from sbnn.export.traced import RULES, Traced
 from sbnn.model.joint import Joint
 from sbnn.model.model import Model
 from sbnn.numerics.replacing import replaced
-from sbnn.parsing.spelling import GAPS
 from sbnn.shapes import Array
 
 RULES.update(NUMPY | SCIPY)
-_OPSETS = {"": 19, "ai.onnx.ml": 2}
+_OPSETS = {"": 20, "ai.onnx.ml": 2}
 _ANSWERS = ("mean", "std", "lower", "upper")
 _NOVELTY = "novelty"
-_PADDINGS = ("", ""), ("", " "), (" ", "")
 # The graph takes so many rows at a time, so that its memory stays flat.
 _ROWS_AT_ONCE = 1024
 
@@ -74,12 +72,11 @@ def _cells(graph: Graph, schema: Schema, name: str, column: Column) -> Array:
     """With an infinity where Python would refuse the value."""
     spelling = schema.expected_spellings[column.name]
     if isinstance(column, CategoryColumn):
-        known = column.spellings() | GAPS | set(spelling.missing)
+        known = column.spellings() | set(spelling.missing)
         cased = {
             each for text in known for each in (text, text.lower(), text.upper(), text.title())
         }
-        # Python ignores spaces around a level, and a graph cannot trim text.
-        texts = sorted({f"{a}{text}{b}" for text in cased for a, b in _PADDINGS})
+        texts = sorted({text.strip(" ") for text in cased})
         codes = column.cells(spelling.read(pd.Series(texts, dtype=object)))
         # One code for a gap, and one for all new levels.
         gap, whole = (
@@ -87,7 +84,13 @@ def _cells(graph: Graph, schema: Schema, name: str, column: Column) -> Array:
             np.nan_to_num(np.maximum(codes, UNSEEN), nan=len(column.levels)),
         )
         table = {"keys_strings": texts, "values_int64s": whole.astype(int).tolist()}
-        coded = graph("LabelEncoder", name, domain="ai.onnx.ml", default_int64=int(UNSEEN), **table)
+        coded = graph(
+            "LabelEncoder",
+            _trimmed(graph, name),
+            domain="ai.onnx.ml",
+            default_int64=int(UNSEEN),
+            **table,
+        )
         cells = Traced(graph, coded, ()).mapped("Cast", to=DOUBLE)[None]
         return np.where(cells == gap, np.nan, cells)
     cells = Traced(graph, name, ())[None]
@@ -95,6 +98,13 @@ def _cells(graph: Graph, schema: Schema, name: str, column: Column) -> Array:
         return np.where(cells >= 0, cells, np.inf)
     gaps = [*column.codes, *spelling.missing_values]
     return np.where(np.isin(cells, gaps), np.nan, cells) if gaps else cells
+
+
+def _trimmed(graph: Graph, texts: str) -> str:
+    """Without spaces at either end. One more text keeps a column of blanks from losing its axis."""
+    split = graph("StringSplit", graph("Concat", texts, graph.text("word"), axis=0), maxsplit=0)
+    first, last = graph.whole([0]), graph.whole([-1])
+    return graph("Slice", graph("Reshape", split, last), first, last)
 
 
 def _in_pieces(joint: Joint, cells: Array, coverage: float, shape: tuple[int, int]) -> Traced:

@@ -36,6 +36,11 @@ class Graph:
             self.constants[name] = numpy_helper.from_array(array, name)
         return self._known[key]
 
+    def text(self, word: str) -> str:
+        name = self._name(0)
+        self.constants[name] = numpy_helper.from_array(np.array([word], object), name)
+        return name
+
     def whole(self, values: ArrayLike) -> str:
         return self.constant(values, np.int64)
 
@@ -43,7 +48,9 @@ class Graph:
         key = operator, inputs, repr(attributes)
         if key not in self._known:
             name = self._known[key] = self._name(max(self._depths.get(own, 0) for own in inputs))
-            node = helper.make_node(operator, inputs, [name], **attributes)
+            # It must be given a name for the counts of words, which nothing reads.
+            outputs = [name, f"{name}n"] if operator == "StringSplit" else [name]
+            node = helper.make_node(operator, inputs, outputs, **attributes)
             self._scopes[self._depths[name]].append(node)
         return self._known[key]
 

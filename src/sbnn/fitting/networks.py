@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sbnn.files import discard
 from sbnn.fitting.conditioning import ConditionedPrior
 from sbnn.fitting.dataset import Dataset, region_of
 from sbnn.fitting.inputs import ensembles_inputs, partly_undated
@@ -208,7 +209,7 @@ def train(
         finally:
             abandoned.set()
     for checkpoint in checkpoints:
-        checkpoint.discard()
+        discard(checkpoint.path)
     by_target = [tuple(each[0][at] for each in trained) for at in range(len(datasets))]
     return by_target, tuple(each[1] for each in trained)
 

@@ -1,6 +1,5 @@
 """All of a host's rows in random order, in memory or on disk."""
 
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ import pandas as pd
 
 from sbnn.encoding.source import Source
 from sbnn.errors import InputError
+from sbnn.files import scratch_folder
 from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.effects import Keys
 from sbnn.fitting.outliers import comparable
@@ -81,8 +81,8 @@ def shuffled(
     if first.sample.size == first.total or not needed:
         yield InMemory(sample.take(slice(host, None, hosts)))
         return
-    with tempfile.TemporaryDirectory(prefix="sbnn-") as folder:
-        rows = OnDisk(Path(folder), sample, first.total)
+    with scratch_folder() as folder:
+        rows = OnDisk(folder, sample, first.total)
         chunks = (_with_effects(*chunk, datasets) for chunk in streamed(source, datasets, seed))
         devices.gather(lambda: rows.fill(chunks, seed))
         yield rows

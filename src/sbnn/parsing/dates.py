@@ -1,82 +1,71 @@
-"""Dates as people write them."""
+"""Dates as people write them. pandas parses them, once their order and century are spelt out."""
 
 import re
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 
+import numpy as np
 import pandas as pd
 
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
 )
-_DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
-_YEAR = r"(?:1[6-9]|2[0-2])\d\d"
-_ZONE = r"(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)"
-_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?:[ap]m)?"
-_DATE = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
-    rf"(?:{_YEAR}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?[-/.]\d\d?[-/.]{_YEAR}|{_YEAR}[-/](?:0[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])/{_YEAR}"
-    rf"|{_YEAR}-?q[1-4]|{_DAY}[- ]?{_MONTH}[-, ]*(?:{_YEAR}|\d\d)|{_MONTH} {_DAY},? {_YEAR}"
+_DAY, _YEAR = r"\d\d?(?:st|nd|rd|th|\.)?", r"(?:1[6-9]|2[0-2])\d\d"
+# pandas would take nearly any text for a date, and a version such as 1.2.10 too.
+DATE = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?!\d\.\d\d?\.\d\d\b|\d\d\.\d\.\d\d\b)"
+    rf"(?:(?P<whole>{_YEAR}[-/.](?:0?[1-9]|1[0-2])[-/.]\d\d?|{_YEAR}[-/](?:0[1-9]|1[0-2])"
+    rf"|(?:0?[1-9]|1[0-2])/{_YEAR}|{_YEAR}-?q(?P<quarter>[1-4])|{_MONTH} {_DAY},? {_YEAR}"
     rf"|{_MONTH}[- ]{_YEAR}|{_YEAR}[- ]{_MONTH}(?:[- ]\d\d?)?)"
-    rf"(?:(?:t|,?\s+){_CLOCK}\s*{_ZONE}?)?",
+    rf"|(?:(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)[-/.]"
+    rf"|(?P<named>{_DAY}[- ]?{_MONTH})[-, ]*)"
+    rf"(?P<year>{_YEAR}|\d\d))"
+    r"(?:(?:t|,? )(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?)"
+    r" ?(?P<offset>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?",
     re.IGNORECASE,
 )
-_YEAR_LAST = re.compile(r"^(?:[A-Za-z]+,?\s+)?(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)(?!\d)")
 # A spreadsheet's days, from 1927 to 2173. A smaller number could be a year.
-_SERIAL, _DAY_ZERO = (
-    re.compile(r"[1-9][0-9]{4}(?:[.,][0-9]+)?"),
-    pd.Timestamp("1899-12-30", tz="UTC"),
-)
-_QUARTER = re.compile(rf"^({_YEAR})-?q([1-4])$", re.IGNORECASE)
-_ZONED = re.compile(rf"{_CLOCK}\s*{_ZONE}$", re.IGNORECASE)
+_SERIAL, _DAY_ZERO = re.compile(r"[1-9][0-9]{4}(?:[.,][0-9]+)?"), datetime(1899, 12, 30)
+_MIDDLE_YEAR = 2000
+Date = re.Match[str]
 
 
-def look_like_dates(texts: pd.Series) -> pd.Series:
-    return texts.str.fullmatch(_DATE)
+def read_dates(texts: Sequence[str], order: str, middle_year: int, zone: str) -> pd.DatetimeIndex:
+    """With NaT for each text that is no date. Without a `zone`, any offset is dropped."""
+    clocks, zoned = [], []
+    for text in texts:
+        date = DATE.fullmatch(text)
+        clocks.append(_spelt_out(date, order, middle_year) if date else _of_serial(text))
+        zoned.append(
+            f"{clocks[-1]} {date['offset'].upper()}" if zone and date and date["offset"] else ""
+        )
+    times = pd.to_datetime(clocks, format="mixed", errors="coerce").as_unit("us")
+    if not zone:
+        return times
+    local = times.tz_localize(zone, np.ones(len(times), bool), "shift_forward")
+    stated = pd.to_datetime(zoned, format="mixed", errors="coerce", utc=True).as_unit("us")
+    return local.where(stated.isna() | times.isna(), stated.tz_convert(zone))
 
 
-def have_year_last(texts: pd.Series) -> bool:
-    return bool(texts.str.match(_YEAR_LAST).any())
-
-
-def possible_orders(texts: pd.Series) -> set[str]:
-    """Which of "dmy" and "mdy" fit every date. Empty if the order makes no difference."""
-    parts = texts.str.extract(_YEAR_LAST).dropna()
-    first, second = parts[0].astype(int), parts[2].astype(int)
-    if (first == second).all():
+def orders(date: Date) -> set[str]:
+    """Those under which it is a date, or none where the order makes no difference."""
+    if not date["first"] or int(date["first"]) == int(date["second"]):
         return set()
-    if (first > 12).sum() != (second > 12).sum() or (first > 12).any():
-        return {"dmy" if (first > 12).sum() >= (second > 12).sum() else "mdy"}
     # Dotted dates put the day first wherever they are in use.
-    return {"dmy"} if (parts[1] == ".").all() else {"dmy", "mdy"}
+    if int(date["second"]) <= 12 and (int(date["first"]) > 12 or date["mark"] == "."):
+        return {"dmy"}
+    return {"mdy"} if int(date["second"]) > 12 else {"dmy", "mdy"}
 
 
-def read_dates(texts: pd.Series, order: str) -> pd.Series:
-    """The times, and NaT for each text that is none. Offsets give the zone of the latest."""
-
-    def year_first(match: re.Match[str]) -> str:
-        first, _, second, year = match.groups()
-        day, month = (second, first) if order == "mdy" else (first, second)
-        century = "" if len(year) == 4 else "20" if int(year) < 69 else "19"
-        # The lenient parser below would swap an impossible month with the day.
-        return f"{century}{year}-{month:0>2}-{day:0>2}" if int(month) <= 12 else "unreadable"
-
-    zoned = texts.str.contains(_ZONED)
-    usable = look_like_dates(texts) & (zoned == (zoned.mean() > 0.5))
-    tidy = texts.where(usable).str.replace(_YEAR_LAST, year_first, regex=True)
-    tidy = tidy.str.replace(_QUARTER, lambda q: f"{q[1]}-{3 * int(q[2]) - 2:02}-01", regex=True)
-    times = pd.to_datetime(tidy, format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
-    spelled_out = tidy[times.isna()].dropna()
-    if len(spelled_out):
-        lenient = pd.to_datetime(spelled_out, format="mixed", utc=True, errors="coerce")
-        times = times.fillna(lenient.dt.as_unit("us"))
-    serials = texts[texts.str.fullmatch(_SERIAL).astype(bool)]
-    if len(serials) and not zoned.any():
-        seconds = (serials.str.replace(",", ".").astype(float) * 86400).round()
-        times = times.fillna((_DAY_ZERO + pd.to_timedelta(seconds, "s")).dt.as_unit("us"))
-    if zoned.mean() > 0.5 and times.notna().any():
-        return times.dt.tz_convert(pd.Timestamp(tidy[times.idxmax()]).tz)
-    return times.dt.tz_localize(None)
+def middle_year(dates: Sequence[Date]) -> int:
+    """Of the shortest span that holds the years of two digits. It lies from 1950 to 2049."""
+    years = np.unique([int(each["year"]) for each in dates if len(each["year"] or "") == 2])
+    if not len(years):
+        return _MIDDLE_YEAR
+    gaps = np.diff(years, append=years[0] + 100)
+    # The span is what the widest gap leaves of a century, so its middle is opposite the gap's.
+    return _near(int(years[gaps.argmax()] + gaps.max() // 2 + 50), _MIDDLE_YEAR)
 
 
 def zone_name(times: pd.DatetimeIndex) -> str | None:
@@ -85,3 +74,31 @@ def zone_name(times: pd.DatetimeIndex) -> str | None:
         return None
     named, offset = getattr(times.tz, "key", getattr(times.tz, "zone", None)), f"{times.max():%z}"
     return named or f"{offset[:3]}:{offset[3:5]}"
+
+
+def _spelt_out(date: Date, order: str, middle_year: int) -> str:
+    whole, quarter, first, _, second, named, year, clock, _ = date.groups("")
+    if quarter:
+        whole = f"{whole[:4]}-{3 * int(quarter) - 2:02}-01"
+    if not whole:
+        year = str(_near(int(year), middle_year)) if len(year) == 2 else year
+        whole = f"{named} {year}"
+    if first:
+        possible = {order} if order else orders(date) or {"dmy"}
+        day, month = (second, first) if "mdy" in possible else (first, second)
+        # pandas would swap an impossible month with the day.
+        if len(possible) > 1 or not 0 < int(month) <= 12:
+            return ""
+        whole = f"{year}-{month:0>2}-{day:0>2}"
+    return f"{whole} {clock}".rstrip()
+
+
+def _near(year: int, middle_year: int) -> int:
+    """The year with these last two digits that is nearest to the middle."""
+    return middle_year + (year - middle_year + 50) % 100 - 50
+
+
+def _of_serial(text: str) -> str:
+    if not _SERIAL.fullmatch(text):
+        return ""
+    return str(_DAY_ZERO + timedelta(seconds=round(86400 * float(text.replace(",", ".")))))

@@ -1,43 +1,45 @@
-"""Deciding whether a column holds numbers, dates or words, and one way to read all of it."""
+"""Settling a column's spelling from its cells: numbers, dates or words, and how to read them."""
 
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cache
 
+import numpy as np
 import pandas as pd
 
-from sbnn.errors import InputError, muted, warn
+from sbnn.errors import InputError, ReadingError, warn
 from sbnn.parsing import dates, numbers
 from sbnn.parsing.spelling import (
-    GAPS_AMONG_NUMBERS,
-    USUAL_GAPS,
-    Distinct,
+    CHOICES,
     Spelling,
     Spellings,
+    distinct,
     holds_numbers,
+    is_number,
     is_text,
+    tidy,
     uncategorised,
 )
 
-_UNKNOWN = Spelling("")
-_PLAIN = "-?[01]+(?:[{}][01]+)?(?:[eE][-+]?[01]+)?"
-
-
-class AmbiguousError(InputError):
-    """A spelling that more rows, or the user, must settle."""
+# In Python, a stray word among numbers is an error from this share, and this many distinct numbers.
+_NEARLY_ALL, _MANY = 0.9, 20
+# A column's spelling rests on about so many of its distinct dates, evenly spread.
+_DATES = 20_000
+_FACTORS = ("%", "k", "K", "M")
+_CODE = re.compile(r"(?!YES|TRUE|FALSE)[A-Z]{2,5}")
 
 
 @dataclass(frozen=True)
 class Conventions:
-    """What is known of a table. `strict` refuses a stray word among numbers. `proven` are the
-    decimal marks and date orders that its other columns show."""
+    """What is known of a table. `strict` refuses any stray word among numbers."""
 
     decimal: str | None = None
     dates: str | None = None
     missing: tuple[str, ...] = ()
     strict: bool = False
     separator: str = ""
-    proven: frozenset[str] = frozenset()
 
     @property
     def numbers_in_text(self) -> bool:
@@ -46,164 +48,210 @@ class Conventions:
         return bool(self.separator) and decimal == "."
 
 
-class _Found(NamedTuple):
-    """A spelling so far, the decimal marks or date orders under which it reads, and its texts."""
+class Cells:
+    """A column's distinct texts, without its gaps. Those that differ only in their digits have one
+    form, for which one of the `examples` stands."""
 
-    spelling: Spelling
-    readings: frozenset[str] = frozenset()
-    texts: pd.Series = pd.Series(dtype=object)
+    def __init__(self, column: pd.Series, missing: tuple[str, ...] = ()) -> None:
+        codes, cells = distinct(column := column[~column.isin(missing)].dropna())
+        rows, firsts = np.bincount(codes), np.unique(codes, return_index=True)[1]
+        typed = np.array([is_number(c) and not isinstance(c, bool) for c in cells], bool)
+        every = pd.DataFrame({"text": map(str, cells), "rows": rows, "row": column.index[firsts]})
+        self.name, self.typed_rows, self.texts = column.name, rows[typed], every["text"][~typed]
+        forms = self.texts.astype(str).str.replace("[1-9]", "1", regex=True)
+        forms = every[~typed].groupby(forms.str.replace(r"\d{4,}", "1111", regex=True), sort=False)
+        examples = forms.first().assign(rows=forms["rows"].sum(), texts=forms.size())
+        examples["text"] = examples["text"].map(tidy)
+        gaps = list(map(Spelling("number", missing=missing).is_gap, examples["text"]))
+        self.examples = examples[~np.array(gaps, bool)]
+        self.parts = list(map(numbers.split, self.examples["text"]))
+
+    def unit(self) -> str:
+        """The one that most cells carry. Right against the digits, nearly all must carry it, since
+        `1A`, `2B` and `5k` are no quantities."""
+        units: Counter[str] = Counter()
+        for (_, unit), rows in zip(self.parts, self.examples["rows"], strict=True):
+            units[unit] += rows
+        unit, rows = max(units.items(), key=lambda pair: pair[1], default=("", 0))
+        least = _NEARLY_ALL if unit[:1].isalpha() else 0.5
+        return unit.strip() if rows > least * units.total() else ""
+
+    def fitting(self, kind: str) -> np.ndarray:
+        texts, units = self.examples["text"], ("", self.unit())
+        if kind == "date":
+            return np.array([bool(dates.DATE.fullmatch(text)) for text in texts], bool)
+        fits = [bool(numbers.decimal_marks(d)) and u.strip() in units for d, u in self.parts]
+        return np.array(fits, bool) | ~np.isnan([numbers.seconds(text, "") for text in texts])
+
+    def share(self, kind: str, of: str = "rows") -> float:
+        """Of the "rows", or of the distinct "texts"."""
+        typed = self.typed_rows.sum() if of == "rows" else len(self.typed_rows)
+        fitting = self.examples[of][self.fitting(kind)].sum() + typed * (kind == "number")
+        return fitting / total if (total := self.examples[of].sum() + typed) else 1.0
+
+    def has_na_among_codes(self) -> bool:
+        """Beside `EU` and `APAC`, `NA` is one more code."""
+        codes = self.examples["text"]
+        return len(codes) > 0 and all(map(_CODE.fullmatch, codes)) and self.texts.eq("NA").any()
+
+    def dates(self) -> list[dates.Date]:
+        some = self.texts.iloc[:: 1 + len(self.texts) // _DATES]
+        return list(filter(None, (dates.DATE.fullmatch(tidy(text)) for text in some)))
+
+    def readings(self, kind: str) -> set[str]:
+        """The decimal marks or orders that fit the most cells; none if it makes no difference."""
+        marked = (digits for digits, _ in self.parts if "." in digits or "," in digits)
+        each = (
+            map(dates.orders, self.dates())
+            if kind == "date"
+            else map(numbers.decimal_marks, marked)
+        )
+        counts = Counter(reading for readings in each for reading in readings)
+        return {reading for reading, count in counts.items() if count == max(counts.values())}
 
 
 def infer_spellings(
-    table: pd.DataFrame, conventions: Conventions, known: Spellings
+    table: Mapping[str, pd.Series],
+    conventions: Conventions,
+    known: Spellings,
+    others: Iterable[pd.Series] = (),
 ) -> dict[str, Spelling]:
-    """A spelling for each column that needs reading. `known` fixes kinds, and settles what reads
-    both ways."""
-    found, spellings = {}, {}
+    """A spelling for each column that needs reading. No cell that a `known` one reads gets another
+    value. The `others` are further columns of the same file."""
+
+    @cache
+    def proven() -> set[str]:
+        """One table has one locale, so a column that reads one way only speaks for the others."""
+        columns = [*(column for _, column in table.items()), *others]
+        texts = [Cells(each) for each in columns if pd.api.types.infer_dtype(each) == "string"]
+        found = (c.readings(k) for c in texts for k in ("number", "date") if c.share(k) > 0.5)
+        return {min(readings) for readings in found if len(readings) == 1}
+
+    spellings = {}
     for name, column in table.items():
-        earlier = known.get(name, _UNKNOWN)
-        missing = conventions.missing or earlier.missing
-        column = uncategorised(column) if earlier.kind in ("number", "date") else column
-        if is_text(column):
-            found[name] = _inspect(column, replace(earlier, missing=missing), conventions.strict)
-        elif column.dtype.kind == "m":
-            in_hours = ":" in earlier.marks and earlier.unit != "s"
-            spellings[name] = Spelling("number", unit="" if in_hours else "s")
-        elif column.dtype.kind in "iuf" and earlier.kind == "date":
-            spellings[name] = Spelling("date", missing=missing)
-        elif column.dtype.kind in "iuf" and missing and earlier.kind in ("", "number"):
-            spellings[name] = Spelling("number", missing=missing)
-    proven = _proven(found.values()) | conventions.proven
-    for name, own in found.items():
-        settle = {"date": _settle_dates, "number": _settle_numbers}.get(own.spelling.kind)
-        earlier = known.get(name, _UNKNOWN)
-        spellings[name] = (
-            settle(name, own, proven, conventions, earlier) if settle else own.spelling
-        )
+        spelling = known.get(name, Spelling(""))
+        missing = tuple(dict.fromkeys(spelling.missing + conventions.missing))
+        spelling = replace(spelling, missing=missing)
+        column = uncategorised(column) if spelling.kind else column
+        if spelling.kind not in ("text", "label") and is_text(column) and not holds_numbers(column):
+            cells = Cells(column, missing)
+            spelling = replace(spelling, kind=spelling.kind or _kind(cells, conventions.strict))
+            if settle := {"date": _settle_dates, "number": _settle_numbers}.get(spelling.kind):
+                spelling = settle(spelling, cells, conventions, proven)
+        elif column.dtype.kind == "m" and ":" not in spelling.marks:
+            spelling = Spelling("number", unit="s")
+        elif not spelling.kind and (is_text(column) or (missing and column.dtype.kind in "iuf")):
+            spelling = replace(spelling, kind="number")
+        if spelling.kind:
+            spellings[name] = spelling
     return spellings
 
 
-def proven_by(table: pd.DataFrame) -> frozenset[str]:
-    texts = (column for _, column in table.items() if is_text(column))
-    with muted():
-        return frozenset(_proven(_inspect(column, _UNKNOWN, strict=True) for column in texts))
-
-
-def _proven(found: Iterable[_Found]) -> set[str]:
-    """One table has one locale, so a column that reads one way only speaks for the others."""
-    return {min(own.readings) for own in found if len(own.readings) == 1}
-
-
-def _inspect(column: pd.Series, known: Spelling, strict: bool) -> _Found:
-    if known.kind in ("text", "label"):
-        return _Found(known)
-    if holds_numbers(column):
-        return _Found(Spelling(known.kind or "number", missing=known.missing))
-    distinct = Distinct.of(_examples(column, known.missing))
-    present = distinct.present(GAPS_AMONG_NUMBERS, known.missing)
-    texts = present.drop(distinct.typed.index, errors="ignore")
-    parts = numbers.split_quantities(texts)
-    fits = {mark: numbers.well_formed(parts["digits"], mark) for mark in ".,"}
-    units = parts["unit"][parts["unit"] != ""]
-    # A unit counts only if most cells carry it: "2 A" among plain numbers is a stray.
-    unit = units.mode()[0] if 2 * len(units) > len(texts) else ""
-    unit = "" if unit != known.unit and unit != "%" and 2 * len(units) <= len(present) else unit
-    is_number = (fits["."] | fits[","]) & parts["unit"].isin(["", unit])
-    is_number = is_number.reindex(present.index, fill_value=True).astype(bool)
-    kind = known.kind or _kind(column.name, distinct, present, is_number, strict)
-    spelling = Spelling(kind, unit=unit * (kind == "number"), missing=known.missing)
-    if kind == "date":
-        return _Found(spelling, frozenset(dates.possible_orders(texts)), texts)
-    if known.unit and unit and unit != known.unit:
-        raise InputError(f"Column {column.name!r} is in {unit!r}, but was in {known.unit!r}.")
-    if kind == "text" or not parts["digits"].str.contains("[.,]").any():
-        return _Found(spelling, texts=texts)
-    most = max(fit.sum() for fit in fits.values())
-    return _Found(spelling, frozenset(m for m, fit in fits.items() if fit.sum() == most), texts)
-
-
-def _examples(column: pd.Series, missing: tuple[str, ...]) -> pd.Series:
-    """Of plain numbers, a cell of each form shows as much as all do, in a fraction of the time."""
-    if pd.api.types.infer_dtype(column) != "string":
-        return column
-    present = column[~column.isin(missing)].dropna()
-    forms = present.str.replace("[2-9]", "1", regex=True)
-    first = ~forms.duplicated() & ~forms.isin(USUAL_GAPS)
-    plain = (forms[first].str.fullmatch(_PLAIN.format(mark)).all() for mark in ".,")
-    return present[first] if any(plain) else column
-
-
-def _kind(
-    name: object, distinct: Distinct, texts: pd.Series, is_number: pd.Series, strict: bool
-) -> str:
-    if is_number.all():
-        return "number"
-    counts, is_date = (
-        pd.Series(distinct.codes).value_counts().reindex(texts.index),
-        dates.look_like_dates(texts),
-    )
-    for kind, fits in (("number", is_number), ("date", is_date)):
-        share = counts[fits].sum() / counts.sum()
-        if share == 1 or (share >= 0.5 and strict) or (share >= 0.9 and fits.sum() > 20):
+def _kind(cells: Cells, strict: bool) -> str:
+    many = len(cells.texts) + len(cells.typed_rows) > _MANY + 1
+    for kind in ("number", "date"):
+        if (share := cells.share(kind)) == 1:
             return kind
-        if share >= 0.5 or (fits.sum() > 20 and fits.mean() > 0.5):
+        strays = cells.examples[~cells.fitting(kind)]
+        if len(strays) and (share >= 0.5 if strict else share >= _NEARLY_ALL and many):
+            text, row = strays["text"].iloc[0], strays["row"].iloc[0]
+            raise Spelling(kind).stray(cells.name, text, row, text=(cells.name,))
+        if len(strays) and (share >= 0.5 or (many and cells.share(kind, "texts") > 0.5)):
             warn(
-                f"Column {name!r} mixes {kind}s with text such as {texts[~fits].iloc[0]!r}, so it "
-                "is read as categories."
+                f"Column {cells.name!r} mixes {kind}s with text such as "
+                f"{strays['text'].iloc[0]!r}, so it is read as categories."
             )
-    return "text"
+    return "label" if cells.has_na_among_codes() else "text"
 
 
 def _settle_dates(
-    name: str, found: _Found, proven: set[str], conventions: Conventions, known: Spelling
+    known: Spelling, cells: Cells, conventions: Conventions, proven: Callable[[], set[str]]
 ) -> Spelling:
-    spelling, readings, texts = found
-    order = conventions.dates or _only(readings) or _only(readings & proven) or known.order
-    if readings and not order:
-        raise AmbiguousError(
-            f"The dates in column {name!r}, such as {texts.iloc[-1]!r}, are ambiguous: they read "
-            "both day first and month first. Say which with --dates dmy or --dates mdy; in Python, "
-            "convert the column with pandas.to_datetime."
+    readings, found = cells.readings("date"), cells.dates()
+    order = conventions.dates or known.order or _only(readings)
+    example = next((each[0] for each in found if len(dates.orders(each)) > 1), None)
+    if example and not (order := order or _only(readings & proven())):
+        raise ReadingError(
+            f"The dates in column {cells.name!r}, such as {example!r}, are ambiguous: they read "
+            "both day first and month first.",
+            dates=CHOICES["dates"],
         )
-    return replace(spelling, order=order, marks="/" * dates.have_year_last(texts))
+    spelling = replace(
+        known, order=order, middle_year=known.middle_year or dates.middle_year(found)
+    )
+    if known.zone is not None or not any(each["offset"] for each in found):
+        return spelling
+    for bare in (each[0] for each in found if not each["offset"]):
+        raise InputError(
+            f"Column {cells.name!r} has times with an offset from UTC, but {bare!r} has none."
+        )
+    times = dates.read_dates([each[0] for each in found], order, spelling.middle_year or 0, "UTC")
+    latest = found[times.argmax()]["offset"] if times.notna().any() else "Z"
+    zone = pd.to_datetime([f"2000-01-01 00:00 {latest.upper()}"], errors="coerce")
+    return replace(spelling, zone=dates.zone_name(zone) or "UTC")
 
 
 def _settle_numbers(
-    name: str, found: _Found, proven: set[str], conventions: Conventions, known: Spelling
+    known: Spelling, cells: Cells, conventions: Conventions, proven: Callable[[], set[str]]
 ) -> Spelling:
-    spelling, readings, texts = found
-    joined = "".join(texts)
-    marks = "".join(mark for mark in ".,:" if mark in joined) + ";" * (conventions.separator == ";")
-    decimal = conventions.decimal or _only(readings) or _only(proven & set(".,"))
-    if readings and not decimal and not _reads_as_before(texts, marks, known):
-        raise AmbiguousError(
-            f"The numbers in column {name!r}, such as {texts[texts.str.contains('[.,]')].iloc[0]!r}"
-            ", are ambiguous: the mark may be for decimals or for thousands. Give the decimal mark "
-            "with --decimal ',' or --decimal '.'; in Python, convert the column to numbers."
-        )
-    spelling = replace(spelling, decimal=decimal or known.decimal, marks=marks)
-    if ":" not in marks:
-        return spelling
-    orders = numbers.possible_clocks(texts)
-    order = _only(orders) or known.order
-    if orders and not order:
-        raise AmbiguousError(
-            f"Column {name!r} mixes times of two parts and of three, such as {texts.iloc[0]!r}. "
-            "The shorter may lack hours or seconds: write them all as hours:minutes:seconds."
-        )
-    return replace(spelling, order=order, unit=spelling.unit or "s" * (known.unit == "s"))
+    texts, readings, unit = cells.examples["text"], cells.readings("number"), cells.unit()
+    if known.unit and unit and unit != known.unit:
+        raise InputError(f"Column {cells.name!r} is in {unit!r}, but was in {known.unit!r}.")
+    if unit in _FACTORS and not known.unit:
+        _check_bare(cells, unit)
+    marks = "".join(mark for mark in ".,:" if mark in "".join(texts))
+    marks += ";" * (conventions.separator == ";")
+    # Semicolons go with another locale, of which the model's marks say nothing.
+    settled = "" if ";" in marks and ";" not in known.marks else known.marks
+    both_ways = [
+        d for d, _ in cells.parts if len(numbers.decimal_marks(d)) > 1 and set(d) & {".", ","}
+    ]
+    decimal = conventions.decimal or _only(readings)
+    if both_ways and not conventions.decimal:
+        if any(mark in digits for digits in both_ways for mark in settled):
+            decimal = known.decimal
+        elif not (decimal := decimal or _only(proven() & {".", ","}) or _by_default(texts, marks)):
+            example = texts[[digits in both_ways for digits, _ in cells.parts]].iloc[0]
+            raise ReadingError(
+                f"The numbers in column {cells.name!r}, such as {example!r}, are ambiguous: the "
+                "mark may be for decimals or for thousands.",
+                decimal=CHOICES["decimal"],
+            )
+    decimal = decimal or known.decimal
+    marks += numbers.THOUSANDS[decimal] * bool(conventions.decimal)
+    marks += settled if decimal == known.decimal else ":" * (":" in known.marks)
+    order = known.order if ":" in known.marks or known.unit == "s" else _clock_order(cells, marks)
+    marks = "".join(sorted(set(marks)))
+    return replace(known, decimal=decimal, unit=known.unit or unit, order=order, marks=marks)
 
 
-def _reads_as_before(texts: pd.Series, marks: str, known: Spelling) -> bool:
-    """Whether numbers such as `1.250` take the training file's decimal mark, or else a point."""
-    if set(marks) <= set(known.marks) or known.decimal == ",":
-        return set(marks) <= set(known.marks) or "," in marks
-    # Semicolons go with decimal commas, and a writer that pads 1.250 would pad 500 too.
+def _check_bare(cells: Cells, unit: str) -> None:
+    """Beside `12%` or `5k`, a bare number may or may not have that factor."""
+    for (digits, carried), row in zip(cells.parts, cells.examples["row"], strict=True):
+        if digits.strip("0.,") and not carried:
+            raise InputError(
+                f"Column {cells.name!r} is in {unit!r}, but row {row} has a bare {digits}, which "
+                "reads two ways. Write every cell with the sign, or none."
+            )
+
+
+def _by_default(texts: pd.Series, marks: str) -> str:
+    """`1.250` is a decimal. But a writer that pads it with a zero would pad `500` too."""
     whole = texts.str.fullmatch(r"\D*[1-9]\d*\D*").any()
     padded = texts.str.contains(r"\.\d\d0").any()
     hundreds = texts.str.fullmatch(r"\D*[1-9]\d\d\D*").any()
-    return marks == "." and not (whole and padded) and not hundreds
+    return "." if marks == "." and not (whole and padded) and not hundreds else ""
 
 
-def _only(choices: frozenset[str] | set[str]) -> str:
+def _clock_order(cells: Cells, marks: str) -> str:
+    orders = numbers.clock_orders(map(tidy, cells.texts)) if ":" in marks else set()
+    if len(orders) > 1:
+        raise InputError(
+            f"Column {cells.name!r} mixes times of two parts and of three. The shorter may lack "
+            "hours or seconds: write them all as hours:minutes:seconds."
+        )
+    return _only(orders)
+
+
+def _only(choices: set[str]) -> str:
     return min(choices) if len(choices) == 1 else ""

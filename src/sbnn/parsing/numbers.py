@@ -1,81 +1,94 @@
-"""Numbers as people write them: decimal commas, thousands separators, units."""
+"""Numbers as people write them: decimal commas, thousands separators, units, durations."""
 
 import re
-from functools import partial
+from collections.abc import Iterable
+from math import nan
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from sbnn.shapes import Vector
 
-_CURRENCY = "$€£¥₹"
+# For each decimal mark, the one that parts thousands.
+THOUSANDS = {".": ",", ",": "."}
+CURRENCY = "$€£¥₹"
 _QUANTITY = re.compile(
-    rf"^(?P<sign>[-+]?)\s*(?P<currency>[{_CURRENCY}]?)\s*(?P<late_sign>-?)"
-    r"(?P<digits>[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?))(?P<last_sign>-?)"
-    rf"(?P<unit>\s*[%{_CURRENCY}]|\s*°[CF]?|\s+[A-Za-zµ][A-Za-zµ/²³]{{0,7}})?$"
-)
-_GROUPING_SPACE = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
-_CLOCK = re.compile(
-    r"^(?:(?P<days>-?\d{1,6}) days?,? \+?)?(?P<first>\d{1,4}):(?P<second>[0-5]\d)"
-    r"(?::(?P<third>[0-5]\d))?(?:[.,](?P<fraction>\d{1,9}))?$"
+    rf"(?P<sign>[-+]?)\s*(?P<currency>[{CURRENCY}]?)\s*(?P<late_sign>-?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,]|[\s'’](?=\d{3}(?!\d)))*(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?\b))"
+    rf"(?P<last_sign>-?)(?P<unit>\s*(?:[%{CURRENCY}]|°[CF]?|[A-Za-zµ][A-Za-zµ/²³]{{0,7}}))?"
 )
 _WELL_FORMED = {
     mark: re.compile(
-        rf"(?:(?:\d*|[1-9]\d{{0,2}}(?:[{other}]\d{{2}})*(?:[{other}]\d{{3}})+)(?:[{mark}]\d*)?"
+        rf"-?(?:(?:\d*|[1-9]\d{{0,2}}(?:[{other}]\d\d)*(?:[{other}]\d{{3}})+)(?:[{mark}]\d*)?"
         r"(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?))"
     )
-    for mark, other in (".,", ",.")
+    for mark, other in THOUSANDS.items()
 }
+_CLOCK = re.compile(
+    r"(?:(?P<days>-?\d{1,6}) days?,? \+?)?(?P<first>\d{1,4}):(?P<second>[0-5]\d)"
+    r"(?::(?P<third>[0-5]\d))?(?:[.,](?P<fraction>\d{1,9}))?"
+)
+# As programs write them, so that they need no tidying.
+_USUAL_GAPS = pa.array(["", "NA", "n/a", "N/A"])
 
 
-def split_quantities(texts: pd.Series, clock: str = "", hour: int = 1) -> pd.DataFrame:
-    """Each text's `digits`, `unit` and whether it is `negative`; no digits if it is no number. A
-    duration counts `hour` for each hour, and has minutes and seconds alone if `clock` is "ms"."""
-    tidy = texts.str.replace("−", "-").str.replace(_GROUPING_SPACE, "", regex=True)
-    # Accountants bracket a loss, and a spreadsheet marks a number kept as text with a quote.
-    tidy = tidy.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.lstrip("'")
-    tidy = tidy.str.replace(_CLOCK, partial(_duration, clock == "ms", hour), regex=True)
-    parts = tidy.str.extract(_QUANTITY).fillna("")
-    parts["negative"] = parts[["sign", "late_sign", "last_sign"]].eq("-").any(axis=1)
-    parts["unit"] = (parts["currency"] + parts["unit"]).str.strip()
-    return parts[["digits", "unit", "negative"]]
+def split(text: str) -> tuple[str, str]:
+    """The signed digits, or none if it is no number; and the unit, with any space before it."""
+    # A spreadsheet marks a number kept as text with a quote, and accountants bracket a loss.
+    text = text.lstrip("'").replace("−", "-")
+    text = f"-{text[1:-1]}" if text.startswith("(") and text.endswith(")") else text
+    if not (parts := _QUANTITY.fullmatch(text)):
+        return "", ""
+    sign = "-" if "-" in parts.group("sign", "late_sign", "last_sign") else ""
+    return sign + re.sub(r"[\s'’]", "", parts["digits"]), parts["currency"] + (parts["unit"] or "")
 
 
-def well_formed(digits: pd.Series, decimal: str) -> pd.Series:
-    return (digits != "") & digits.str.fullmatch(_WELL_FORMED[decimal])
+def decimal_marks(digits: str) -> set[str]:
+    """Those under which the digits are a number. `1,250` has both."""
+    return {mark for mark, form in _WELL_FORMED.items() if digits and form.fullmatch(digits)}
 
 
-def read_numbers(texts: pd.Series, decimal: str, unit: str, clock: str = "") -> Vector:
-    """The values, and NaN for each text that is no number with this decimal mark and unit."""
-    parts = split_quantities(texts, clock, 3600 if unit == "s" else 1)
-    readable = well_formed(parts["digits"], decimal) & parts["unit"].isin(["", unit])
-    digits = parts["digits"].where(readable, "nan")
-    digits = digits.str.replace("," if decimal == "." else ".", "").str.replace(",", ".")
-    values = digits.to_numpy(object).astype(float) / (100 if unit == "%" else 1)
-    return np.where(parts["negative"], -values, values)
+def value(digits: str, unit: str, decimal: str) -> float:
+    if not digits or not _WELL_FORMED[decimal].fullmatch(digits):
+        return nan
+    number = float(digits.replace(THOUSANDS[decimal], "").replace(",", "."))
+    return number / 100 if unit.endswith("%") else number
 
 
-def possible_clocks(texts: pd.Series) -> set[str]:
-    """Whether `12:30` is "hm" or "ms", going by the column's other times. Empty if there is nothing
-    to go by."""
-    parts = texts.str.extract(_CLOCK).dropna(subset="first")
-    short, full = parts[parts["third"].isna()], parts.dropna(subset="third")
-    if short["fraction"].notna().any():
+def plain_numbers(column: pd.Series, decimal: str) -> Vector | None:
+    """The values, if each text is a bare number or a gap. This is many times faster."""
+    try:
+        texts = pc.utf8_trim_whitespace(pa.array(column, from_pandas=True))
+        texts = pc.if_else(pc.is_in(texts, _USUAL_GAPS), None, texts)
+        if decimal == ",":
+            texts = pc.replace_substring(pc.replace_substring(texts, ".", "!"), ",", ".")
+        return np.array(texts.cast(pa.float64()))
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return None
+
+
+def seconds(text: str, order: str) -> float:
+    """Of a duration, or a time of day. `12:30` is minutes and seconds if the `order` is "ms"."""
+    if not (clock := _CLOCK.fullmatch(text)):
+        return nan
+    days, first, second, third = (int(part or 0) for part in clock.groups()[:4])
+    short = order == "ms" and not clock["third"]
+    hours, minutes, rest = (0, first, second) if short else (first, second, third)
+    return 3600 * (24 * days + hours) + 60 * minutes + rest + float(f"0.{clock['fraction'] or 0}")
+
+
+def clock_orders(texts: Iterable[str]) -> set[str]:
+    """Whether `12:30` is "hm" or "ms", going by the column's other times, if there are any."""
+    clocks = list(filter(None, map(_CLOCK.fullmatch, texts)))
+    short, full = [c for c in clocks if not c["third"]], [c for c in clocks if c["third"]]
+    if any(each["fraction"] for each in short):
         return {"ms"}
-    if short.empty or full.empty:
+    if not short or not full:
         return set()
     # A stopwatch leaves out hours of zero, and a clock seconds of zero.
-    most = short["first"].astype(int).max()
-    stopwatch = most < 60 and not full["first"].str.startswith("0").any()
-    clock = most < 24 and not full["third"].eq("00").any()
+    most = max(int(each["first"]) for each in short)
+    stopwatch = most < 60 and not any(each["first"].startswith("0") for each in full)
+    clock = most < 24 and not any(each["third"] == "00" for each in full)
     return {"hm", "ms"} if stopwatch == clock else {"ms" if stopwatch else "hm"}
-
-
-def _duration(minutes_first: bool, hour: int, clock: re.Match[str]) -> str:
-    """With an exponent and no decimal mark, so that it reads in any locale."""
-    days, *parts = (int(clock[name] or 0) for name in ("days", "first", "second", "third"))
-    hours, minutes, seconds = [0, *parts[:2]] if minutes_first and not clock["third"] else parts
-    total = (
-        24 * days + hours + minutes / 60 + (seconds + float(f"0.{clock['fraction'] or 0}")) / 3600
-    )
-    return f"{round(1e9 * hour * total)}e-9"

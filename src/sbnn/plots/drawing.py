@@ -26,8 +26,10 @@ def check_picture(path: Path) -> None:
 
 
 def save_picture(ax: Axes, path: Path) -> None:
+    # The other formats name their maker unasked, by which a command knows what it may replace.
+    maker = {"pil_kwargs": {"comment": "Matplotlib"}} if "j" in path.suffix.lower() else {}
     with atomic_path(path) as scratch:
-        ax.figure.savefig(scratch, dpi=130)  # type: ignore[union-attr]
+        ax.figure.savefig(scratch, dpi=130, **maker)  # type: ignore[union-attr, arg-type]
 
 
 def band(

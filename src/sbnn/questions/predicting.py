@@ -1,7 +1,7 @@
 """A user's table, with the columns that `sbnn predict` adds."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,11 +48,15 @@ class TableWriter:
         table.find(inputs)
 
         def answered() -> Iterator[pd.DataFrame]:
-            frames = table.renamed(inputs, schema.expected_spellings)
+            frames = replace(table, records=True).frames(inputs, schema.expected_spellings)
             for verbatim, typed in zip(table.verbatim(), frames, strict=False):
                 with explained(table.path):
                     cells = schema.cells_of_typed(typed)
-                added = pd.DataFrame(self.columns(typed, cells), verbatim.index)
+                # A subtotal keeps its place, and gets no answer.
+                added = pd.DataFrame(self.columns(typed, cells), typed.index)
+                if table.raw.summaries:
+                    whole = {name: object for name, own in added.items() if own.dtype.kind in "bi"}
+                    added = added.astype(whole).reindex(verbatim.index)
                 yield pd.concat([verbatim.set_axis(kept, axis=1), added], axis=1)
             if not self.rows:
                 notes = {name: object for name in nothing if "_note" in name}

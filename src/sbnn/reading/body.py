@@ -1,105 +1,161 @@
-"""The rows under a header, without the blanks, comments and trimmings that people leave there."""
+"""The header among a file's first lines, and the rows under it."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sbnn.errors import InputError, listed, warn
-from sbnn.parsing.dates import look_like_dates
-from sbnn.parsing.frames import check_names
-from sbnn.parsing.numbers import split_quantities
-from sbnn.parsing.spelling import GAPS_AMONG_NUMBERS
+from sbnn.parsing.frames import check_names, loose
+from sbnn.parsing.inferring import Cells
+from sbnn.parsing.spelling import GAPS, tidy
+from sbnn.reading.formats import Chunks, RawTable, chunk_rows
+from sbnn.reading.summaries import find_summaries
 
 # A line's number in the file, and its cells.
 Line = tuple[int, list[Any]]
-_TOP, _NEAR = 1000, 20
-_SUMMARY = re.compile(r"(?i)\s*(?:grand |sub-?)?(?:totals?|sum|average|mean):?\s*")
-RULE = re.compile(r"[-=_+|:\s]*[-=_]{3}[-=_+|:\s]*")
+ROWS_SEARCHED, _NEAR, _TOP = 200, 20, 1000
+DASHES = re.compile(r"[-–—=_+|:\s]+")
 
 
-class Body(NamedTuple):
-    """`names` has the name at each position that is in use. Without `comments`, a row may start
-    with "#", as colours and order numbers do."""
+class Header(NamedTuple):
+    """`matches` counts the expected names in it. It is `regular` if it has as many cells as most
+    lines below it. `end` is the number of lines up to its end."""
 
-    header: list[str]
-    names: dict[int, str]
-    comments: bool
+    matches: int
+    regular: bool
+    cells: list[str]
+    end: int
 
-    @classmethod
-    def under(cls, header: list[str], lines: Iterable[Line]) -> "Body":
-        """From the first lines. A column without a name is called by its number."""
-        top = [cells for _, cells in islice(lines, _TOP)]
-        filled = {at for cells in top for at, cell in enumerate(cells) if _text(cell)}
-        used = [at for at, name in enumerate(header) if name or at in filled]
-        names = {at: header[at] or f"column {at + 1}" for at in used}
-        check_names(list(names.values()))
-        hashed = [_text(cells[0]).startswith("#") for cells in top if len(cells) == len(header)]
-        return cls(header, names, 2 * sum(hashed) <= len(hashed))
+    @property
+    def merit(self) -> tuple[int, bool, bool, int]:
+        """The first name is often blank, above an index, so it does not count as a filled cell."""
+        comment = self.cells[0].startswith("#") and self.cells[0] != "#"
+        return self.matches, self.regular, not comment, sum(map(bool, self.cells[1:]))
 
-    def rows(self, lines: Iterable[Line]) -> Iterator[Line]:
-        """The cells in use, of all lines but blanks, comments and copies of the header."""
-        header, used = self.header, list(self.names)
-        for number, cells in lines:
+
+def find_header(lines: Sequence[Line], expected: Collection[str]) -> Header:
+    """The first of the fullest rows, among those with the most of the expected names."""
+    wanted, headers = set(map(loose, expected)), []
+    filled = [(end, [tidy(str(cell)) for cell in cells]) for end, cells in lines]
+    filled = [(end, cells) for end, cells in filled if any(cells)]
+    for at, (end, cells) in enumerate(filled):
+        widths = Counter(len(below) for _, below in filled[at + 1 : at + _NEAR])
+        regular = widths[len(cells)] == max(widths.values(), default=0)
+        headers.append(Header(len(wanted & set(map(loose, cells))), regular, cells, end))
+    if not headers:
+        raise InputError("The file is empty: it has no header and no rows.")
+    return max(headers, key=lambda header: header.merit)
+
+
+class Body:
+    """The lines under a header. A column in use that has no name is called by its number."""
+
+    def __init__(self, header: Header, lines: Iterator[Line]) -> None:
+        top, self.header = list(islice(lines, _TOP)), header.cells
+        filled = {at for _, cells in top for at, cell in enumerate(cells) if cell != ""}
+        self.used = [at for at, name in enumerate(self.header) if name or at in filled]
+        self.names = [self.header[at] or f"column {at + 1}" for at in self.used]
+        check_names(self.names)
+        self.annotated = header.end > 1
+        self._lines = chain(top, lines)
+        self._empty: list[int] = []
+        self._latest: deque[int] = deque(maxlen=_NEAR)
+
+    def blocks(self) -> Iterator[tuple[list[int], list[Any]]]:
+        """For each chunk, its rows' line numbers and all their cells. These are in one list, since
+        Python's collector would go over a list of rows again and again."""
+        rows = self._rows()
+        while True:
+            numbers, cells = [], []
+            for number, row in islice(rows, chunk_rows(len(self.used))):
+                numbers.append(number)
+                cells += row
+            if not numbers:
+                return
+            self._latest.extend(numbers[-_NEAR:])
+            yield numbers, cells
+
+    def table(self, frames: Callable[[], Chunks]) -> RawTable:
+        """From the `frames` of the blocks, without units at the top or summaries at the end."""
+        top = next(frames(), pd.DataFrame()).head(_NEAR).drop(self._empty, errors="ignore")
+        after = 0
+        while len(top) and _holds_units(top):
+            after, top = top.index[0], top.iloc[1:]
+            warn(f"Row {after} looks like a row of units, and is left out.")
+        summaries = find_summaries(frames)
+        last = max(set(self._latest) - {*summaries, *self._empty}, default=0)
+
+        def chunks(as_written: bool) -> Chunks:
+            return filter(len, (frame.loc[after + 1 : last] for frame in frames()))
+
+        annotated = self.annotated or bool(after) or max(summaries, default=0) > last
+        return RawTable(self.names, chunks, "", self._empty, summaries, annotated=annotated)
+
+    def _rows(self) -> Iterator[Line]:
+        """Empty rows wait for a full one, so that those at the end are never given."""
+        width, waiting = len(self.used), []
+        whole = width if width == len(self.header) else -1
+        unusual = "", "#", "\ufeff", " "
+        for number, cells in self._lines:
             # Nearly every row passes here.
-            if len(cells) == len(used) == len(header):
-                start = _text(cells[0])
-                if start and start != header[0] and start[0] != "#":
-                    yield number, cells
+            if (
+                len(cells) != whole
+                or (first := str(cells[0]))[:1] in unusual
+                or first == self.header[0]
+            ):
+                if (row := self._odd_row(number, cells)) is None:
                     continue
-            texts = list(map(_text, cells))
-            filled = [at for at, text in enumerate(texts) if text]
-            if not filled or list(filter(None, texts)) == list(filter(None, header)):
-                continue
-            fault = "" if set(filled) <= set(used) else "more"
-            fault = "fewer" if len(cells) <= used[-1] else fault
-            if (first := texts[filled[0]]).startswith("#") and filled[0] <= used[0]:
-                alone = len(filled) == 1 < len(used)
-                if alone or (self.comments and (fault or first.startswith("# "))):
+                if not any(tidy(str(cell)) for cell in row):
+                    waiting.append(number)
                     continue
-            if fault:
-                raise InputError(
-                    f"Row {number} ({listed(cells, 4)}) has {fault} cells than the header's "
-                    f"{len(used)}. Remove it if it is a note, and put quotes around cells that "
-                    "hold the separator."
-                )
-            yield number, [cells[at] for at in used]
+                cells = row
+            if waiting:
+                self._empty += waiting
+                yield from ((each, [""] * width) for each in waiting)
+                waiting = []
+            yield number, cells
+
+    def _odd_row(self, number: int, cells: list[Any]) -> list[Any] | None:
+        """The cells in use, or None for a blank line, a comment or a copy of the header."""
+        texts, used = [tidy(str(cell)) for cell in cells], self.used
+        filled = [at for at, text in enumerate(texts) if text]
+        if not filled:
+            return [""] * len(used) if len(cells) > 1 or len(self.header) == 1 else None
+        fault = "fewer" if len(cells) <= used[-1] else "more" if set(filled) - set(used) else ""
+        hashed = texts[filled[0]].startswith("#") and filled[0] <= used[0]
+        comment = hashed and (fault or len(filled) == 1 < len(used))
+        if comment or list(filter(None, texts)) == list(filter(None, self.header)):
+            self.annotated = True
+            return None
+        if fault:
+            raise InputError(
+                f"Row {number} ({listed(cells, 4)}) has {fault} cells than the header's "
+                f"{len(used)}. Remove it if it is a note, and put quotes around cells that "
+                "hold the separator."
+            )
+        return [cells[at] for at in used]
 
 
-def trimmings(first: pd.DataFrame, last: pd.DataFrame) -> list[int]:
-    """The lines that hold no data: rules and units among the `first` rows, and a summary at the end
-    of the `last`."""
-    top = first.head(_NEAR).astype(object).map(_text)
-    found = [line for line in top.index[:2] if all(map(RULE.fullmatch, top.loc[line]))]
-    if len(top := top.drop(found)) and _are_units(top):
-        found.append(top.index[0])
-        warn(f"Row {found[-1]} looks like a row of units, and is left out.")
-    starts = last.iloc[:, 0].drop(found, errors="ignore").tail(_NEAR)
-    summaries = [bool(_SUMMARY.fullmatch(str(cell))) for cell in starts]
-    if len(starts) > 2 and summaries[-1] and sum(summaries) == 1:
-        found.append(starts.index[-1])
-        warn(f"Row {found[-1]} ({starts.iloc[-1]!r}) looks like a summary, and is left out.")
-    return found
-
-
-def _are_units(top: pd.DataFrame) -> bool:
-    """The first row has no number or date, and has words over columns of those. One word alone
-    could be a slip in a row of data."""
-    texts = pd.Series(top.to_numpy().ravel(), dtype=object).str.lstrip("<>≤≥=")
-    valued = (split_quantities(texts)["digits"] != "") | look_like_dates(texts)
-    first, *others = valued.to_numpy(bool).reshape(top.shape)
-    if first.any() or not others:
+def _holds_units(top: pd.DataFrame) -> bool:
+    """Whether the first row holds no data at all. It has words or dashes over numbers and dates,
+    and over other columns nothing but dashes or words in brackets."""
+    texts = {name: tidy(str(cell)) for name, cell in top.iloc[0].items()}
+    texts = {name: text for name, text in texts.items() if text not in GAPS}
+    if _valued(pd.Series([*texts.values()], dtype=object).str.lstrip("<>≤≥=")) > 0:
         return False
-    numeric, words = np.mean(others, axis=0) > 0.5, top.iloc[0]
-    words = words.where(~words.str.casefold().isin(GAPS_AMONG_NUMBERS))
-    units = words[numeric].dropna()
-    alone = len(units) and numeric.sum() > 1 and words[~numeric].isna().all()
-    return bool(units.nunique() > 1 or alone or any(unit[0] in "[(" for unit in units))
+    over_values = [name for name in texts if _valued(top[name].iloc[1:]) > 0.5]
+    others = (text for name, text in texts.items() if name not in over_values)
+    return bool(over_values) and all(DASHES.fullmatch(text) or text[0] in "[(" for text in others)
 
 
-def _text(cell: Any) -> str:
-    """Files that were joined end to end have a byte order mark before each header."""
-    return str(cell).lstrip("\ufeff").strip()
+def _valued(column: pd.Series) -> float:
+    """The share of the filled cells that are numbers or dates."""
+    cells = Cells(column.astype(str))
+    with_digits = np.array([bool(digits) for digits, _ in cells.parts], bool)
+    valued = cells.fitting("number") | cells.fitting("date") | with_digits
+    return float(valued @ cells.examples["rows"] / max(cells.examples["rows"].sum(), 1))

@@ -2,9 +2,9 @@
 
 import csv
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from importlib import import_module
-from itertools import chain, islice, tee
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -12,96 +12,86 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from sbnn.reading.aligned import Layout, find_aligned
-from sbnn.reading.body import Body, trimmings
-from sbnn.reading.formats import COMPRESSIONS, Chunks, RawTable, chunk_rows
-from sbnn.reading.header import ROWS_SEARCHED, Header, find_header
-from sbnn.reading.separated import Separated
+from sbnn.errors import InputError
+from sbnn.reading import aligned
+from sbnn.reading.body import ROWS_SEARCHED, Body, Header, Line, find_header
+from sbnn.reading.formats import COMPRESSIONS, Chunks, RawTable
 
 STANDARD_INPUT = Path("-")
 _SEPARATORS = (",", ";", "\t", "|")
 # pandas 3's own choice. pandas 2 would make an object of each cell, at several times the cost.
 _TEXT = {pa.string(): pd.StringDtype("pyarrow", na_value=np.nan)}
-Form = Separated | Layout
+# A last line, which only a quote that never closes takes into a cell.
+_END = "\x1a"
 
 
 def open_text(path: Path, scratch: Path, expected: Collection[str], encoding: str) -> RawTable:
     with _opened(path, encoding) as source:
-        head = list(islice(source, ROWS_SEARCHED))
-        header, form = _find_form(head, expected)
-        lines, top = tee(enumerate(chain(head[header.end :], source), header.end + 1))
-        body = Body.under(header.cells, form.rows(top))
-        # Or it would hold on to every line.
-        del top
-        count = _keep(_columns(lines, form, body), len(body.names), scratch)
-    names = list(body.names.values())
+        header, separator, lines = _split(source, expected)
+        body = Body(header, lines)
+        schema = pa.schema([*((name, pa.string()) for name in body.names), ("", pa.int64())])
+        with pa.OSFile(str(scratch), "wb") as file, pa.ipc.new_stream(file, schema) as stream:
+            for numbers, cells in body.blocks():
+                flat, places = pa.array(cells, pa.string()), np.arange(len(cells))
+                columns = map(flat.take, places.reshape(len(numbers), -1).T)
+                stream.write(pa.record_batch([*columns, numbers], schema))
 
-    def frames(batches: range) -> Chunks:
+    def frames() -> Chunks:
         with pa.OSFile(str(scratch)) as file:
-            for batch in map(pa.ipc.open_file(file).get_batch, batches):
-                frame = batch.to_pandas(types_mapper=_TEXT.get).set_index("line")
-                yield frame.rename_axis(None).set_axis(names, axis=1)
+            for batch in pa.ipc.open_stream(file):
+                yield batch.to_pandas(types_mapper=_TEXT.get).set_index("").rename_axis(None)
 
-    ends = (pd.concat(frames(own)) for own in (range(1), range(count)[-2:]))
-    trimmed = trimmings(*ends) if count else []
-
-    def chunks(as_written: bool) -> Chunks:
-        return filter(len, (own[~own.index.isin(trimmed)] for own in frames(range(count))))
-
-    return RawTable(names, chunks, form.separator)
+    return body.table(frames)._replace(separator=separator)
 
 
 def _opened(path: Path, encoding: str) -> TextIO:
     if path == STANDARD_INPUT:
         return open(sys.stdin.fileno(), encoding=encoding, closefd=False)
-    return import_module(COMPRESSIONS.get(path.suffix.lower(), "io")).open(
-        path, "rt", encoding=encoding
-    )
+    module = import_module(COMPRESSIONS.get(path.suffix.lower(), "io"))
+    return module.open(path, "rt", encoding=encoding)
 
 
-def _find_form(head: list[str], expected: Collection[str]) -> tuple[Header, Form]:
-    """By the separator under which the header is best."""
+def _split(source: TextIO, expected: Collection[str]) -> tuple[Header, str, Iterator[Line]]:
+    """By the separator under which the header is best, or by spaces if they show more names."""
+    head = list(islice(source, ROWS_SEARCHED))
 
     def header_by(separator: str) -> Header:
         reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
-        return find_header(((reader.line_num, cells) for cells in reader), expected)
+        return find_header([(reader.line_num, cells) for cells in reader], expected)
 
-    headers = {separator: header_by(separator) for separator in _SEPARATORS}
-    separator, header = max(headers.items(), key=lambda pair: pair[1].merit)
-    if header.matches < len(expected) and not (header.matches and header.cells[1:]):
-        spaced, layout = find_aligned(head, expected) or (header, None)
-        # The title of a table with separators may name a column that the table lacks.
-        parted = all(
-            separator in line
-            for line in (head[header.end - 1], *filter(str.strip, head[header.end :]))
-        )
-        titled = parted and header.end < len(head) and spaced.end <= header.end
-        if layout and spaced.matches > header.matches and not (titled and "  " not in head[-1]):
-            return spaced, layout
-    return header, Separated(separator, header.cells)
+    header, separator = max(zip(map(header_by, _SEPARATORS), _SEPARATORS, strict=True), key=_merit)
+    by_spaces = (
+        (find_header(list(aligned.as_headers(head, cell)), expected), cell)
+        for cell in (aligned.PHRASE, aligned.WORD)
+    )
+    spaced, cell = max(by_spaces, key=lambda found: (found[0].matches, found[0].regular))
+    if spaced.regular and spaced.matches > header.matches:
+        rest = chain(head[spaced.end :], source)
+        return spaced, " ", aligned.rows_under(head[spaced.end - 1], cell, rest, spaced.end + 1)
+    return header, separator, _rows(chain(head[header.end :], source), separator, header)
 
 
-def _columns(lines: Iterator[tuple[int, str]], form: Form, body: Body) -> Iterator[list[Sequence]]:
-    """For each chunk: its rows' line numbers, and then its columns."""
-    width = len(body.names)
-    quick = form if isinstance(form, Separated) and width == len(body.header) else None
-    while block := list(islice(lines, chunk_rows(width))):
-        if quick and (columns := quick.plain_columns([text for _, text in block])):
-            yield [range(block[0][0], block[-1][0] + 1), *columns]
-            continue
-        # Flat, since Python's collector would go over a list of rows again and again.
-        numbers, cells = [], []
-        for number, row in islice(body.rows(form.rows(chain(block, lines))), len(block)):
-            numbers.append(number)
-            cells += row
-        if numbers:
-            yield [numbers, *(cells[at::width] for at in range(width))]
+def _merit(found: tuple[Header, object]) -> tuple:
+    return found[0].merit
 
 
-def _keep(chunks: Iterator[list[Sequence]], width: int, scratch: Path) -> int:
-    """Gives their number."""
-    schema = pa.schema([("line", pa.int64()), *((str(at), pa.string()) for at in range(width))])
-    with pa.OSFile(str(scratch), "wb") as file, pa.ipc.new_file(file, schema) as writer:
-        for columns in chunks:
-            writer.write(pa.record_batch(columns, schema))
-        return writer.stats.num_record_batches
+def _rows(lines: Iterable[str], separator: str, header: Header) -> Iterator[Line]:
+    """A row has the number of its first line."""
+    reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
+    taken, width = 0, len(header.cells)
+    for cells in reader:
+        number, spanned, taken = header.end + taken + 1, reader.line_num - taken, reader.line_num
+        if spanned > 1 and any(_holds_rows(cell, separator, width) for cell in cells):
+            raise InputError(
+                f"Line {number} opens a quote that takes in the rows below it. Remove the "
+                'stray ", or write out the value that it stands for.'
+            )
+        if cells != [_END]:
+            yield number, cells
+
+
+def _holds_rows(cell: str, separator: str, width: int) -> bool:
+    """As opposed to a text of several lines, it has a row's separators for each line end."""
+    ends = cell.count("\n")
+    whole_rows = cell.count(separator) == ends * (width - 1) > 0
+    return cell.endswith(_END) or (whole_rows and (ends > 2 or cell[0] in (separator, "\n")))

@@ -12,9 +12,9 @@ from sbnn.encoding.source import NO_FACTS, Facts, Source, check_some_count, chec
 from sbnn.encoding.targets import Label, check_targets
 from sbnn.errors import InputError, listed
 from sbnn.parsing.frames import warn_of_dropped
-from sbnn.parsing.spelling import Spelling, Spellings
-from sbnn.reading.table import FileOptions, Table, explained, open_table
-from sbnn.reading.target_columns import classes_in, has_truths, side_of, with_limits
+from sbnn.parsing.spelling import GAPS, Spelling, Spellings
+from sbnn.reading.classes import classes_in, has_truths
+from sbnn.reading.table import FileOptions, Table, explained, open_table, side_of
 from sbnn.rows import Rows
 
 
@@ -42,8 +42,8 @@ def file_source(paths: Sequence[Path], roles: Roles, options: FileOptions) -> It
         left_out = {*special, *first.find(first.split(roles.ignore))}
         inputs = [name for name in first.names if name not in left_out]
         classes = classes_in(tables, targets, roles.task)
-        kinds = _kinds(first, targets, facts, bool(classes))
-        spellings = with_limits(first, [] if classes else targets).spellings(
+        kinds = _kinds(first, targets, facts, classes)
+        spellings = first.with_targets([] if classes else targets).spellings(
             inputs + special, kinds
         )
 
@@ -63,10 +63,10 @@ def labelled_rows(
     known: Spellings,
 ) -> Iterator[Rows]:
     """Without the rows that have no target. `facts` name columns."""
-    kinds, numbers = _kinds(table, targets, facts, bool(classes)), [] if classes else targets
+    kinds, numbers = _kinds(table, targets, facts, classes), [] if classes else targets
     sides, dropped, first, counted = list(map(side_of, numbers)), 0, pd.Index([]), 0
-    names = list(dict.fromkeys([*inputs, *kinds, *sides]))
-    for whole in with_limits(table, numbers).renamed(names, {**kinds, **known}):
+    names = list(dict.fromkeys([*inputs, *kinds]))
+    for whole in table.with_targets(numbers).frames(names, {**kinds, **known}):
         frame = whole[whole[targets].notna().any(axis=1)]
         dropped, first = dropped + len(whole) - len(frame), first if len(first) else frame.index
         with explained(table.path):
@@ -85,7 +85,10 @@ def labelled_rows(
     warn_of_dropped(dropped, f"{named} in {table.path}")
 
 
-def _kinds(table: Table, targets: list[str], facts: Facts, classes: bool) -> dict[str, Spelling]:
-    kinds = {name: "text" if classes or has_truths(table, name) else "number" for name in targets}
+def _kinds(
+    table: Table, targets: list[str], facts: Facts, classes: tuple[Label, ...] | None
+) -> dict[str, Spelling]:
+    words = "text" if GAPS.isdisjoint(classes or ()) else "label"
+    kinds = {name: words if classes or has_truths(table, name) else "number" for name in targets}
     kinds |= {name: "label" if name == facts.groups else "number" for name in facts if name}
     return {name: Spelling(kind) for name, kind in kinds.items()}

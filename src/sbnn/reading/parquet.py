@@ -1,13 +1,15 @@
 """Reading a Parquet file, or a folder of them, with the types that were stored."""
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
-from pyarrow import dataset, parquet
+from pyarrow import parquet
 
 from sbnn.errors import InputError
 from sbnn.numerics.chunks import slices
@@ -18,6 +20,7 @@ from sbnn.reading.formats import PARQUET, Chunks, RawTable, chunk_rows
 _BUFFER, _COLUMNS_AT_ONCE = 2**16, 128
 # Typed cells take less memory than text, so a chunk has this many times as many.
 _LARGER = 4
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 def open_parquet(path: Path, scratch: Path, expected: Collection[str]) -> RawTable:
@@ -33,25 +36,33 @@ def open_parquet(path: Path, scratch: Path, expected: Collection[str]) -> RawTab
         if lacking := set(schema.names) - set(own.names):
             raise InputError(f"{file.name} lacks the column {min(lacking)!r}, which others have.")
     keys = _partitions(path, files)
+    ranges = [_named_range(own) for own in schemas]
     names = [n for n in schema.names if not n.startswith("__index_level_") or n in expected]
-    added = [name for name in keys[0] if name not in names]
+    added = [name for name in (*keys[0], *ranges[0]) if name not in names]
     # Parquet keeps categories of numbers as plain numbers.
     categories = {
         own["field_name"]
         for own in stored.get("columns", ())
         if own["pandas_type"] == "categorical"
     }
+    categories |= {name for name in keys[0] if _are_codes([own[name].as_py() for own in keys])}
 
     kept = pa.schema([schema.field(name) for name in names])
     readers = [_reader(file, names, scratch / str(at)) for at, file in enumerate(files)]
 
     def chunks(as_written: bool) -> Chunks:
         row = 1
-        for read, own in zip(readers, keys, strict=True):
+        for read, key, index in zip(readers, keys, ranges, strict=True):
+            first = row
             for table in filter(len, read()):
-                table = table.cast(kept)
+                table, rows = table.cast(kept), slice(row - first, row - first + len(table))
                 for name in added:
-                    table = table.append_column(name, pa.repeat(own[name], len(table)))
+                    cells = (
+                        pa.repeat(key[name], len(table))
+                        if name in key
+                        else pa.array(index[name][rows])
+                    )
+                    table = table.append_column(name, cells)
                 frame = _exact(table) if as_written else _typed(table, categories)
                 yield frame.set_axis(pd.RangeIndex(row, row := row + len(table)))
 
@@ -92,27 +103,45 @@ def _reader(file: Path, names: list[str], scratch: Path) -> Callable[[], Iterato
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    inside = (file for file in sorted(path.rglob("*")) if file.suffix.lower() in PARQUET)
-    # Spark and others keep their own files under such names.
-    files = [
-        f
-        for f in inside
-        if f.is_file() and not any(p[0] in "._" for p in f.relative_to(path).parts)
-    ]
+    if (path / "_delta_log").exists():
+        raise InputError(
+            "It is a Delta table, whose files also hold rows that were changed or deleted. Export "
+            "its present rows as Parquet."
+        )
+    # Spark and others keep their own files under such names, and Hive gives its data no ending.
+    inside = (
+        f for f in path.rglob("*") if not any(p[0] in "._" for p in f.relative_to(path).parts)
+    )
+    files = sorted(f for f in inside if f.is_file() and f.suffix.lower() in (*PARQUET, ""))
     if not files:
         raise InputError("It is a folder with no Parquet files. Name a file.")
     return files
 
 
 def _partitions(path: Path, files: list[Path]) -> list[dict[str, pa.Scalar]]:
-    if not path.is_dir():
-        return [{}]
-    found = dataset.dataset(
-        list(map(str, files)), partitioning="hive", partition_base_dir=str(path)
-    )
-    each = [dataset.get_partition_keys(own.partition_expression) for own in found.get_fragments()]
-    fields = [field for field in found.schema if any(field.name in own for own in each)]
-    return [{f.name: pa.scalar(own.get(f.name), f.type) for f in fields} for own in each]
+    """For each file, the values in its folders' names. They are whole numbers, or else text."""
+    parts = ([p.partition("=") for p in file.parent.parts[len(path.parts) :]] for file in files)
+    each = [{name: unquote(text) for name, sign, text in own if sign} for own in parts]
+    columns = {}
+    for name in dict.fromkeys(name for own in each for name in own):
+        texts = pa.array(
+            [own.get(name) if own.get(name) != _NO_VALUE else None for own in each], "string"
+        )
+        whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in texts.drop_null().tolist())
+        columns[name] = texts.cast("int64") if whole else texts
+    return [{name: own[at] for name, own in columns.items()} for at in range(len(files))]
+
+
+def _are_codes(values: list[object]) -> bool:
+    """Digits with a leading zero, as postcodes have."""
+    return all(own is None or (isinstance(own, str) and own.isdigit()) for own in values)
+
+
+def _named_range(schema: pa.Schema) -> dict[str, range]:
+    """pandas stores an evenly spaced index by its ends alone."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", ())
+    named = (own for own in indexes if isinstance(own, dict) and own["name"] is not None)
+    return {str(own["name"]): range(own["start"], own["stop"], own["step"]) for own in named}
 
 
 def _typed(table: pa.Table, categories: set[str]) -> pd.DataFrame:

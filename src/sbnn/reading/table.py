@@ -2,28 +2,30 @@
 
 import csv
 import lzma
-import tempfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from gzip import BadGzipFile
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 
-from sbnn.errors import InputError
+from sbnn.encoding.targets import split_limits
+from sbnn.errors import InputError, ReadingError
+from sbnn.files import scratch_folder
 from sbnn.parsing.frames import find_columns, read_texts
-from sbnn.parsing.inferring import AmbiguousError, Conventions, infer_spellings, proven_by
-from sbnn.parsing.spelling import GAPS_AMONG_NUMBERS, Spelling, Spellings, is_text
+from sbnn.parsing.inferring import Conventions, infer_spellings
+from sbnn.parsing.spelling import Spelling, Spellings, is_text, uncategorised
 from sbnn.reading import formats
 from sbnn.reading.delimited import STANDARD_INPUT, open_text
 from sbnn.reading.formats import Chunks
 from sbnn.reading.parquet import open_parquet
 from sbnn.reading.spreadsheets import open_spreadsheet
 
-_INSPECTED_CELLS = 200_000
+_SAMPLED_CELLS, _FIRST_ROWS = 100_000, 1000
 _DAMAGED = pa.ArrowException, csv.Error, BadGzipFile, EOFError, lzma.LZMAError, zlib.error
 
 
@@ -41,9 +43,15 @@ class FileOptions:
 
 @dataclass(frozen=True)
 class Table:
+    """Columns go by the caller's names, however the file spells them. Those among `targets` may
+    hold limits such as `<5`. Empty rows are skipped, unless they are `records` of gaps."""
+
     path: Path
     raw: formats.RawTable
     options: FileOptions
+    targets: Sequence[str] = ()
+    records: bool = False
+    _samples: dict[str, pd.Series] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -51,10 +59,8 @@ class Table:
 
     @property
     def conventions(self) -> Conventions:
-        options = self.options
-        return Conventions(
-            options.decimal, options.dates, options.missing, True, self.raw.separator
-        )
+        given = self.options
+        return Conventions(given.decimal, given.dates, given.missing, True, self.raw.separator)
 
     def find(self, wanted: Sequence[str]) -> list[str]:
         with explained(self.path):
@@ -66,81 +72,92 @@ class Table:
         return [part.strip() for parts in lists for part in parts]
 
     def spellings(self, columns: Sequence[str], known: Spellings) -> dict[str, Spelling]:
-        """From the first rows; a column that those leave open is looked at in full."""
-        labels = dict.fromkeys(self.find(self.options.text), Spelling("label"))
-        known, chunks, conventions = {**known, **labels}, self._chunks(columns), self.conventions
+        found, as_text = dict(zip(columns, self.find(columns), strict=True)), self.options.text
+        labels = {n: Spelling("label") for n in columns if found[n] in self.find(as_text)}
         with explained(self.path):
-            if (first := next(chunks, None)) is None:
+            self.check(found.values())
+            if (first := next(filter(len, self._chunks(self.names)), None)) is None:
                 raise InputError("It has a header, but no rows.")
-            head = first.iloc[: 100 + _INSPECTED_CELLS // len(columns)]
-            try:
-                found = infer_spellings(head, conventions, known)
-                unsettled = [name for name, own in found.items() if self._is_open(head[name], own)]
-            except AmbiguousError:
-                found, unsettled = {}, [name for name in columns if is_text(head[name])]
-                others = next(self.raw.chunks(False)).drop(columns=list(columns)).iloc[:1000]
-                conventions = replace(conventions, proven=proven_by(others))
-            if unsettled and (
-                not found or len(first) > len(head) or next(chunks, None) is not None
-            ):
-                sample = head.reset_index(drop=True).to_dict("series") | self._spread(unsettled)
-                found = infer_spellings(pd.DataFrame(sample), conventions, known)
-        return found | {name: labels[name] for name in labels if name in columns}
+            self._sample([name for name in found.values() if name not in self._samples], first)
+            cells = {n: self._samples[there].rename(n) for n, there in found.items()}
+            cells |= {
+                n: split_limits(uncategorised(cells[n]))[0] for n in self.targets if n in cells
+            }
+            others = (
+                first[name][:_FIRST_ROWS] for name in self.names if name not in found.values()
+            )
+            return infer_spellings(cells, self.conventions, {**labels, **known}, others)
 
-    def frames(self, columns: Sequence[str], spellings: Spellings) -> Chunks:
+    def frames(self, columns: Sequence[str], known: Spellings) -> Chunks:
+        """Each target's `<` or `>` moves to the column `side_of` it."""
+        found, spellings = self.find(columns), self.spellings(columns, known)
         with explained(self.path):
-            for chunk in self._chunks(columns):
-                yield read_texts(chunk, spellings)
-
-    def renamed(self, columns: Sequence[str], known: Spellings) -> Chunks:
-        """`columns`, under those very names, however the file spells them."""
-        found = self.find(columns)
-        expected = {there: known[n] for n, there in zip(columns, found, strict=True) if n in known}
-        for frame in self.frames(found, self.spellings(found, expected)):
-            yield frame.set_axis(columns, axis=1)
+            for chunk in self._chunks(found):
+                cells = dict(chunk.set_axis(columns, axis=1).items())
+                for name in set(self.targets) & set(columns):
+                    cells[name], cells[side_of(name)] = split_limits(uncategorised(cells[name]))
+                yield read_texts(pd.DataFrame(cells), spellings)
 
     def whole(self, columns: Sequence[str], known: Spellings) -> pd.DataFrame:
-        return pd.concat(self.frames(columns, self.spellings(columns, known)))
+        return pd.concat(self.frames(columns, known))
 
     def verbatim(self) -> Chunks:
-        """Every column as the file has it, in the same chunks as `frames`."""
+        """Every row and column as the file has it."""
         with explained(self.path):
             yield from self.raw.chunks(True)
 
     def as_written(self) -> pd.DataFrame:
-        """The same in one frame of Python's values, with None in the gaps of a typed file."""
+        """The rows of data in one frame of Python's values, with None in a typed file's gaps."""
         whole = pd.concat([*self.verbatim()] or [pd.DataFrame(columns=self.names)]).astype(object)
+        whole = whole[~whole.index.isin(self._skipped)]
         return whole.where(whole.notna(), None)
 
-    def _chunks(self, columns: Sequence[str]) -> Chunks:
+    def with_targets(self, targets: Sequence[str]) -> "Table":
+        self.check_unmerged(targets)
+        return replace(self, targets=targets)
+
+    def check_unmerged(self, targets: Sequence[str]) -> None:
+        for name in self.raw.merged.keys() & self.find(targets):
+            raise InputError(
+                f"{self.path}: Cell {self.raw.merged[name]} of the target {name!r} is merged over "
+                "several rows. Unmerge it, and give each row its own result or leave it blank."
+            )
+
+    def check(self, columns: Collection[str]) -> None:
         for name in self.raw.faults.keys() & columns:
             raise InputError(self.raw.faults[name])
-        yield from (chunk[list(columns)] for chunk in self.raw.chunks(False))
 
-    def _is_open(self, head: pd.Series, spelling: Spelling) -> bool:
-        """Whether later rows may show a form that these do not, and that would be misread."""
-        if not is_text(head):
-            return False
-        if head.dropna().astype(str).str.strip().str.casefold().isin(GAPS_AMONG_NUMBERS).all():
-            return True
-        if spelling.kind == "date":
-            return "/" in spelling.marks and not spelling.order
-        unmarked = not set(spelling.marks) & set(".,") and self.raw.separator != ","
-        return spelling.kind == "number" and (
-            unmarked or (":" in spelling.marks and not spelling.order)
-        )
+    @property
+    def _skipped(self) -> list[int]:
+        return [*self.raw.summaries, *(() if self.records else self.raw.empty)]
 
-    def _spread(self, columns: Sequence[str]) -> dict[str, pd.Series]:
-        """Distinct cells from the whole file, of bounded number."""
-        kept = dict.fromkeys(columns, pd.Series(dtype=object))
-        most = 1000 + _INSPECTED_CELLS // len(columns)
-        for chunk in self._chunks(columns):
-            for name, column in chunk.items():
-                own = pd.Series(column.unique(), dtype=object)
-                # Each chunk keeps a share, so that a sorted file shows its whole range.
-                own = pd.concat([kept[name], own.iloc[:: 1 + len(own) // most]]).drop_duplicates()
-                kept[name] = own.iloc[:: 1 + len(own) // (2 * most)].reset_index(drop=True)
-        return kept
+    def _chunks(self, columns: Sequence[str]) -> Chunks:
+        for chunk in self.raw.chunks(False):
+            yield chunk.loc[~chunk.index.isin(self._skipped), list(columns)]
+
+    def _sample(self, columns: list[str], first: pd.DataFrame) -> None:
+        """The first rows, and distinct cells from all through the file, of bounded number."""
+        rows = 100 + _SAMPLED_CELLS // max(len(columns), 1)
+        self._samples.update({name: first[name][:rows] for name in columns})
+        texts = [name for name in columns if is_text(first[name])]
+        # A column whose cells all differ is sampled as well by every nth, and far sooner.
+        varied = {name for name in texts if 2 * self._samples[name].astype(str).nunique() > rows}
+        later = dict.fromkeys(texts, pd.Series(dtype=object))
+        for at, chunk in enumerate(islice(self._chunks(texts), None if texts else 0)):
+            for name, cells in chunk.iloc[0 if at else rows :].items():
+                cells = cells if name in varied else cells[~cells.astype(str).duplicated()]
+                later[name] = _thinned(pd.concat([later[name], _thinned(cells, rows)]), 2 * rows)
+        for name in texts:
+            self._samples[name] = pd.concat([self._samples[name].astype(object), later[name]])
+
+
+def _thinned(cells: pd.Series, most: int) -> pd.Series:
+    return cells.iloc[:: 1 + len(cells) // most]
+
+
+def side_of(target: str) -> str:
+    """A name that no file has."""
+    return f"\0{target}"
 
 
 @contextmanager
@@ -148,14 +165,14 @@ def open_table(path: Path, expected: Collection[str], options: FileOptions) -> I
     """`expected` are names that the header should hold. `path` is local, and never a pattern."""
     if path != STANDARD_INPUT and not path.exists():
         raise InputError(f"{path} does not exist.")
-    with tempfile.TemporaryDirectory(prefix="sbnn-") as folder:
+    with scratch_folder() as folder:
         with explained(path):
             if path.is_dir() or path.suffix.lower() in formats.PARQUET:
-                raw = open_parquet(path, Path(folder), expected)
+                raw = open_parquet(path, folder, expected)
             elif path.suffix.lower() in formats.SPREADSHEETS:
                 raw = open_spreadsheet(path, expected, options.sheet)
             else:
-                raw = open_text(path, Path(folder, "rows"), expected, options.encoding)
+                raw = open_text(path, folder / "rows", expected, options.encoding)
         yield Table(path, raw, options)
 
 
@@ -163,12 +180,12 @@ def open_table(path: Path, expected: Collection[str], options: FileOptions) -> I
 def explained(path: Path) -> Iterator[None]:
     try:
         yield
+    except ReadingError as error:
+        raise ReadingError(f"{path}: {error.cause}", **error.choices) from error
     except InputError as error:
         raise type(error)(f"{path}: {error}") from error
     except UnicodeError as error:
-        raise InputError(
-            f"{path} is not text in the expected encoding ({error}). Name its encoding, as in "
-            "--encoding cp1252 or --encoding utf-16."
-        ) from error
+        cause = f"{path} is not text in the expected encoding ({error})."
+        raise ReadingError(cause, encoding=("cp1252", "utf-16")) from error
     except _DAMAGED as error:
         raise InputError(f"{path} cannot be read as a table: {error!s:.300}") from error

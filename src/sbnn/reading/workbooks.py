@@ -20,6 +20,15 @@ _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9])?")
 
 
 def write_workbook(frames: Iterable[pd.DataFrame], path: Path, numbers_in_text: bool) -> None:
+    from xlsxwriter.exceptions import FileCreateError
+
+    try:
+        _write_sheet(frames, path, numbers_in_text)
+    except FileCreateError as error:
+        raise error.args[0] from None
+
+
+def _write_sheet(frames: Iterable[pd.DataFrame], path: Path, numbers_in_text: bool) -> None:
     from xlsxwriter import Workbook
 
     options = {"constant_memory": True, "tmpdir": path.parent, "use_zip64": False}
@@ -45,16 +54,24 @@ def _value(cell: Any, numbers_in_text: bool) -> Any:
     if isinstance(cell, str) and numbers_in_text:
         exact = _PLAIN_NUMBER.fullmatch(cell) and repr(float(cell)).removesuffix(".0") == cell
         return float(cell) if exact else cell
-    # A sheet has no time zones and no infinity.
-    foreign = getattr(cell, "tzinfo", None) or (isinstance(cell, float) and math.isinf(cell))
-    cell = float(cell) if isinstance(cell, Decimal) else cell
-    return "" if pd.isna(cell) is True else str(cell) if foreign else cell
+    if pd.isna(cell) is True:
+        return ""
+    return cell if _fits(cell) else str(cell)
+
+
+def _fits(cell: Any) -> bool:
+    """A sheet has 15 digits and no infinity, and its calendar has no zones and starts in 1900."""
+    if isinstance(cell, int | Decimal):
+        return Decimal(f"{Decimal(cell):.15g}") == cell and math.isfinite(cell)
+    if isinstance(cell, date) and (cell.year, cell.month) < (1900, 3):
+        return False
+    return not getattr(cell, "tzinfo", None) and not (isinstance(cell, float) and math.isinf(cell))
 
 
 def _write(sheet: Any, row: int, column: int, value: Any, styles: dict[type, Any]) -> None:
     if kind := next((kind for kind in styles if isinstance(value, kind)), None):
         sheet.write_datetime(row, column, value, styles[kind])
-    elif isinstance(value, int | float):
+    elif isinstance(value, int | float | Decimal):
         sheet.write(row, column, value)
     elif len(text := str(value)) > _LONGEST_TEXT:
         raise InputError(f"A cell holds {_LONGEST_TEXT:,} characters, and row {row + 1} has more.")

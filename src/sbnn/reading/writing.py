@@ -18,12 +18,17 @@ from sbnn.reading import formats
 from sbnn.reading.workbooks import write_workbook
 
 _XLSX = ".xlsx"
+# Under any other, such as .json, a file would not be what its name says.
+_ENDINGS = re.compile(r"(\.(csv|tsv|txt|dat|out|tmp))?(\.(gz|bz2|xz))?|\.(xlsx|parquet|pq)")
 # Text that a spreadsheet would run, unless it is a number or a dash.
 _FORMULA = re.compile(r"(?!\s*(?:[-+]?[\d.,]+(?:[eE][-+]?\d+)?%?|[-+]+)\s*\Z)(?:\s*[-=+@]|[\t\r])")
 
 
 def check_output(path: Path | None) -> None:
-    if path and check_writable(path).suffix.lower() in set(formats.SPREADSHEETS) - {_XLSX}:
+    ending = check_writable(path).suffix.lower() if path else ""
+    if path and ending in formats.COMPRESSIONS:
+        ending = Path(path.stem).suffix.lower() + ending
+    if not _ENDINGS.fullmatch(ending):
         raise InputError(f"Cannot write {path}: name a .csv, .tsv, .xlsx or .parquet file.")
 
 

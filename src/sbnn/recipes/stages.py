@@ -8,9 +8,11 @@ from sbnn.distillation.distil import compact
 from sbnn.errors import InputError
 from sbnn.model.joint import Fit, Joint
 from sbnn.numerics.chunks import slices
+from sbnn.priors import Simulator
 from sbnn.problem import Problem
 from sbnn.recipes import updating
 from sbnn.settings import Report
+from sbnn.training import devices
 
 
 def fit(problem: Problem, report: Report, start: Fit | None = None) -> Fit:
@@ -43,4 +45,6 @@ def exact_posterior(problem: Problem, report: Report) -> Joint:
     )
     # The paper's recipe imports JAX.
     recipe = import_module(f"sbnn.recipes.{settings.recipe}")
-    return recipe.fit(replace(problem, source=admitted), report)
+    priors = [own.prior for own in settings.of_each(source.targets)]
+    with devices.with_own(*(prior.draw for prior in priors if isinstance(prior, Simulator))):
+        return recipe.fit(replace(problem, source=admitted), report)

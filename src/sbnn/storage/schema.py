@@ -22,7 +22,7 @@ RECORDS = {
     "table": "encoding.schema:Schema names columns spellings form time directions "
     "contrasts=whitening clocks",
     "contrasts": "encoding.whitening:Whitening at whitening",
-    "spelling": "parsing.spelling:Spelling kind decimal unit order missing marks",
+    "spelling": "parsing.spelling:Spelling kind decimal unit order missing marks middle_year zone",
     "numbers": "encoding.columns:NumberColumn name gaps typical low high link codes",
     "constant": "encoding.columns:ConstantColumn name gaps typical low high link codes",
     "topic": "encoding.texts:TopicColumn name gaps typical low high link",

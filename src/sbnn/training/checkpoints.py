@@ -1,7 +1,6 @@
 """The state of a training run on disk, from which it goes on as if never stopped."""
 
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -41,9 +40,3 @@ class Checkpoint:
             with atomic_path(self.path) as scratch:
                 scratch.write_bytes(save(arrays))
             self.saved_at = time.monotonic()
-
-    def discard(self) -> None:
-        self.path.unlink(missing_ok=True)
-        # The folder stays if anything else is in it.
-        with suppress(OSError):
-            self.path.parent.rmdir()

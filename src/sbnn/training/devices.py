@@ -1,19 +1,22 @@
 """Spreading a step over the devices, and agreeing between the hosts of `jax.distributed`."""
 
-import pickle
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from sbnn.errors import SbnnError
+from sbnn.likelihoods import LIKELIHOODS
 from sbnn.numerics.trees import mapped
+from sbnn.training.messages import from_bytes, to_bytes
 
 T = TypeVar("T")
+_code: ContextVar[tuple[Callable[..., Any], ...]] = ContextVar("code", default=())
 
 
 def hosts() -> int:
@@ -67,16 +70,26 @@ def gather(work: Callable[[], T]) -> list[T]:
     try:
         outcome = work()
     except (SbnnError, OSError) as error:
-        outcome = error
-    # Pickle carries only what the processes of this one run send each other.
-    message = np.frombuffer(pickle.dumps(outcome), np.uint8)
+        outcome = error if isinstance(error, SbnnError) else SbnnError(str(error))
+    shared = [*LIKELIHOODS.values(), *_code.get()]
+    message = np.frombuffer(to_bytes(outcome, shared), np.uint8)
     sizes = multihost_utils.process_allgather(np.array(len(message)))
     padded = multihost_utils.process_allgather(np.pad(message, (0, sizes.max() - len(message))))
-    outcomes = [pickle.loads(padded[at, :size].tobytes()) for at, size in enumerate(sizes)]
+    outcomes = [from_bytes(padded[at, :size].tobytes(), shared) for at, size in enumerate(sizes)]
     for each in outcomes:
         if isinstance(each, Exception):
             raise each
     return outcomes
+
+
+@contextmanager
+def with_own(*code: Callable[..., Any]) -> Iterator[None]:
+    """Code is never sent, so where a result refers to these functions, each host takes its own."""
+    token = _code.set(code)
+    try:
+        yield
+    finally:
+        _code.reset(token)
 
 
 @contextmanager

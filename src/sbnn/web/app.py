@@ -1,7 +1,6 @@
 """The routes, and what guards them."""
 
 import json
-import tempfile
 from collections.abc import Awaitable, Callable, Collection
 from importlib.resources import files
 from ipaddress import ip_address
@@ -17,9 +16,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from sbnn import limits
-from sbnn.errors import InputError
+from sbnn.errors import InputError, ReadingError
 from sbnn.estimators import Estimator
-from sbnn.files import json_text
+from sbnn.files import json_text, scratch_folder
 from sbnn.questions.predicting import TableWriter
 from sbnn.reading import formats
 from sbnn.reading.table import FileOptions, open_table
@@ -29,6 +28,18 @@ from sbnn.web.records import typed_records
 Work = Callable[[Request, bytes], Response]
 _PAGE = {"/": "page.html", "/page.css": "page.css", "/page.js": "page.js"}
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
+_ON_THE_PAGE = {
+    "decimal": "Choose the mark under Decimals.",
+    "dates": "Choose the order under Dates.",
+    "missing": "Correct the cell, or empty it if it marks a gap.",
+    "sheet": "Save the one that you mean as a file of its own.",
+    "encoding": "Save it as CSV in UTF-8, or as xlsx.",
+}
+_IN_RECORDS = {
+    "decimal": "Send it as a JSON number.",
+    "dates": "Send it as year-month-day.",
+    "missing": "Correct it, or send null for a gap.",
+}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -55,7 +66,7 @@ def create_app(model: Estimator, coverage: float = 0.9, hosts: Collection[str] =
         ending = PurePosixPath(asked.get("name", "")).suffix.lower()
         decimal = {"point": ".", "comma": ","}.get(asked.get("decimal", ""))
         dates = asked.get("dates") if asked.get("dates") in ("dmy", "mdy") else None
-        with tempfile.TemporaryDirectory(prefix="sbnn-") as folder:
+        with scratch_folder() as folder:
             given = Path(folder, f"table{ending if ending in known else '.csv'}")
             output = Path(
                 folder, f"predictions.{'xlsx' if ending in formats.SPREADSHEETS else 'csv'}"
@@ -67,7 +78,7 @@ def create_app(model: Estimator, coverage: float = 0.9, hosts: Collection[str] =
                 ) as table:
                     TableWriter(joint, coverage).write(table, output)
             except InputError as error:
-                raise InputError(str(error).replace(str(given), "The file")) from error
+                return _refused(error, _ON_THE_PAGE, given)
             named = {"Content-Disposition": f'attachment; filename="{output.name}"'}
             return Response(output.read_bytes(), 200, _HEADERS | named, "application/octet-stream")
 
@@ -82,7 +93,7 @@ def create_app(model: Estimator, coverage: float = 0.9, hosts: Collection[str] =
             try:
                 return await run_in_threadpool(work, request, await _body(request))
             except InputError as error:
-                raise HTTPException(422, str(error)) from error
+                return _refused(error, _IN_RECORDS)
 
         return endpoint
 
@@ -122,6 +133,14 @@ def _parsed(body: bytes) -> Any:
 
 def _json(content: Any, status: int = 200) -> Response:
     return Response(json_text(content), status, _HEADERS, "application/json")
+
+
+def _refused(error: InputError, ways_on: dict[str, str], path: Path | None = None) -> Response:
+    """The `path` of an upload is the server's own, and so is left out."""
+    fault = error if isinstance(error, ReadingError) else ReadingError(str(error))
+    message = fault.worded(ways_on)
+    content = {"error": message.replace(str(path), "The file") if path else message}
+    return _json(content | ({"choices": fault.choices} if fault.choices else {}), 422)
 
 
 def _refusal(request: Request, error: Any) -> Response:
