@@ -79,7 +79,7 @@ def test_each_command_runs_on_the_lower_bounds(tmp_path):
     run("python", "-c", IN_PYTHON)
     assert openpyxl.load_workbook(tmp_path / "out.xlsx").active["F2"].value == table["remark"][0]
     from_text, from_book = (
-        pd.read_excel(tmp_path / "out.xlsx"),
+        pd.read_excel(tmp_path / "out.xlsx", engine="openpyxl"),
         pd.read_parquet(tmp_path / "out.parquet"),
     )
     assert from_text["output_mean"].to_numpy() == pytest.approx(from_book["output_mean"])

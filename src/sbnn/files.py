@@ -93,5 +93,7 @@ def discards_at_end() -> Iterator[None]:
 
 
 def json_text(content: object, indent: int | None = None) -> str:
-    """With null for NaN and infinity, which JSON lacks."""
-    return json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None), indent=indent)
+    """With null for NaN and infinity, which JSON lacks, and with dates as text."""
+    return json.dumps(
+        json.loads(json.dumps(content, default=str), parse_constant=lambda _: None), indent=indent
+    )

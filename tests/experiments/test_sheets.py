@@ -47,10 +47,14 @@ def test_a_workbook_keeps_the_users_own_cells(plan):
     own = ["Mine", datetime(2025, 3, 4, 9, 30), "007", "123", 1.125, True, "- too wet"]
     for row, value in enumerate(own, 1):
         sheet.cell(row, len(header) + 1, value)
+    for row in range(2, 10):
+        sheet.cell(row, len(header) + 2, datetime(2025, 3, row))
+    sheet.cell(1, len(header) + 2, "Day")
     book.save("1.xlsx")
 
     outcome = plan("1.xlsx", "-n", 2, "-o", "2.xlsx", "--plot", "p.png")
     assert "6 measured, 1 pending and 1 failed" in outcome.out
+    assert json.loads(plan("1.xlsx", "-n", 0, "--json").out)["best"]
     before, after = (list(openpyxl.load_workbook(n).active.values) for n in ("1.xlsx", "2.xlsx"))
     assert after[:9] == before
     new = pd.DataFrame(after[9:], columns=after[0])

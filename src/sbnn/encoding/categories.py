@@ -11,14 +11,13 @@ from jaxtyping import Float
 
 from sbnn.encoding.columns import QUANTILES, is_gap
 from sbnn.numerics.arrays import lookup
-from sbnn.parsing.spelling import GAPS, tidy
+from sbnn.parsing.spelling import GAPS, fold, tidy
 from sbnn.shapes import Features, Vector
 
 # The greatest code of a level that the fit never saw. Each such level has its own.
 UNSEEN = -1.0
 # Up to here each level is a feature, so that the kernel can give it a curve of its own.
 ONE_HOT_LEVELS = 400
-_TYPED = str.maketrans("‘’“”–—−", "''\"\"---")
 _TRUTHS = {"true": ("1", "yes", "y", "t"), "false": ("0", "no", "n", "f")}
 
 
@@ -49,7 +48,7 @@ class CategoryColumn:
             keys = list(map(_key, texts[others]))
             hashes = pd.util.hash_array(np.array([key.casefold() for key in keys], object))
             codes[others] = [
-                self._codes.get(key, self._folded.get(_fold(key), UNSEEN - new))
+                self._codes.get(key, self._folded.get(fold(key), UNSEEN - new))
                 for key, new in zip(keys, hashes >> 16, strict=True)
             ]
         return np.append(codes, np.nan)[positions]
@@ -98,7 +97,7 @@ class CategoryColumn:
 
     @cached_property
     def _folded(self) -> dict[str, float]:
-        folded: dict[str, float] = {_fold(_key(own)): at for at, own in enumerate(self.levels)}
+        folded: dict[str, float] = {fold(_key(own)): at for at, own in enumerate(self.levels)}
         for truth, others in _TRUTHS.items():
             words = (truth, *others)
             if len(self.levels) <= 2 and (word := next((w for w in words if w in folded), None)):
@@ -141,7 +140,7 @@ def learn_levels(name: str, column: pd.Series, counts: pd.Series, many: bool) ->
     too many levels to be one-hot."""
     keep_case = isinstance(column.dtype, pd.CategoricalDtype)
     counts = counts.sort_values(ascending=False, kind="stable")
-    keys = [_key(text) if keep_case else _key(text).casefold() for text in counts.index]
+    keys = [_key(text) if keep_case else fold(_key(text)) for text in counts.index]
     merged = pd.DataFrame({"text": counts.index, "rows": counts.to_numpy()}).groupby(
         keys, sort=False
     )
@@ -160,11 +159,6 @@ def learn_levels(name: str, column: pd.Series, counts: pd.Series, many: bool) ->
 def level_counts(column: pd.Series) -> pd.Series:
     counts = column.dropna().astype(str).value_counts(sort=False)
     return counts[counts.index.str.strip() != ""]
-
-
-def _fold(key: str) -> str:
-    """Without the case and the punctuation that a word processor changes."""
-    return key.casefold().translate(_TYPED).removesuffix(".")
 
 
 def _key(text: str) -> str:

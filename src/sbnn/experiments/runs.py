@@ -17,7 +17,7 @@ from sbnn.experiments.outcomes import Outcome
 from sbnn.experiments.space import Settings
 from sbnn.parsing.frames import as_frame, find_columns, label_of, loose, read_texts, refuse
 from sbnn.parsing.inferring import Conventions, infer_spellings
-from sbnn.parsing.spelling import Spelling
+from sbnn.parsing.spelling import Spelling, fold
 from sbnn.shapes import Mask, Vector
 
 ROUND, NOTE, CHANCE = "round", "note", "chance_of_limits"
@@ -132,11 +132,11 @@ def _rounds(table: pd.DataFrame) -> Vector:
 
 
 def _codes(own: Input, words: pd.Series) -> pd.Series:
-    """A sheet may have changed a level's case."""
+    """A sheet may have changed a level's case or punctuation."""
     exact = {label_of(level): at for at, level in enumerate(own.levels)}
-    folded = pd.Series(exact).rename(str.casefold)
+    folded = pd.Series(exact).rename(fold)
     known = folded[~folded.index.duplicated(keep=False)].to_dict()
-    loosely = words.map(lambda word: known.get(word.casefold(), np.nan))
+    loosely = words.map(lambda word: known.get(fold(word), np.nan))
     codes = words.map(exact).astype(float).fillna(loosely.astype(float))
     refuse((codes.isna() & (words != "")).to_numpy(), words, f"The levels are {listed(own.levels)}")
     return codes

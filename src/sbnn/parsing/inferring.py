@@ -53,7 +53,9 @@ class Cells:
     form, for which one of the `examples` stands."""
 
     def __init__(self, column: pd.Series, missing: tuple[str, ...] = ()) -> None:
-        codes, cells = distinct(column := column[~column.isin(missing)].dropna())
+        codes, cells = distinct(
+            column := (column[~column.isin(missing)] if missing else column).dropna()
+        )
         rows, firsts = np.bincount(codes), np.unique(codes, return_index=True)[1]
         typed = np.array([is_number(c) and not isinstance(c, bool) for c in cells], bool)
         every = pd.DataFrame({"text": map(str, cells), "rows": rows, "row": column.index[firsts]})

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from math import nan
 
 import numpy as np
@@ -60,11 +61,13 @@ def value(digits: str, unit: str, decimal: str) -> float:
 def plain_numbers(column: pd.Series, decimal: str) -> Vector | None:
     """The values, if each text is a bare number or a gap. This is many times faster."""
     try:
-        texts = pc.utf8_trim_whitespace(pa.array(column, from_pandas=True))
-        texts = pc.if_else(pc.is_in(texts, _USUAL_GAPS), None, texts)
+        texts = pa.array(column, pa.large_string(), from_pandas=True)
         if decimal == ",":
             texts = pc.replace_substring(pc.replace_substring(texts, ".", "!"), ",", ".")
-        return np.array(texts.cast(pa.float64()))
+        with suppress(pa.ArrowInvalid):
+            return np.array(texts.cast(pa.float64()))
+        texts = pc.utf8_trim_whitespace(texts)
+        return np.array(pc.if_else(pc.is_in(texts, _USUAL_GAPS), None, texts).cast(pa.float64()))
     except (pa.ArrowException, OverflowError, UnicodeError):
         return None
 

@@ -26,6 +26,7 @@ GAPS_AMONG_NUMBERS = frozenset(map(str.casefold, GAPS)) | {
 }
 # East Asian keyboards type full-width twins of ASCII, and exports leave invisible characters.
 _NARROW = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | dict.fromkeys((0, 0x200B, 0xFEFF))
+_STRAIGHT = str.maketrans("‘’“”–—−", "''\"\"---")
 _QUOTED = re.compile(r"^'(?=\s*[-+=@])")
 _TYPED_NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
 CHOICES = {"decimal": (".", ","), "dates": ("dmy", "mdy")}
@@ -171,6 +172,11 @@ def tidy(text: str) -> str:
         text = unicodedata.normalize("NFC", text).translate(_NARROW)
     text = " ".join(text.split())
     return _QUOTED.sub("", text) if text.startswith("'") else text
+
+
+def fold(text: str) -> str:
+    """Without the case and the punctuation that a word processor changes."""
+    return text.casefold().translate(_STRAIGHT).removesuffix(".")
 
 
 def _float(number: Any) -> float:

@@ -16,12 +16,12 @@ def as_headers(lines: Iterable[str], cell: re.Pattern[str]) -> Iterator[Line]:
 
 
 def rows_under(
-    header: str, cell: re.Pattern[str], lines: Iterable[str], start: int
-) -> Iterator[Line]:
+    header: str, cell: re.Pattern[str], lines: Iterable[str], before: int
+) -> Iterator[tuple[int, Line]]:
     names = _names(header, cell)
-    for number, line in enumerate(lines, start):
-        if not DASHES.fullmatch(line) and not line.startswith("# "):
-            yield number, _cells(line.expandtabs(), names)
+    for number, line in enumerate(lines, before + 1):
+        ruled = DASHES.fullmatch(line) or line.startswith("# ")
+        yield number, (number, [] if ruled else _cells(line.expandtabs(), names))
 
 
 def _names(header: str, cell: re.Pattern[str]) -> list[re.Match[str]]:

@@ -2,8 +2,7 @@
 
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +12,12 @@ from sbnn.errors import InputError, listed, warn
 from sbnn.parsing.frames import check_names, loose
 from sbnn.parsing.inferring import Cells
 from sbnn.parsing.spelling import GAPS, tidy
-from sbnn.reading.formats import Chunks, RawTable, chunk_rows
+from sbnn.reading.formats import Chunks, RawTable
 from sbnn.reading.summaries import find_summaries
 
 # A line's number in the file, and its cells.
 Line = tuple[int, list[Any]]
-ROWS_SEARCHED, _NEAR, _TOP = 200, 20, 1000
+ROWS_SEARCHED, _NEAR = 200, 20
 DASHES = re.compile(r"[-–—=_+|:\s]+")
 
 
@@ -55,30 +54,21 @@ def find_header(lines: Sequence[Line], expected: Collection[str]) -> Header:
 class Body:
     """The lines under a header. A column in use that has no name is called by its number."""
 
-    def __init__(self, header: Header, lines: Iterator[Line]) -> None:
-        top, self.header = list(islice(lines, _TOP)), header.cells
+    def __init__(self, header: Header, top: Iterable[Line]) -> None:
+        self.header, self.annotated = header.cells, header.end > 1
         filled = {at for _, cells in top for at, cell in enumerate(cells) if cell != ""}
         self.used = [at for at, name in enumerate(self.header) if name or at in filled]
         self.names = [self.header[at] or f"column {at + 1}" for at in self.used]
         check_names(self.names)
-        self.annotated = header.end > 1
-        self._lines = chain(top, lines)
         self._empty: list[int] = []
-        self._latest: deque[int] = deque(maxlen=_NEAR)
+        # The numbers of the last lines that held anything.
+        self.latest: deque[int] = deque(maxlen=_NEAR)
 
-    def blocks(self) -> Iterator[tuple[list[int], list[Any]]]:
-        """For each chunk, its rows' line numbers and all their cells. These are in one list, since
-        Python's collector would go over a list of rows again and again."""
-        rows = self._rows()
-        while True:
-            numbers, cells = [], []
-            for number, row in islice(rows, chunk_rows(len(self.used))):
-                numbers.append(number)
-                cells += row
-            if not numbers:
-                return
-            self._latest.extend(numbers[-_NEAR:])
-            yield numbers, cells
+    def rows(self, lines: Iterable[Line]) -> pd.DataFrame:
+        """Without blank lines, comments and copies of the header."""
+        kept = {number: row for number, cells in lines if (row := self._row(number, cells))}
+        cells = np.array(list(kept.values()), object).reshape(len(kept), len(self.used))
+        return pd.DataFrame(cells, pd.Index(kept, int), self.names, object)
 
     def table(self, frames: Callable[[], Chunks]) -> RawTable:
         """From the `frames` of the blocks, without units at the top or summaries at the end."""
@@ -87,8 +77,9 @@ class Body:
         while len(top) and _holds_units(top):
             after, top = top.index[0], top.iloc[1:]
             warn(f"Row {after} looks like a row of units, and is left out.")
-        summaries = find_summaries(frames)
-        last = max(set(self._latest) - {*summaries, *self._empty}, default=0)
+        end = max(self.latest, default=0)
+        summaries = find_summaries(lambda: filter(len, (frame.loc[:end] for frame in frames())))
+        last = max(set(self.latest) - set(summaries), default=0)
 
         def chunks(as_written: bool) -> Chunks:
             return filter(len, (frame.loc[after + 1 : last] for frame in frames()))
@@ -96,35 +87,15 @@ class Body:
         annotated = self.annotated or bool(after) or max(summaries, default=0) > last
         return RawTable(self.names, chunks, "", self._empty, summaries, annotated=annotated)
 
-    def _rows(self) -> Iterator[Line]:
-        """Empty rows wait for a full one, so that those at the end are never given."""
-        width, waiting = len(self.used), []
-        whole = width if width == len(self.header) else -1
-        unusual = "", "#", "\ufeff", " "
-        for number, cells in self._lines:
-            # Nearly every row passes here.
-            if (
-                len(cells) != whole
-                or (first := str(cells[0]))[:1] in unusual
-                or first == self.header[0]
-            ):
-                if (row := self._odd_row(number, cells)) is None:
-                    continue
-                if not any(tidy(str(cell)) for cell in row):
-                    waiting.append(number)
-                    continue
-                cells = row
-            if waiting:
-                self._empty += waiting
-                yield from ((each, [""] * width) for each in waiting)
-                waiting = []
-            yield number, cells
-
-    def _odd_row(self, number: int, cells: list[Any]) -> list[Any] | None:
-        """The cells in use, or None for a blank line, a comment or a copy of the header."""
+    def _row(self, number: int, cells: list[Any]) -> list[Any] | None:
+        first = str(cells[0])[:1] if len(cells) == len(self.header) == len(self.used) else ""
+        # Nearly every row passes here.
+        if first.isalnum() and cells[0] != self.header[0]:
+            self.latest.append(number)
+            return cells
         texts, used = [tidy(str(cell)) for cell in cells], self.used
-        filled = [at for at, text in enumerate(texts) if text]
-        if not filled:
+        if not (filled := [at for at, text in enumerate(texts) if text]):
+            self._empty.append(number)
             return [""] * len(used) if len(cells) > 1 or len(self.header) == 1 else None
         fault = "fewer" if len(cells) <= used[-1] else "more" if set(filled) - set(used) else ""
         hashed = texts[filled[0]].startswith("#") and filled[0] <= used[0]
@@ -138,6 +109,7 @@ class Body:
                 f"{len(used)}. Remove it if it is a note, and put quotes around cells that "
                 "hold the separator."
             )
+        self.latest.append(number)
         return [cells[at] for at in used]
 
 

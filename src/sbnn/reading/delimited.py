@@ -2,7 +2,8 @@
 
 import csv
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from importlib import import_module
 from itertools import chain, islice
 from pathlib import Path
@@ -11,11 +12,13 @@ from typing import TextIO
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 from sbnn.errors import InputError
 from sbnn.reading import aligned
 from sbnn.reading.body import ROWS_SEARCHED, Body, Header, Line, find_header
-from sbnn.reading.formats import COMPRESSIONS, Chunks, RawTable
+from sbnn.reading.formats import COMPRESSIONS, Chunks, RawTable, chunk_rows
 
 STANDARD_INPUT = Path("-")
 _SEPARATORS = (",", ";", "\t", "|")
@@ -23,18 +26,32 @@ _SEPARATORS = (",", ";", "\t", "|")
 _TEXT = {pa.string(): pd.StringDtype("pyarrow", na_value=np.nan)}
 # A last line, which only a quote that never closes takes into a cell.
 _END = "\x1a"
+# These lines show which of the columns without a name are in use.
+_TOP = 1000
+# Of an empty row, a comment, or a header where two exports were joined.
+_ODD_STARTS = pa.array(["", " ", "#", "\ufeff"])
+# From lines, and the number of the one before them: each row's last line and its cells.
+Splitter = Callable[[Iterable[str], int], Iterator[tuple[int, Line]]]
 
 
 def open_text(path: Path, scratch: Path, expected: Collection[str], encoding: str) -> RawTable:
     with _opened(path, encoding) as source:
-        header, separator, lines = _split(source, expected)
-        body = Body(header, lines)
+        head = list(islice(source, ROWS_SEARCHED))
+        header, separator, split = _layout(head, expected)
+        lines = chain(head[header.end :], source)
+        top, taken = _take(split, list(islice(lines, _TOP)), lines, header.end)
+        body = Body(header, top)
         schema = pa.schema([*((name, pa.string()) for name in body.names), ("", pa.int64())])
         with pa.OSFile(str(scratch), "wb") as file, pa.ipc.new_stream(file, schema) as stream:
-            for numbers, cells in body.blocks():
-                flat, places = pa.array(cells, pa.string()), np.arange(len(cells))
-                columns = map(flat.take, places.reshape(len(numbers), -1).T)
-                stream.write(pa.record_batch([*columns, numbers], schema))
+            stream.write(_as_arrow(body.rows(top), schema))
+            while block := list(islice(lines, chunk_rows(len(header.cells)))):
+                if columns := _plain_columns(block, separator, body):
+                    numbers = np.arange(taken, taken := taken + len(block)) + 1
+                    body.latest.extend(numbers[-_TOP:].tolist())
+                    stream.write(pa.table([*columns, numbers], schema=schema))
+                else:
+                    rows, taken = _take(split, block, lines, taken)
+                    stream.write(_as_arrow(body.rows(rows), schema))
 
     def frames() -> Chunks:
         with pa.OSFile(str(scratch)) as file:
@@ -51,43 +68,51 @@ def _opened(path: Path, encoding: str) -> TextIO:
     return module.open(path, "rt", encoding=encoding)
 
 
-def _split(source: TextIO, expected: Collection[str]) -> tuple[Header, str, Iterator[Line]]:
+def _layout(head: list[str], expected: Collection[str]) -> tuple[Header, str, Splitter]:
     """By the separator under which the header is best, or by spaces if they show more names."""
-    head = list(islice(source, ROWS_SEARCHED))
 
     def header_by(separator: str) -> Header:
         reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
         return find_header([(reader.line_num, cells) for cells in reader], expected)
 
-    header, separator = max(zip(map(header_by, _SEPARATORS), _SEPARATORS, strict=True), key=_merit)
+    by_marks = zip(map(header_by, _SEPARATORS), _SEPARATORS, strict=True)
+    header, separator = max(by_marks, key=lambda found: found[0].merit)
     by_spaces = (
         (find_header(list(aligned.as_headers(head, cell)), expected), cell)
         for cell in (aligned.PHRASE, aligned.WORD)
     )
     spaced, cell = max(by_spaces, key=lambda found: (found[0].matches, found[0].regular))
     if spaced.regular and spaced.matches > header.matches:
-        rest = chain(head[spaced.end :], source)
-        return spaced, " ", aligned.rows_under(head[spaced.end - 1], cell, rest, spaced.end + 1)
-    return header, separator, _rows(chain(head[header.end :], source), separator, header)
+        return spaced, " ", partial(aligned.rows_under, head[spaced.end - 1], cell)
+    return header, separator, partial(_rows, separator, len(header.cells))
 
 
-def _merit(found: tuple[Header, object]) -> tuple:
-    return found[0].merit
+def _take(
+    split: Splitter, block: list[str], rest: Iterator[str], taken: int
+) -> tuple[list[Line], int]:
+    """The rows that start in the block, and the number of the line on which they end."""
+    rows, end = [], taken + len(block)
+    for last, row in split(chain(block, rest), taken):
+        rows.append(row)
+        if last >= end:
+            return rows, last
+    return rows, end
 
 
-def _rows(lines: Iterable[str], separator: str, header: Header) -> Iterator[Line]:
+def _rows(
+    separator: str, width: int, lines: Iterable[str], before: int
+) -> Iterator[tuple[int, Line]]:
     """A row has the number of its first line."""
     reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
-    taken, width = 0, len(header.cells)
+    last = before
     for cells in reader:
-        number, spanned, taken = header.end + taken + 1, reader.line_num - taken, reader.line_num
-        if spanned > 1 and any(_holds_rows(cell, separator, width) for cell in cells):
+        first, last = last + 1, before + reader.line_num
+        if last > first and any(_holds_rows(cell, separator, width) for cell in cells):
             raise InputError(
-                f"Line {number} opens a quote that takes in the rows below it. Remove the "
+                f"Line {first} opens a quote that takes in the rows below it. Remove the "
                 'stray ", or write out the value that it stands for.'
             )
-        if cells != [_END]:
-            yield number, cells
+        yield last, (first, [] if cells == [_END] else cells)
 
 
 def _holds_rows(cell: str, separator: str, width: int) -> bool:
@@ -95,3 +120,29 @@ def _holds_rows(cell: str, separator: str, width: int) -> bool:
     ends = cell.count("\n")
     whole_rows = cell.count(separator) == ends * (width - 1) > 0
     return cell.endswith(_END) or (whole_rows and (ends > 2 or cell[0] in (separator, "\n")))
+
+
+def _plain_columns(block: list[str], separator: str, body: Body) -> list[pa.ChunkedArray] | None:
+    """Arrow splits several times faster, where each line is plainly one row of data."""
+    # A quote that is left open would take in the line that is added.
+    text, names = "".join([*block, "\n", block[0]]), body.names
+    if separator == " " or ' "' in text or len(names) < len(body.header):
+        return None
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(data := text.encode()),
+            arrow_csv.ReadOptions(use_threads=False, block_size=len(data), column_names=names),
+            arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    starts = pc.utf8_slice_codeunits(table[0], 0, 1)
+    odd = pc.or_(
+        pc.is_in(starts, _ODD_STARTS), pc.equal(pc.utf8_trim_whitespace(table[0]), names[0])
+    )
+    return None if len(table) != len(block) + 1 or pc.any(odd).as_py() else table[:-1].columns
+
+
+def _as_arrow(rows: pd.DataFrame, schema: pa.Schema) -> pa.Table:
+    return pa.table([*rows.to_numpy().T, rows.index.to_numpy()], schema=schema)

@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-import numpy as np
-import pandas as pd
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
 from sbnn.errors import InputError, ReadingError, listed
+from sbnn.numerics.chunks import slices
 from sbnn.parsing.frames import loose
 from sbnn.parsing.spelling import is_number
 from sbnn.reading.body import ROWS_SEARCHED, Body, Header, find_header
-from sbnn.reading.formats import RawTable
+from sbnn.reading.formats import RawTable, chunk_rows
 from sbnn.reading.workbook_parts import Parts
 
 _UNREADABLE = CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError
@@ -41,11 +40,9 @@ def open_spreadsheet(path: Path, expected: Collection[str], wanted: str | None) 
                 row[left] = grid[top][left]
             if is_number(grid[top][left]):
                 merged[header.cells[left]] = xl_rowcol_to_cell(top, left)
-    body = Body(header, enumerate(grid[header.end :], header.end + 1))
-    frames = [
-        pd.DataFrame(np.array(cells, object).reshape(len(lines), -1), lines, body.names, object)
-        for lines, cells in body.blocks()
-    ]
+    lines = list(enumerate(grid[header.end :], header.end + 1))
+    body = Body(header, lines)
+    frames = [body.rows(lines[own]) for own in slices(len(lines), chunk_rows(len(body.used)))]
     table, names, faults = (
         body.table(frames.__iter__),
         dict(zip(body.used, body.names, strict=True)),

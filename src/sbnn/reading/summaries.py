@@ -1,11 +1,14 @@
 """Totals, subtotals and averages among a file's rows, which their numbers give away."""
 
+import re
 from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from jaxtyping import Float
 
 from sbnn.errors import InputError, listed, warn
@@ -16,6 +19,8 @@ from sbnn.shapes import Values, Vector
 
 _SUMS = "sub-?totals?|totals?|totaa?le?|sum|summe?|somme|gesamt|итого|合計|合计"
 _MEANS = "average|avg|mean|mittelwert|durchschnitt|moyenne|promedio"
+_WORDS = f"(?i){_SUMS}|{_MEANS}"
+_LABEL = re.compile(rf"(?i)\s*(?:\S+ ){{0,2}}(?:(?P<sum>{_SUMS})|(?P<mean>{_MEANS}))(?: \S+)?:?\s*")
 # A label stands in one of a row's first cells. Without one, only the last rows are tried.
 _LABELLED_COLUMNS, _UNLABELLED_ROWS = 3, 2000
 # Sums without a label must be exact, and take so many additions in all, or they could be chance.
@@ -90,11 +95,11 @@ def _labels(frame: pd.DataFrame) -> np.ndarray:
     """For each row: "sum", "mean", or no text."""
     labels = np.full(len(frame), "", object)
     for _, column in frame.iloc[:, :_LABELLED_COLUMNS].items():
-        for label, words in {"mean": _MEANS, "sum": _SUMS}.items():
-            form = rf"(?i)\s*(?:\S+ ){{0,2}}(?:{words})(?: \S+)?:?\s*"
-            labels[column.astype("string").str.fullmatch(form).to_numpy(bool, na_value=False)] = (
-                label
-            )
+        texts = pa.array(column.astype("string[pyarrow]"))
+        # One quick search rules out nearly every cell.
+        for at in pc.indices_nonzero(pc.match_substring_regex(texts, _WORDS)).to_pylist():
+            if label := _LABEL.fullmatch(texts[at].as_py()):
+                labels[at] = label.lastgroup
     return labels
 
 

@@ -25,7 +25,7 @@ from sbnn.reading.formats import Chunks
 from sbnn.reading.parquet import open_parquet
 from sbnn.reading.spreadsheets import open_spreadsheet
 
-_SAMPLED_CELLS, _FIRST_ROWS = 100_000, 1000
+_SAMPLED_CELLS, _FIRST_ROWS = 20_000, 1000
 _DAMAGED = pa.ArrowException, csv.Error, BadGzipFile, EOFError, lzma.LZMAError, zlib.error
 
 
@@ -52,6 +52,7 @@ class Table:
     targets: Sequence[str] = ()
     records: bool = False
     _samples: dict[str, pd.Series] = field(default_factory=dict)
+    _settled: dict[str, Spellings] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -90,7 +91,10 @@ class Table:
 
     def frames(self, columns: Sequence[str], known: Spellings) -> Chunks:
         """Each target's `<` or `>` moves to the column `side_of` it."""
-        found, spellings = self.find(columns), self.spellings(columns, known)
+        # A fit goes over its file several times.
+        if (asked := repr((columns, known, self.targets))) not in self._settled:
+            self._settled[asked] = self.spellings(columns, known)
+        found, spellings = self.find(columns), self._settled[asked]
         with explained(self.path):
             for chunk in self._chunks(found):
                 cells = dict(chunk.set_axis(columns, axis=1).items())
@@ -132,27 +136,25 @@ class Table:
         return [*self.raw.summaries, *(() if self.records else self.raw.empty)]
 
     def _chunks(self, columns: Sequence[str]) -> Chunks:
+        skipped = pd.Index(self._skipped)
         for chunk in self.raw.chunks(False):
-            yield chunk.loc[~chunk.index.isin(self._skipped), list(columns)]
+            yield (chunk[~chunk.index.isin(skipped)] if len(skipped) else chunk)[list(columns)]
 
     def _sample(self, columns: list[str], first: pd.DataFrame) -> None:
-        """The first rows, and distinct cells from all through the file, of bounded number."""
-        rows = 100 + _SAMPLED_CELLS // max(len(columns), 1)
+        """The first rows, and distinct cells from all through the file."""
+        rows = 100 + _SAMPLED_CELLS // len(self.names)
         self._samples.update({name: first[name][:rows] for name in columns})
         texts = [name for name in columns if is_text(first[name])]
         # A column whose cells all differ is sampled as well by every nth, and far sooner.
         varied = {name for name in texts if 2 * self._samples[name].astype(str).nunique() > rows}
-        later = dict.fromkeys(texts, pd.Series(dtype=object))
+        later: dict[str, list[pd.Series]] = {name: [] for name in texts}
         for at, chunk in enumerate(islice(self._chunks(texts), None if texts else 0)):
             for name, cells in chunk.iloc[0 if at else rows :].items():
-                cells = cells if name in varied else cells[~cells.astype(str).duplicated()]
-                later[name] = _thinned(pd.concat([later[name], _thinned(cells, rows)]), 2 * rows)
+                cells = cells if name in varied else cells[~cells.astype("string").duplicated()]
+                # Later chunks give ever fewer, so that the sample hardly grows with the file.
+                later[name].append(cells.iloc[:: 1 + len(cells) // (100 + rows // (at + 1))].copy())
         for name in texts:
-            self._samples[name] = pd.concat([self._samples[name].astype(object), later[name]])
-
-
-def _thinned(cells: pd.Series, most: int) -> pd.Series:
-    return cells.iloc[:: 1 + len(cells) // most]
+            self._samples[name] = pd.concat([self._samples[name], *later[name]])
 
 
 def side_of(target: str) -> str:
