@@ -57,13 +57,21 @@ def test_a_command_replaces_its_own_output_and_no_other_file(sbnn_cli, command):
 
 
 @pytest.mark.parametrize("command", [PLAN, SUGGEST, PREDICT])
-@pytest.mark.parametrize("column", ["reading", "note"])
+@pytest.mark.parametrize("column", ["reading", "note", "load"])
 def test_an_output_that_a_user_has_added_to_is_kept(sbnn_cli, command, column):
     sbnn_cli(*command, "-o", "out.csv")
     table = pd.read_csv("out.csv").astype(object)
     table.loc[0, table.columns[-1] if column == "note" else column] = "cloudy at noon"
     table.to_csv("out.csv", index=False)
     assert "--overwrite" in sbnn_cli(*command, "-o", "out.csv", fails=True).err
+
+
+def test_on_a_new_machine_predictions_are_known_by_their_header(sbnn_cli, monkeypatch, tmp_path):
+    sbnn_cli(*PREDICT, "-o", "out.csv")
+    sbnn_cli(*PLAN, "-o", "runs.csv")
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path / "elsewhere")
+    sbnn_cli(*PREDICT, "-o", "out.csv")
+    assert "--overwrite" in sbnn_cli(*PLAN, "-o", "runs.csv", fails=True).err
 
 
 def test_an_output_that_cannot_be_right_is_refused_before_the_work(sbnn_cli, monkeypatch):

@@ -104,6 +104,43 @@ def test_rows_that_sum_up_those_above_are_named_and_left_out(text, named):
         assert read(saved("shop,x,y\n" + text)) == list(SHOPS.itertuples(index=False, name=None))
 
 
+def test_chance_makes_no_summary():
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        signed = pd.DataFrame(
+            {"t": pd.date_range("2024", periods=60), "y": rng.integers(-5, 6, 60)}
+        )
+        knees = pd.DataFrame(
+            {"op": rng.choice(["Total knee", "Hip"], 60), "smoker": rng.integers(2, size=60)}
+        )
+        for rows in (signed, knees.assign(y=rng.integers(1, 8, 60))):
+            assert len(read(saved(rows.to_csv(index=False)))) == 60, seed
+    corners = "".join(f"{a},{b},{c}\n" for a in (-1, 1) for b in (-1, 1) for c in (-1, 1))
+    assert len(read(saved(f"a,b,y\n{corners}0,0,0\n"))) == 9
+    assert len(read(saved("brand,pumps,y\nShell,4,1.71\nBP,4,1.65\nTotal,8,1.99\n"))) == 3
+
+
+def test_other_figures_under_a_summary_are_a_stop():
+    text = lines(SHOPS) + summary("Mean", SHOPS, "mean") + summary("SD", SHOPS, "std")
+    with pytest.raises(InputError, match="row 15 below it may be one more summary"):
+        read(saved("shop,x,y\n" + text))
+
+
+@pytest.mark.parametrize("first", ["-,?", "#2,", "#N/A,", ",none"])
+def test_a_row_of_gaps_is_answered(sbnn_cli, first):
+    prior_alone().fit(SHOPS[["shop", "x"]], SHOPS["y"]).save("m.sbnn")
+    assert len(predicted(sbnn_cli, saved(f"shop,x\n{first}\na,20\nb,30\n"))) == 3
+
+
+def test_what_only_looks_like_a_number_a_date_or_a_quote():
+    assert column(["50-", "55-"]) == ["50-", "55-"]
+    assert column(["50.25-", "7"]) == [-50.25, 7]
+    with pytest.raises(InputError, match="--dates"):
+        column(["01.25.2024", "02.03.2024"])
+    with pytest.raises(InputError, match="Line 2 opens a quote"):
+        read(saved('x,y,note\n5,5,"big\n6,6,ok\n7,0,12" pipe\n8,1,ok\n'))
+
+
 def test_a_total_that_does_not_add_up_is_a_stop():
     with pytest.raises(InputError, match="Row 14 is labelled as a total"):
         read(saved("shop,x,y\n" + lines(SHOPS) + summary("Total", SHOPS[1:])))

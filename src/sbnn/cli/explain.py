@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING
 
 from sbnn.cli.options import Data, ModelIn, Overwrite, Plot, Reading, TableOut, option
 from sbnn.cli.output import say, table_lines, tell
-from sbnn.cli.replacing import is_explanation, is_picture, protect
+from sbnn.cli.replacing import is_picture, is_untouched, protect, remember
 from sbnn.errors import InputError, listed
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def command(
     from sbnn.reading.table import explained, open_table
     from sbnn.reading.writing import write_table
 
-    protect(output, is_explanation, [model, data], overwrite)
+    protect(output, is_untouched, [model, data], overwrite)
     protect(plot, is_picture, [model, data], overwrite)
     estimator = load_estimator(model)
     schema = estimator.joint_.schema
@@ -45,6 +45,7 @@ def command(
     with explained(data):
         found = _one(explain(estimator, rows), of)
     write_table(found, output)
+    remember(output)
     if plot:
         from sbnn import plots
 

@@ -18,7 +18,7 @@ from sbnn.cli.options import (
     option,
 )
 from sbnn.cli.output import print_json, say, score_lines, tell
-from sbnn.cli.replacing import is_picture, is_predictions, protect
+from sbnn.cli.replacing import is_picture, is_predictions, protect, remember
 from sbnn.errors import InputError
 
 if TYPE_CHECKING:
@@ -70,6 +70,7 @@ def command(
 
         plots.save_picture(plots.plot_forecast(steps, history), plot)
     write_table(forecaster.total(horizon, ahead, coverage) if total else steps, output)
+    remember(output)
     if as_json:
         return print_json(steps.attrs)
     scores = steps.attrs["backtest"]

@@ -13,7 +13,7 @@ from sbnn.cli.options import (
     TableOut,
 )
 from sbnn.cli.output import print_json, say, table_lines, tell
-from sbnn.cli.replacing import blank_sheet, is_picture, protect
+from sbnn.cli.replacing import is_picture, is_untouched, protect, remember
 from sbnn.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,9 +50,8 @@ def command(
     from sbnn.reading.writing import write_table
 
     campaign = read_campaign(description)
-    is_blank = blank_sheet([own.name for own in campaign.outcomes], campaign.sheet_columns)
     protect(
-        output if n else None, is_blank, [description, None if overwrite else so_far], overwrite
+        output if n else None, is_untouched, [description, None if overwrite else so_far], overwrite
     )
     protect(plot, is_picture, [description, so_far], overwrite)
     options = reading.file_options()
@@ -63,6 +62,8 @@ def command(
     if n and (output or not as_json):
         sheet = with_new_runs(campaign, runs, new)
         write_table(sheet, output, numbers_in_text=runs.conventions.numbers_in_text)
+        # A sheet with earlier runs may become their only record.
+        remember(None if so_far else output)
     if plot:
         from sbnn import plots
 

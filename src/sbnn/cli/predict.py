@@ -12,7 +12,7 @@ from sbnn.cli.options import (
     parse_bounds,
 )
 from sbnn.cli.output import tell
-from sbnn.cli.replacing import is_predictions, protect
+from sbnn.cli.replacing import is_predictions, protect, remember
 from sbnn.errors import InputError, check_coverage
 
 if TYPE_CHECKING:
@@ -49,6 +49,7 @@ def command(
     writer = TableWriter(joint, coverage, specs, dict(tolerances))
     with open_table(data, joint.schema.inputs, reading.file_options()) as table:
         writer.write(table, output)
+    remember(output)
     rows, flagged = writer.rows, writer.flagged
     tell(f"Predicted {rows:,} rows, and flagged {flagged:,} as unlike the training rows.")
 

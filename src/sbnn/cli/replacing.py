@@ -1,19 +1,18 @@
 """What a command may replace unasked: only what it wrote itself, and nobody has added to."""
 
+import hashlib
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
+
+import platformdirs
 
 from sbnn.errors import InputError, muted
 from sbnn.files import check_writable
 
 Ours = Callable[[Path], bool]
-# The notes of predictions and forecasts, and the reasons for suggested runs.
-_NOTES = re.compile(
-    r"|.*(training row|was never seen).*|repeat of a measured row"
-    r"|further ahead than any backtest reached|no row falls at .* cycle|an input lies .* history"
-    r"|(fills the space:|repeat:|looks for a first run|tests a limit:|explores:|expected to) .*"
-)
+_ANSWERS = re.compile(r"_novelty\n.*_note(\n.*_in_spec)?\Z")
 
 
 def protect(
@@ -49,40 +48,34 @@ is_picture = _marked(rb"Matplotlib")
 is_report = _marked(rb"<title>Evaluation of ")
 
 
-def table_like(header: str, blank: Callable[[str], bool] = lambda name: False) -> Ours:
-    """A bare table whose names, joined by line ends, match `header`, whose notes are sbnn's own,
-    and which has nothing in the `blank` columns."""
-
-    def is_ours(path: Path) -> bool:
-        from sbnn.reading.table import FileOptions, open_table
-
-        try:
-            with muted(), open_table(path, (), FileOptions()) as table:
-                if table.raw.annotated or not re.fullmatch(header, "\n".join(table.names), re.S):
-                    return False
-                empty = list(filter(blank, table.names))
-                notes = [name for name in table.names if name == "note" and empty][:1]
-                notes += [name for name in table.names if name.endswith("_note")][-1:]
-                for chunk in table.verbatim():
-                    texts = chunk[empty + notes].astype("string").fillna("")
-                    typed = texts[notes].stack().unique()
-                    if texts[empty].ne("").any(axis=None) or not all(map(_NOTES.fullmatch, typed)):
-                        return False
-        except InputError:
-            return False
-        return True
-
-    return is_ours
+def remember(table: Path | None) -> None:
+    """People type into tables, and only a checksum can show that nobody has."""
+    with suppress(OSError):
+        if table:
+            _record(table).parent.mkdir(parents=True, exist_ok=True)
+            _record(table).write_text(_checksum(table))
 
 
-is_predictions = table_like(r".*_novelty\n[^\n]*_note(\n[^\n]*_in_spec)?")
-is_explanation = table_like(r"base\n.*")
+def is_untouched(table: Path) -> bool:
+    return _record(table).exists() and _record(table).read_text() == _checksum(table)
 
 
-def blank_sheet(targets: Collection[str], filled: Collection[str]) -> Ours:
-    """A sheet of runs to do, of which only the columns that sbnn has `filled` hold anything."""
-    from sbnn.parsing.frames import loose
+def is_predictions(table: Path) -> bool:
+    """A scheduled job may start on a new machine each time, and then the header has to do."""
+    from sbnn.reading.table import FileOptions, open_table
 
-    ours = set(map(loose, filled)) - set(map(loose, targets))
-    predicted = "".join(f"(?=.*{re.escape(name)}_mean)" for name in targets)
-    return table_like(f"(?i){predicted}.*", lambda name: loose(name) not in ours)
+    if _record(table).exists():
+        return is_untouched(table)
+    with suppress(InputError), muted(), open_table(table, (), FileOptions()) as found:
+        return not found.raw.annotated and bool(_ANSWERS.search("\n".join(found.names)))
+    return False
+
+
+def _record(table: Path) -> Path:
+    name = hashlib.sha256(bytes(table.resolve())).hexdigest()
+    return platformdirs.user_cache_path("sbnn") / "written" / name
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

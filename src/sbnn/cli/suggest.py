@@ -5,9 +5,7 @@ from typer import Argument, Option
 
 from sbnn.cli.options import Coverage, Json, ModelIn, Overwrite, Reading, Seed, option
 from sbnn.cli.output import print_json, print_table
-from sbnn.cli.replacing import blank_sheet, protect
-
-_FIGURES = "mean", "lower", "upper", "chance_of_best", "note"
+from sbnn.cli.replacing import is_untouched, protect, remember
 
 
 def command(
@@ -40,6 +38,7 @@ def command(
     from sbnn.reading.writing import check_output, write_table
 
     check_output(output)
+    protect(output, is_untouched, [model, candidates, pending], overwrite)
     estimator, goal, options = load_estimator(model), goal.lower(), reading.file_options()
     schema, target = estimator.model_.schema, estimator.model_.summary.target
     names, under_way = list(schema.inputs), None
@@ -54,8 +53,6 @@ def command(
         with open_table(pending, names, options) as table:
             under_way = typed(table)
     with open_table(candidates, names, options) as table:
-        is_blank = blank_sheet([target], [*table.names, *(f"{target}_{own}" for own in _FIGURES)])
-        protect(output, is_blank, [model, candidates, pending], overwrite)
         offered = typed(table)
         positions = suggest(estimator, offered, n, goal, under_way, seed)
         chosen = offered.iloc[positions]
@@ -73,6 +70,7 @@ def command(
         added = figures.add_prefix(f"{target}_")
         sheet = own.assign(**{target: None}).assign(**added)
         write_table(sheet, output, numbers_in_text=table.conventions.numbers_in_text)
+        remember(output)
     rows = (
         shown.astype(object)
         .map(lambda cell: "" if pd.isna(cell) is True else str(cell))

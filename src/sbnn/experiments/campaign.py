@@ -59,8 +59,7 @@ class Campaign:
         self._predicted = [name for outcome in self.outcomes for name in predicted(outcome)]
         self._predicted += [CHANCE] * any(outcome.is_limited for outcome in self.outcomes)
         self.columns = [*names, *measured]
-        self.sheet_columns = [*self.columns, *self._predicted, ROUND, NOTE]
-        counts = Counter(map(loose, self.sheet_columns))
+        counts = Counter(map(loose, [*self.columns, *self._predicted, ROUND, NOTE]))
         if taken := [name for name in self.columns if counts[loose(name)] > 1 or not loose(name)]:
             raise InputError(
                 f"Rename {listed(taken)}: each column of the sheet needs its own name."

@@ -171,8 +171,10 @@ def _settle_dates(
 ) -> Spelling:
     readings, found = cells.readings("date"), cells.dates()
     order = conventions.dates or known.order or _only(readings)
-    example = next((each[0] for each in found if len(dates.orders(each)) > 1), None)
-    if example and not (order := order or _only(readings & proven())):
+    swappable = (
+        d[0] for d in found if dates.orders(d) and max(int(d["first"]), int(d["second"])) <= 12
+    )
+    if (example := next(swappable, None)) and not (order := order or _only(readings & proven())):
         raise ReadingError(
             f"The dates in column {cells.name!r}, such as {example!r}, are ambiguous: they read "
             "both day first and month first.",

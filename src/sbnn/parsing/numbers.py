@@ -18,7 +18,9 @@ CURRENCY = "$€£¥₹"
 _QUANTITY = re.compile(
     rf"(?P<sign>[-+]?)\s*(?P<currency>[{CURRENCY}]?)\s*(?P<late_sign>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,]|[\s'’](?=\d{3}(?!\d)))*(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?\b))"
-    rf"(?P<last_sign>-?)(?P<unit>\s*(?:[%{CURRENCY}]|°[CF]?|[A-Za-zµ][A-Za-zµ/²³]{{0,7}}))?"
+    # Ledgers put a minus after the cents. After a whole number it is a range, as in the ages `50-`.
+    r"(?P<last_sign>(?:(?<=[.,]\d)|(?<=[.,]\d\d)|(?<=[.,]\d\d\d))-)?"
+    rf"(?P<unit>\s*(?:[%{CURRENCY}]|°[CF]?|[A-Za-zµ][A-Za-zµ/²³]{{0,7}}))?"
 )
 _WELL_FORMED = {
     mark: re.compile(

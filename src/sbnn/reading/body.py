@@ -11,7 +11,7 @@ import pandas as pd
 from sbnn.errors import InputError, listed, warn
 from sbnn.parsing.frames import check_names, loose
 from sbnn.parsing.inferring import Cells
-from sbnn.parsing.spelling import GAPS, tidy
+from sbnn.parsing.spelling import GAPS, GAPS_AMONG_NUMBERS, tidy
 from sbnn.reading.formats import Chunks, RawTable
 from sbnn.reading.summaries import find_summaries
 
@@ -19,6 +19,8 @@ from sbnn.reading.summaries import find_summaries
 Line = tuple[int, list[Any]]
 ROWS_SEARCHED, _NEAR = 200, 20
 DASHES = re.compile(r"[-–—=_+|:\s]+")
+# As opposed to an identifier such as `#2`.
+_WORDS = re.compile(r"#+(?: \D|[^\W\d]+ )")
 
 
 class Header(NamedTuple):
@@ -78,7 +80,9 @@ class Body:
             after, top = top.index[0], top.iloc[1:]
             warn(f"Row {after} looks like a row of units, and is left out.")
         end = max(self.latest, default=0)
-        summaries = find_summaries(lambda: filter(len, (frame.loc[:end] for frame in frames())))
+        summaries = find_summaries(
+            lambda: filter(len, (frame.loc[:end] for frame in frames())), end
+        )
         last = max(set(self.latest) - set(summaries), default=0)
 
         def chunks(as_written: bool) -> Chunks:
@@ -99,7 +103,9 @@ class Body:
             return [""] * len(used) if len(cells) > 1 or len(self.header) == 1 else None
         fault = "fewer" if len(cells) <= used[-1] else "more" if set(filled) - set(used) else ""
         hashed = texts[filled[0]].startswith("#") and filled[0] <= used[0]
-        comment = hashed and (fault or len(filled) == 1 < len(used))
+        comment = hashed and (
+            fault or (len(filled) == 1 < len(used) and _WORDS.match(texts[filled[0]]))
+        )
         if comment or list(filter(None, texts)) == list(filter(None, self.header)):
             self.annotated = True
             return None
@@ -118,6 +124,9 @@ def _holds_units(top: pd.DataFrame) -> bool:
     and over other columns nothing but dashes or words in brackets."""
     texts = {name: tidy(str(cell)) for name, cell in top.iloc[0].items()}
     texts = {name: text for name, text in texts.items() if text not in GAPS}
+    gaps = {text for text in texts.values() if text.casefold() in GAPS_AMONG_NUMBERS}
+    if gaps == set(texts.values()) and not all(map(DASHES.fullmatch, gaps)):
+        return False
     if _valued(pd.Series([*texts.values()], dtype=object).str.lstrip("<>≤≥=")) > 0:
         return False
     over_values = [name for name in texts if _valued(top[name].iloc[1:]) > 0.5]

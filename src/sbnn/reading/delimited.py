@@ -119,7 +119,9 @@ def _holds_rows(cell: str, separator: str, width: int) -> bool:
     """As opposed to a text of several lines, it has a row's separators for each line end."""
     ends = cell.count("\n")
     whole_rows = cell.count(separator) == ends * (width - 1) > 0
-    return cell.endswith(_END) or (whole_rows and (ends > 2 or cell[0] in (separator, "\n")))
+    return cell.endswith(_END) or (
+        whole_rows and (cell.count(separator) > 2 or cell[0] in (separator, "\n"))
+    )
 
 
 def _plain_columns(block: list[str], separator: str, body: Body) -> list[pa.ChunkedArray] | None:

@@ -1,7 +1,7 @@
 """Totals, subtotals and averages among a file's rows, which their numbers give away."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -29,62 +29,94 @@ _ADDITIONS = 6
 _SLACK = 0.002
 # A summary may cover the rows since the top, or since any of so many earlier summaries.
 _STARTS = 100
-# Over some rows: each column's sum, its number of values, and how many of those are not zero.
-Sums = Float[np.ndarray, "3 starts columns"]
+# Up to so many rows under the last summary may be others, such as a standard deviation.
+_FOOTER = 3
+# Over some rows: each column's sum, its number of values, and how many are above and below zero.
+Sums = Float[np.ndarray, "4 starts columns"]
 
 
-def find_summaries(frames: Callable[[], Chunks]) -> list[int]:
-    """The lines whose numbers are the sums or the means of rows above them."""
+def find_summaries(frames: Callable[[], Chunks], end: int) -> list[int]:
+    """The lines whose numbers are the sums or the means of rows above them. `end` is the last."""
     large = len(list(islice(frames(), 2))) > 1
     if large and not any(_labels(frame).any() for frame in frames()):
         return []
-    found, levels, starts, so_far, decimal = {}, set(), [0.0], 0.0, ""
+    tried = pd.DataFrame(_tried(frames, end), columns=["line", "label", "fit"])
+    # A label is a level, such as a grade or an operation, unless most of its rows add up.
+    share = (tried["fit"] > 0).groupby(tried["label"]).transform("mean")
+    summaries = tried[share > 0.5]
+    if not np.any(summaries["fit"] > 1):
+        return []
+    for line in summaries["line"][summaries["fit"] == 0]:
+        raise InputError(
+            f"Row {line} is labelled as a summary, but unlike the others it does not add up. "
+            "Correct it, or delete it."
+        )
+    lines = summaries["line"].tolist()
+    if 0 < end - lines[-1] <= _FOOTER:
+        raise InputError(
+            f"Row {lines[-1]} sums up the rows above it, and row {end} below it may be one more "
+            "summary. Delete each row that is not data."
+        )
+    warn(f"Row {listed(lines)}: a summary of the rows above, which is left out.")
+    return lines
+
+
+def _tried(frames: Callable[[], Chunks], end: int) -> Iterator[tuple[int, str, int]]:
+    """Each line that has a label or adds up, with its label and the `_fit` of its numbers."""
+    starts, so_far, decimal = [0.0], 0.0, ""
     for frame in frames():
         decimal = decimal or max(
             ".,", key=lambda mark: np.isfinite(_numbers(frame[:50], mark)).sum()
         )
         values, labels = _numbers(frame, decimal), _labels(frame)
         known = np.isfinite(values)
-        parts = np.stack([np.where(known, values, 0), known, known & (values != 0)], axis=1)
+        parts = np.stack([np.where(known, values, 0), known, values > 0, values < 0], axis=1)
         above = np.cumsum(parts, axis=0) - parts
-        tried = (labels != "") | (np.arange(len(frame)) >= len(frame) - _UNLABELLED_ROWS)
-        for at in np.flatnonzero(tried & known.any(axis=1)):
-            label, total = labels[at], so_far + above[at]
-            sums = np.stack([total - start for start in starts], axis=1)[..., known[at]]
-            if _summarises(values[at, known[at]], sums, "" if label in levels else label):
-                found[frame.index[at]] = label
-                starts = [0.0, *starts[1:][-_STARTS:], total]
-                so_far = so_far - parts[at]
-            elif label == "mean":
-                # A row of data has this word, so it is a level, such as a grade.
-                levels.add(label)
-            elif label and at == len(frame) - 1:
-                _refuse_a_near_miss(values[at, known[at]], sums, frame.index[at])
+        # Without a label, a total comes last or has a blank where the label would be.
+        blank = frame.iloc[:, :_LABELLED_COLUMNS].eq("").any(axis=1) & (
+            frame.index > end - _UNLABELLED_ROWS
+        )
+        for at in np.flatnonzero(
+            ((labels != "") | blank | (frame.index == end)) & known.any(axis=1)
+        ):
+            line, label, total = int(frame.index[at]), labels[at], so_far + above[at]
+            row, sums = (
+                values[at, known[at]],
+                np.stack([total - s for s in starts], axis=1)[..., known[at]],
+            )
+            kind = _LABEL.fullmatch(label).lastgroup if label else ""  # type: ignore[union-attr]
+            if fit := _fit(row, sums, kind):
+                starts, so_far = [0.0, *starts[1:][-_STARTS:], total], so_far - parts[at]
+            elif kind == "sum" and line == end:
+                _refuse_a_near_miss(row, sums, line)
+            if fit or label:
+                yield line, label, fit
         so_far = so_far + parts.sum(axis=0)
-    if lines := [int(line) for line, label in found.items() if label not in levels]:
-        warn(f"Row {listed(lines)}: a summary of the rows above, which is left out.")
-    return lines
 
 
-def _summarises(row: Vector, sums: Sums, label: str) -> bool:
-    total, count, terms = sums
-    if not label:
+def _fit(row: Vector, sums: Sums, kind: str | None) -> int:
+    """2 if the row sums up several others, 1 if it only repeats one, and else 0."""
+    total, count, positive, negative = sums
+    terms = positive + negative
+    if not kind:
+        # Numbers of both signs often add up to the next one by chance.
+        additions = np.maximum(terms - 1, 0) * (positive * negative == 0)
         exact = np.isclose(total, row, rtol=1e-6, atol=0).all(axis=1)
-        return bool(np.any(exact & (np.maximum(terms - 1, 0).sum(axis=1) >= _ADDITIONS)))
+        return 2 * bool(np.any(exact & (additions.sum(axis=1) >= _ADDITIONS)))
     decimals = sum(row.round(places) != row for places in range(6))
     slack = _SLACK * abs(row) + 0.5 * 10.0**-decimals
-    added = (abs(total - row) <= slack) & (count > 0)
+    added = (abs(total - row) <= slack) & (count > 0) & (kind == "sum")
     averaged = (abs(total / np.maximum(count, 1) - row) <= slack) & (count > 1)
-    if label == "mean":
-        return bool(averaged.all(axis=1).any())
     # A row of totals may also have a year, or a ratio.
-    half_added = (added & (terms > 1)).mean(axis=1) >= 0.5
-    return bool(np.any(half_added | (added | averaged).all(axis=1)))
+    fits = (added | averaged).all(axis=1) | ((added & (terms > 2)).mean(axis=1) >= 0.5)
+    fits &= added.any(axis=1) | (kind == "mean")
+    return int(np.max(fits * np.minimum(count.max(axis=1), 2)))
 
 
 def _refuse_a_near_miss(row: Vector, sums: Sums, line: int) -> None:
-    total, _, terms = sums[:, 0]
-    if np.mean((abs(row) > abs(total) / 2) & (terms > _ADDITIONS)) >= 0.5:
+    total, _, positive, negative = sums[:, 0]
+    one_sign = (positive * negative == 0) & (positive + negative > _ADDITIONS)
+    if np.mean((abs(row) > abs(total) / 2) & one_sign) >= 0.5:
         raise InputError(
             f"Row {line} is labelled as a total and is about as large as one, but is not the sum "
             "of the rows above. Delete it or, if it is data, give it another label."
@@ -92,14 +124,14 @@ def _refuse_a_near_miss(row: Vector, sums: Sums, line: int) -> None:
 
 
 def _labels(frame: pd.DataFrame) -> np.ndarray:
-    """For each row: "sum", "mean", or no text."""
+    """For each row, any cell that has a word for a sum or a mean."""
     labels = np.full(len(frame), "", object)
     for _, column in frame.iloc[:, :_LABELLED_COLUMNS].items():
         texts = pa.array(column.astype("string[pyarrow]"))
         # One quick search rules out nearly every cell.
         for at in pc.indices_nonzero(pc.match_substring_regex(texts, _WORDS)).to_pylist():
             if label := _LABEL.fullmatch(texts[at].as_py()):
-                labels[at] = label.lastgroup
+                labels[at] = label[0]
     return labels
 
 
