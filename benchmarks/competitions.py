@@ -58,7 +58,10 @@ def answers(frame: pd.DataFrame, horizon: int) -> Values:
 
 
 def together(contest: Contest) -> Values:
-    horizon, forecaster = contest.futures.shape[1], sbnn.Forecaster("t", "y", by="id")
+    horizon, forecaster = (
+        contest.futures.shape[1],
+        sbnn.Forecaster("t", "y", by="id", calendar="own"),
+    )
     return answers(forecaster.fit(contest.table()).predict(horizon), horizon)
 
 

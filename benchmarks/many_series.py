@@ -18,6 +18,7 @@ from benchmarks.records import recorded
 from sbnn.shapes import Values
 
 DAYS, HORIZON = 730, 28
+STAGES = "fit", "update", "forecast", "sum"
 
 
 def sales(count: int) -> Values:
@@ -34,11 +35,17 @@ def measure(count: int) -> dict[str, float]:
     past, later = np.split(sales(count), [DAYS], axis=1)
     days = np.tile(pd.date_range("2023", periods=DAYS), count)
     table = pd.DataFrame({"id": np.repeat(np.arange(count), DAYS), "t": days, "y": past.ravel()})
-    started = time.perf_counter()
-    future = sbnn.Forecaster("t", "y", by="id").fit(table).predict(HORIZON)
-    seconds, y = time.perf_counter() - started, later.ravel()
+    last_week, clock = table["t"] > table["t"].max() - pd.Timedelta(days=7), [time.perf_counter()]
+    forecaster = sbnn.Forecaster("t", "y", by="id").fit(table[~last_week])
+    clock.append(time.perf_counter())
+    forecaster.update(table[last_week])
+    clock.append(time.perf_counter())
+    future, y = forecaster.predict(HORIZON), later.ravel()
+    clock.append(time.perf_counter())
+    forecaster.total(HORIZON, sum_by=[])
+    clock.append(time.perf_counter())
     return {
-        "seconds": seconds,
+        **dict(zip(STAGES, np.diff(clock).tolist(), strict=True)),
         "gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9,
         "coverage": float(np.mean((future["y_lower"] <= y) & (y <= future["y_upper"]))),
     }

@@ -12,6 +12,7 @@ import pandas as pd
 
 from benchmarks import competitions, real_tables
 from benchmarks.ablation import MAIN, REGIMES, VARIANTS
+from benchmarks.many_series import STAGES
 from benchmarks.records import records
 from benchmarks.side_by_side import SMALL_SPLITS
 from benchmarks.targets import CLASSES, CLASSIFIERS, COUNTERS, ZEROS
@@ -133,7 +134,7 @@ def real_ablation() -> Rows:
 def limits() -> Rows:
     yield "case", "rows", "fit, s", "peak GB", "RMSE", "the target's spread"
     for run in records("limits").sort_values(["rows", "case"]).itertuples():
-        cost = number(run.seconds), f"{run.gigabytes:.2f}"
+        cost = *(number(getattr(run, stage)) for stage in STAGES), f"{run.gigabytes:.2f}"
         yield run.case, f"{run.rows:,}", *cost, number(run.rmse), number(run.spread)
 
 
@@ -338,8 +339,29 @@ def contests() -> Rows:
             yield name, method, *cells, f"{of_mean:.3f}", f"{coverage:.1%}", number(seconds)
 
 
+def hierarchies() -> Rows:
+    methods, runs = (
+        ["sbnn", "Chronos-2", "reconciled ETS"],
+        records("hierarchies").explode("levels"),
+    )
+    runs = runs.reset_index(drop=True).join(pd.DataFrame(runs["levels"].tolist()))
+    means = runs.groupby(["level", "set", "method"])[["loss", "sum", "coverage"]].mean()
+    means["score"] = means["loss"] / means["sum"]
+    yield "level", "set", *methods
+    for level in ("series", "groups", "total"):
+        own = means.loc[level, ["score", "coverage"]].unstack()
+        overall = {"score": np.exp(np.log(own["score"]).mean()), "coverage": own["coverage"].mean()}
+        own.loc["all"] = pd.concat(overall)
+        for name, row in own.iterrows():
+            yield (
+                level,
+                name,
+                *(f"{row['score', m]:.4f} ({row['coverage', m]:.0%})" for m in methods),
+            )
+
+
 def many_series() -> Rows:
-    yield "series", "fit and forecast, s", "peak GB", "coverage"
+    yield "series", *(f"{stage}, s" for stage in STAGES), "peak GB", "coverage"
     for run in records("many_series").sort_values("series").itertuples():
         cost = number(run.seconds), f"{run.gigabytes:.2f}"
         yield f"{run.series:,}", *cost, f"{run.coverage:.1%}"

@@ -20,6 +20,8 @@ def load(path: str | os.PathLike[str], /, **parts: Any) -> Any:
             return kind(**settings | {"keep_rows": fitted.exact is not None})._adopt(fitted)
         from sbnn.forecasting.forecaster import Forecaster
 
+        # Files of format 2 lack these settings.
+        settings = {"calendar": "own", "repeats": "mean"} | settings
         forecaster = Forecaster(**settings)
     forecaster.fitted_ = fitted
     return forecaster
@@ -27,5 +29,5 @@ def load(path: str | os.PathLike[str], /, **parts: Any) -> Any:
 
 def load_estimator(path: str | os.PathLike[str]) -> Any:
     if not isinstance(found := load(path), Estimator):
-        raise InputError(f"{path} holds a forecaster. Open it in Python, with sbnn.load.")
+        raise InputError(f"{path} holds a forecaster, which only predict, update and inspect take.")
     return found

@@ -126,7 +126,7 @@ def test_a_short_series_gets_a_warning_and_wide_intervals():
 
 def test_a_period_off_the_calendar_is_found_on_irregular_times():
     times = np.sort(np.random.default_rng(1).choice(400, 250, replace=False))
-    future = forecast(series(times, np.sin(2 * np.pi * times / 17.3)), "t", "y", 60)
+    future = forecast(series(times, np.sin(2 * np.pi * times / 17.3)), "t", "y", 60, backtest=True)
     assert future.attrs["seasons"] == pytest.approx([17.3], abs=0.05)
     assert rmse(future["y_mean"], 10 + np.sin(2 * np.pi * future["t"] / 17.3)) < 0.1
     assert (

@@ -32,7 +32,7 @@ def test_a_long_table_is_not_taken_for_one_series(cities):
 def test_other_repeats_stay_repeated_measurements():
     thrice = pd.concat(table(50 + noise(30, run), run=run) for run in range(3))
     with pytest.warns(SbnnWarning, match="Unused columns: 'run'"):
-        future = fitted(thrice).predict(1)
+        future = fitted(thrice, repeats="mean").predict(1)
     assert future["y_mean"][0] == pytest.approx(50, abs=2 * future["y_model_std"][0])
     assert future["y_std"][0] == pytest.approx(1, abs=0.25)
 
@@ -148,7 +148,7 @@ def test_the_backtests_fit_has_seen_none_of_the_rows_that_score_it(monkeypatch):
         "_seasonal_naive",
         lambda p, f, lag: scored.append((p.times[-1], f.times[0])) or naive(p, f, lag),
     )
-    scores = forecast(table(50 + noise(80).cumsum()), "t", "y", 7).attrs["backtest"]
+    scores = forecast(table(50 + noise(80).cumsum()), "t", "y", 7, backtest=True).attrs["backtest"]
     assert list(scores) == ["sbnn", "naive"]
     assert len(scored) == 6
     assert all(seen[0] <= origin < first for origin, first in scored)

@@ -64,9 +64,7 @@ def test_an_input_of_labels():
     ("future", "cause"),
     [
         (None, "'price', 'offer' for the series shop='s0', from 2024-03-31"),
-        (LATER.drop(16), "no value of 'price' for the series shop='s1' at 2024-04-02"),
-        (LATER.assign(price=LATER["price"].mask(LATER.index == 0)), "'price'.*'s0' at 2024-03-31"),
-        (LATER.replace("s2", "s9"), "shop='s9' at 2024-03-31, but that series has no history"),
+        (LATER.assign(t=LATER["t"] + pd.Timedelta(days=99)), "none of the steps ahead"),
         (pd.concat([LATER, LATER[3:4].assign(price=1)]), "rows that differ .*'s0' at 2024-04-03"),
         (LATER.drop(columns="offer"), "Missing column 'offer'"),
         (LATER.assign(t=range(len(LATER))), "not written as the history's"),
@@ -87,10 +85,10 @@ def test_series_with_different_steps_are_named(step, usual):
         fitted(mixed, by="k")
 
 
-def test_series_go_on_from_their_own_ends():
+def test_series_may_go_on_from_their_own_ends():
     y = np.random.default_rng(0).normal(size=20)
     weeks = pd.concat([table(y, step="W-SUN", k=1), table(1e6 * y[:9], "2020", "W-WED", k=2)])
-    future = fitted(weeks, by="k").predict(1)
+    future = fitted(weeks, by="k", calendar="own").predict(1)
     assert future["t"].astype(str).tolist() == ["2024-05-26", "2020-03-04"]
     assert future["y_std"].tolist() == pytest.approx([1, 1e6], rel=0.5)
     sold = pd.concat([table(np.ones(30), k="a"), table(np.ones(20), k="b")])
@@ -125,7 +123,7 @@ def test_paths_have_the_steps_distributions_and_add_up_to_the_totals(forecaster)
     assert np.mean(drawn < future[["y_upper"]].to_numpy()) == pytest.approx(0.95, abs=0.005)
     assert np.array_equal(forecaster.sample(14, 3, LATER), forecaster.sample(14, 3, LATER))
     totals, sums = forecaster.total(14, LATER), drawn.reshape(4, 14, -1).sum(axis=1)
-    assert totals.columns.tolist() == ["shop", *ANSWERS]
+    assert totals.columns.tolist() == ["shop", "t_first", "t_last", *ANSWERS]
     assert totals["y_mean"].tolist() == pytest.approx(
         future.groupby("shop")["y_mean"].sum().tolist()
     )
@@ -158,7 +156,7 @@ def test_a_saved_forecaster_gives_the_same_answers(tmp_path, sbnn_cli):
     assert loaded.get_params() == forecaster.get_params()
     pd.testing.assert_frame_equal(loaded.total(14, zoned[1]), forecaster.total(14, zoned[1]))
     pd.testing.assert_frame_equal(loaded.predict(14, LATER), forecaster.predict(14, zoned[1]))
-    assert "holds a forecaster" in sbnn_cli("inspect", "f.sbnn", fails=True).err
+    assert "holds a forecaster" in sbnn_cli("export", "f.sbnn", "-o", "f.onnx", fails=True).err
 
 
 def test_a_planners_whole_job_in_one_command(sbnn_cli):
@@ -168,6 +166,7 @@ def test_a_planners_whole_job_in_one_command(sbnn_cli):
     command = "forecast", "sales.csv", "--time", "t", "-t", "y", "--horizon", 14, "-o", "out.csv"
     assert "--by shop" in sbnn_cli(*command, fails=True).err
     flags = "--by", "SHOP", "--inputs", "price,offer", "--future", "plan.csv", "--holidays", "US"
+    flags += ("--backtest",)
     outcome = sbnn_cli(
         *command, *flags, "--fill", 0, "--target-range", "0,none", "--total", "--plot", "p.png"
     )

@@ -1,111 +1,80 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
-from sbnn.cli import options
+from sbnn.cli.forecasts import Ahead, read_series, write_forecast
 from sbnn.cli.options import (
     Coverage,
     Data,
     Json,
     Names,
     Overwrite,
-    Plot,
     Reading,
     Seed,
     TableOut,
     Target,
     option,
+    parse_bounds,
 )
 from sbnn.cli.output import print_json, say, score_lines, tell
-from sbnn.cli.replacing import is_picture, is_predictions, protect, remember
+from sbnn.cli.replacing import is_model, protect
 from sbnn.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def command(
     data: Data,
     time: Annotated[str, Option(metavar="COLUMN", help="Dates or numbers.")],
     target: Target,
-    horizon: Annotated[int, Option(metavar="STEPS", help="How many steps to forecast.")],
     *,
+    ahead: Ahead,
     output: TableOut = None,
     by: Names = option("Tells the series apart. Repeatable, or with commas.", "COLUMN"),
     inputs: Names = option("Known ahead, such as a price. Repeatable, or with commas.", "COLUMN"),
-    future: Path | None = option("The time, --by and --inputs of the steps ahead.", "FILE"),
     holidays: str | None = option("A country's code, such as US or DE-BY.", "COUNTRY"),
     target_range: str | None = option("Bounds, such as 0,1 or 0,none.", "LOW,HIGH"),
     fill: float | None = option("The value of a step that has no row.", "VALUE"),
-    total: Annotated[bool, Option("--total", help="Write each series' sum instead.")] = False,
-    plot: Plot = None,
+    repeats: str | None = option("What several rows of a series at one time are.", "sum|mean"),
+    calendar: str = option(
+        "Start all series together, or each at its end.", "shared|own", "shared"
+    ),
     period: list[float] | None = option("A season: for dates in steps, else in units. Repeatable."),
     timezone: str | None = option("Such as Europe/Paris: a file holds offsets only.", "ZONE"),
+    save: Path | None = option("Also save the forecaster, for update and predict.", "FILE"),
+    backtest: bool = option("Also score forecasts of the past, by a second fit.", None, False),
     coverage: Coverage = 0.9,
     seed: Seed = 0,
     reading: Reading,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Forecast one series or many. Trend and seasons are found, and checked by a backtest."""
+    """Forecast one series or many, and their sums. Trend and seasons are found."""
     from sbnn import Forecaster
-    from sbnn.forecasting.forecaster import fit_and_test
-    from sbnn.reading.writing import write_table
+    from sbnn.forecasting.forecaster import checked_fit
 
     if as_json and not output:
         raise InputError("--json takes standard output, so name a file for the forecast with -o.")
-    protect(output, is_predictions, [data, future], overwrite)
-    protect(plot, is_picture, [data, future], overwrite)
-    history, by, inputs = _read(data, time, target, by or [], inputs or [], reading, timezone)
-    ahead = future and _read(future, time, None, by, inputs, reading, timezone)[0]
-    bounds = options.parse_bounds(target_range) if target_range else None
-    known: dict[str, Any] = {"holidays": holidays, "target_range": bounds, "fill": fill}
-    forecaster = Forecaster(
-        time, target, by=by, inputs=inputs, period=period, random_state=seed, **known
+    horizon = ahead.checked(output, [data], overwrite, save)
+    protect(save, is_model, [data, ahead.future], overwrite)
+    history, by, inputs = read_series(data, time, target, by or [], inputs or [], reading, timezone)
+    future = (
+        ahead.future and read_series(ahead.future, time, None, by, inputs, reading, timezone)[0]
     )
-    steps = fit_and_test(forecaster, history, horizon, ahead, coverage)
-    if plot:
-        from sbnn import plots
-
-        plots.save_picture(plots.plot_forecast(steps, history), plot)
-    write_table(forecaster.total(horizon, ahead, coverage) if total else steps, output)
-    remember(output)
+    known: dict[str, Any] = {"holidays": holidays, "fill": fill, "period": period}
+    known |= {"repeats": repeats and repeats.lower(), "calendar": calendar.lower()}
+    known |= {"target_range": parse_bounds(target_range) if target_range else None}
+    forecaster = Forecaster(time, target, by=by, inputs=inputs, random_state=seed, **known)
+    ahead.levels(forecaster)
+    checked_fit(forecaster, history, horizon, future, coverage)
+    if save:
+        forecaster.save(save)
+    facts = write_forecast(forecaster, ahead, future, coverage, output)
+    scores = forecaster.backtest(horizon) if backtest else {}
     if as_json:
-        return print_json(steps.attrs)
-    scores = steps.attrs["backtest"]
-    backtest = ["", *score_lines("backtest", scores)] if scores else []
-    for line in (*steps.attrs["description"], *backtest):
+        return print_json(facts | ({"backtest": scores} if backtest else {}))
+    for line in (
+        *facts["description"],
+        *(["", *score_lines("backtest", scores)] if scores else []),
+    ):
         (say if output else tell)(line)
     return None
-
-
-def _read(
-    path: Path,
-    time: str,
-    target: str | None,
-    by: list[str],
-    inputs: list[str],
-    reading: Reading,
-    timezone: str | None,
-) -> tuple["pd.DataFrame", list[str], list[str]]:
-    """The table, and its own names for `by` and `inputs`. Columns other than the time,
-    the target and the inputs stay as they are written, so that a label keeps its zeros."""
-    import pandas as pd
-
-    from sbnn.forecasting.reading import in_zone
-    from sbnn.parsing.spelling import Spelling
-    from sbnn.reading.table import open_table
-
-    with open_table(path, [time, *filter(None, [target])], reading.file_options()) as table:
-        by, inputs = (table.find(table.split(names)) for names in (by, inputs))
-        time, *targets = table.find([time, *filter(None, [target])])
-        typed = list(dict.fromkeys([time, *targets, *inputs]))
-        table.check_unmerged(targets)
-        frame = table.whole(typed, dict.fromkeys(targets, Spelling("number")))
-        if others := [name for name in table.names if name not in typed]:
-            texts = table.as_written()[others]
-            frame = pd.concat([frame, texts], axis=1)[table.names]
-    if timezone:
-        frame[time] = in_zone(frame[time], timezone, frame[by])
-    return frame, by, inputs

@@ -1,8 +1,11 @@
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
+from typer import Argument
+
+from sbnn.cli.forecasts import Ahead, read_for, write_forecast
 from sbnn.cli.options import (
     Coverage,
-    Data,
     ModelIn,
     Names,
     Overwrite,
@@ -18,10 +21,14 @@ from sbnn.errors import InputError, check_coverage
 if TYPE_CHECKING:
     from sbnn.model.joint import Joint
 
+_DATA = "A CSV, TSV, Parquet or xlsx file; - for a pipe. For a forecaster, the future table."
+
 
 def command(
     model: ModelIn,
-    data: Data,
+    data: Annotated[Path | None, Argument(metavar="[DATA]", help=_DATA)] = None,
+    *,
+    ahead: Ahead,
     reading: Reading,
     output: TableOut = None,
     coverage: Coverage = 0.9,
@@ -29,19 +36,31 @@ def command(
     tolerance: Names = option("For --spec: an input's scatter. Repeatable.", "COLUMN=SD"),
     overwrite: Overwrite = False,
 ) -> None:
-    """Predict the rows of a table.
+    """Predict the rows of a table, or the next steps of a saved forecaster.
 
     Writes each row with its prediction, its interval, and a note where the model doesn't know.
     """
-    from sbnn.loading import load_estimator
+    from sbnn.estimators import Estimator
+    from sbnn.loading import load
     from sbnn.questions.predicting import TableWriter
     from sbnn.reading.table import open_table
 
     check_coverage(coverage)
+    if not isinstance(fitted := load(model), Estimator):
+        if spec or tolerance or (data and ahead.future):
+            raise InputError("A forecaster takes one future table, and no --spec or --tolerance.")
+        ahead.checked(output, [model, *filter(None, [data])], overwrite)
+        plan = data or ahead.future
+        future = plan and read_for(fitted, plan, False, reading)
+        return tell(write_forecast(fitted, ahead, future, coverage, output)["description"][-1])
+    for flag in (name for name, value in vars(ahead).items() if value):
+        raise InputError(f"--{flag.replace('_', '-')} is for a forecaster, and {model} is not one.")
+    if data is None:
+        raise InputError("Name the table to predict, after the model.")
     protect(output, is_predictions, [model, data], overwrite)
     if tolerance and not spec:
         raise InputError("--tolerance is for the chance of meeting a --spec, and there is none.")
-    joint = load_estimator(model).joint_
+    joint = fitted.joint_
     specs, tolerances = (
         dict(_spec(joint, text) for text in spec or ()),
         map(_tolerance, tolerance or ()),
@@ -51,7 +70,7 @@ def command(
         writer.write(table, output)
     remember(output)
     rows, flagged = writer.rows, writer.flagged
-    tell(f"Predicted {rows:,} rows, and flagged {flagged:,} as unlike the training rows.")
+    return tell(f"Predicted {rows:,} rows, and flagged {flagged:,} as unlike the training rows.")
 
 
 def _spec(joint: "Joint", text: str) -> tuple[int, tuple[float, float]]:

@@ -1,3 +1,4 @@
+from sbnn.cli.forecasts import read_for
 from sbnn.cli.options import Data, Measurements, ModelIn, ModelOut, Overwrite, Reading, option
 from sbnn.cli.output import say
 from sbnn.cli.replacing import is_model, protect
@@ -14,13 +15,22 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Take new rows into a model, in a fraction of a fit's time."""
-    from sbnn.loading import load_estimator
+    from sbnn.loading import load
     from sbnn.reading.labelled import labelled_rows
     from sbnn.reading.table import explained, open_table
     from sbnn.rows import join
 
     protect(output, is_model, [data], overwrite)
-    estimator, facts = load_estimator(model), measurements.facts()
+    estimator, facts = load(model), measurements.facts()
+    if not hasattr(estimator, "joint_"):
+        if drop_rows or any(facts):
+            raise InputError("A forecaster keeps its rows, and takes no facts of the measurements.")
+        later = read_for(estimator, data, True, reading)
+        with explained(data):
+            history = estimator.update(later).fitted_.history
+        estimator.save(output)
+        end = history.when(history.times.max())
+        return say(f"Took in {len(later):,} rows, and saved {output}. It now ends at {end}.")
     if drop_rows:
         estimator.set_params(keep_rows=False)
     schema, summaries = estimator.joint_.schema, [each.summary for each in estimator.joint_.models]
@@ -36,4 +46,4 @@ def command(
         estimator.update(rows, None, **given)
     estimator.save(output)
     held = " It holds training rows; --drop-rows leaves them out." * estimator.keep_rows
-    say(f"Took in {rows.size:,} rows, and saved {output}.{held}")
+    return say(f"Took in {rows.size:,} rows, and saved {output}.{held}")

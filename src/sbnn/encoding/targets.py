@@ -58,6 +58,14 @@ def split_limits(column: pd.Series) -> tuple[pd.Series, Vector]:
     return rest, signs.map(_SIDES).fillna(0).to_numpy(np.int8)
 
 
+def with_limits(numbers: pd.Series, sides: Vector) -> pd.Series:
+    """The reverse of `split_limits`. Seventeen digits cannot be taken for thousands."""
+    if not sides.any():
+        return numbers
+    signs = pd.Series(sides, numbers.index).map({-2: "<", -1: "<=", 1: ">=", 2: ">"})
+    return numbers.astype(object).mask(sides != 0, signs + numbers.map("{:.16e}".format))
+
+
 def censored_at(y: Vector, sides: Vector) -> tuple[Vector, Vector]:
     """Values and censoring. `<5` is at or below the last number under 5, which matters for a
     count."""

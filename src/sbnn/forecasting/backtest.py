@@ -35,7 +35,7 @@ def backtest(history: History, settings: ForecastSettings, horizon: int) -> dict
             pasts.append(series.take(age >= back))
             futures.append(series.take(later[:: 1 + len(later) // _SCORED_ROWS]))
     rival, parts = "seasonal naive" if model.lag > 1 else "naive", defaultdict(list)
-    for _, at, _, _, predictive in model.forecast(pasts, futures):
+    for _, at, _, _, predictive, _ in model.forecast(pasts, futures, np.zeros(len(pasts))):
         y = np.concatenate([futures[each].y for each in at])
         parts["sbnn"].append(row_scores(predictive, Rows.of(None, y)))
     for past, future in zip(pasts, futures, strict=True):

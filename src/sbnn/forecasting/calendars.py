@@ -1,5 +1,6 @@
 """Public holidays with the days around them, and the day of the month, as columns."""
 
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from functools import lru_cache
 
@@ -14,6 +15,9 @@ DAY = 86400.0
 # The days on each side of a holiday that may differ from the usual. With four, the error on a
 # city's rail ridership over Christmas was 4% higher.
 _AROUND = 7
+# A holiday that this share of a country's regions keep may matter to the whole.
+_OF_THE_REGIONS = 0.25
+ITSELF = "on the day itself"
 # Each column's group, whose effects share a prior variance, and the rows at which it is 1.
 Flags = dict[tuple[str, Hashable], Mask]
 
@@ -50,6 +54,8 @@ def holiday_flags(times: pd.DatetimeIndex, step: float, place: str) -> Flags:
         return _of_spells(days, round(step / DAY), dates)
     flags: Flags = {}
     working = ~local.day_of_week.isin(weekend)
+    for key, own in _special_days(place, local.min().year - 1, local.max().year + 1).items():
+        flags[key] = np.isin(days, own)
     free = np.isin(days, np.concatenate([np.zeros(0, days.dtype), *dates.values()]))
     for name, own in dates.items():
         for offset in range(-_AROUND, _AROUND + 1):
@@ -62,6 +68,14 @@ def holiday_flags(times: pd.DatetimeIndex, step: float, place: str) -> Flags:
     for hour in range(24 if step < DAY else 0):
         flags["hour of a holiday", hour] = free & working & (local.hour == hour)
     return flags
+
+
+def holiday_rows(times: pd.DatetimeIndex, place: str) -> dict[str, Mask]:
+    days = times.tz_localize(None).to_numpy().astype("datetime64[D]")
+    first, last = days[[0, -1]].astype("datetime64[Y]").astype(int) + 1970
+    return {
+        name: np.isin(days, own) for name, own in _holidays(place, first - 1, last + 1)[1].items()
+    }
 
 
 def _of_spells(days: np.ndarray, length: int, dates: dict[str, np.ndarray]) -> Flags:
@@ -94,3 +108,28 @@ def _holidays(place: str, first: int, last: int) -> tuple[list[int], dict[str, n
         for name in calendar.get_list(date):
             dates.setdefault(name.partition(" (")[0], []).append(date)
     return sorted(calendar.weekend), {n: np.array(own, "datetime64[D]") for n, own in dates.items()}
+
+
+@lru_cache(64)
+def _special_days(place: str, first: int, last: int) -> dict[tuple[str, Hashable], np.ndarray]:
+    """Each holiday's own dates, on which a shop may close though another day is observed; those of
+    a country's regions; and days that are worked or free against the week's present pattern."""
+    calendar, days = calendar_of(place, years := range(first, last + 1)), defaultdict(list)
+    for date in calendar:
+        for name in (name for name in calendar.get_list(date) if "observed" not in name):
+            days[ITSELF, name.partition(" (")[0]].append(date)
+    regions = () if calendar.subdiv else calendar.subdivisions
+    kept = Counter(
+        (date, name.partition(" (")[0])
+        for region in regions
+        for date, name in calendar_of(f"{calendar.country}-{region}", years).items()
+        if date not in calendar
+    )
+    for (date, name), count in kept.items():
+        if count >= _OF_THE_REGIONS * len(regions):
+            days["on a regional holiday", name].append(date)
+    for date in pd.date_range(f"{first}-01-01", f"{last}-12-31").date:
+        usually_free = date.weekday() in calendar.weekend
+        if date not in calendar and calendar.is_working_day(date) == usually_free:
+            days["moved working day", date.weekday()].append(date)
+    return {key: np.array(own, "datetime64[D]") for key, own in days.items()}

@@ -1,13 +1,11 @@
 """What a table may mean other than it seems to: several series, other steps, or absent zeros."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from sbnn import limits
 from sbnn.errors import InputError, listed, warn
-from sbnn.forecasting.history import History
+from sbnn.forecasting.history import History, Observations
 from sbnn.shapes import Positions
 
 # Numbers are labels of series if they explain this share of the scatter among repeats.
@@ -21,7 +19,7 @@ _ABSENT, _VARIED = 0.1, 0.3
 
 def refuse_mixed_series(history: History, unused: pd.DataFrame) -> None:
     """`unused` has the table's other columns, for the rows of the `history`."""
-    moments = pd.factorize(history.owners + 1j * pd.factorize(history.times)[0])[0]
+    moments = history.moments
     if not (repeats := len(moments) - moments.max() - 1):
         return
     scatter = history.y - pd.Series(history.y).groupby(moments).transform("mean").to_numpy()
@@ -49,7 +47,8 @@ def refuse_mixed_series(history: History, unused: pd.DataFrame) -> None:
     raise InputError(
         f"The table seems to hold several series: {listed(parting)} tells apart its rows at "
         f"{when}. Forecast each with {' '.join(f'--by {name}' for name in by)} (in Python, "
-        f"by={by}). If the rows are repeated measurements of one thing, leave that column out."
+        f"by={by}). If they are lines of one order book, give --repeats sum, and if they are "
+        "repeated measurements of one thing, --repeats mean."
     )
 
 
@@ -83,8 +82,9 @@ def warn_of_absent_steps(history: History) -> None:
         )
 
 
-def filled(history: History, value: float) -> History:
-    """With a row at each step that had none, from a series' start to the table's end."""
+def filled(history: History, value: float, before: History | None = None) -> History:
+    """With a row at each step that had none, from a series' start to the table's end. What was
+    left unknown `before` an update stays so."""
     end, grids, added = history.times.max(), {}, []
     last = history.places(pd.Index([end]))[0].real
     if (rows := sum(last - own.places[0].real for own in history.series)) > limits.FILLED_ROWS:
@@ -92,17 +92,15 @@ def filled(history: History, value: float) -> History:
         raise InputError(
             f"Filling each step ({history.timeline.step}) gives {rows:,.0f} rows; {limit}."
         )
-    for own in history.series:
+    earlier, since = (set(before.keys), before.times.max()) if before else (set(), None)
+    for key, own in zip(history.keys, history.series, strict=True):
         if (first := own.times[0]) not in grids:
             times = history.timeline.after(first, int(last - own.places[0].real) + 1)
             grids[first] = times[times <= end], history.places(times[times <= end]).real
         times, places = grids[first]
-        added.append(times[~np.isin(np.rint(places), np.rint(own.places.real))])
+        absent = ~np.isin(np.rint(places), np.rint(own.places.real))
+        added.append(times[absent & (times > since if key in earlier else True)])
     counts: Positions = np.array(list(map(len, added)))
-    times = history.times.append(added)
-    owners = np.r_[history.owners, np.repeat(np.arange(len(history)), counts)]
-    order = np.lexsort([pd.factorize(times, sort=True)[0], owners])
-    y = np.r_[history.y, np.full(counts.sum(), value)]
-    inputs = np.r_[history.inputs, np.full((counts.sum(), history.inputs.shape[1]), np.nan)]
-    starts = history.starts + np.r_[0, np.cumsum(counts)]
-    return replace(history, starts=starts, times=times[order], y=y[order], inputs=inputs[order])
+    owners, times = np.repeat(np.arange(len(history)), counts), history.times[:0].append(added)
+    y, inputs = np.full(len(owners), value), np.full((len(owners), history.inputs.shape[1]), np.nan)
+    return history.with_rows(Observations(owners, times, y, inputs, np.zeros(len(owners))))

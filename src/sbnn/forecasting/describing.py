@@ -7,15 +7,30 @@ import numpy as np
 
 from sbnn.errors import warn
 from sbnn.forecasting.cases import Case
-from sbnn.forecasting.history import History, Series
+from sbnn.forecasting.history import History, Series, some_of
 from sbnn.forecasting.model import ForecastModel, Forecasts, Mended
 from sbnn.forecasting.prior import PriorForecast
 from sbnn.shapes import Vector
 
-_SHORT_ROWS, _NAMED = 16, 5
+_SHORT_ROWS = 16
 # The share of the log scale from which growth with the level is worth saying.
 _CLEARLY = 0.8
 _KINDS = {"count": "counts", "hurdle": "amounts that are often zero"}
+
+
+def warn_of_ends(history: History, believed: History, calendar: str) -> None:
+    end, lasts = history.times.max(), history.times[history.starts[1:] - 1]
+    if len(believed.y) < len(history.y):
+        warn(
+            f"At {history.when(end)} most series are far lower than usual, as in a period that is "
+            "not yet over. Those values are left out until a later period comes."
+        )
+    if calendar == "shared" and len(late := np.flatnonzero(lasts < end)):
+        names = [f"{history.name(at)} at {history.when(lasts[at])}" for at in late]
+        warn(
+            f"Some series end early, and are forecast over the others' steps: {some_of(names)}. "
+            "If one has stopped for good, leave it out of the future table, or give fill=0."
+        )
 
 
 def warn_of_series(history: History, model: ForecastModel, every: Iterable[Mended]) -> None:
@@ -30,9 +45,9 @@ def warn_of_series(history: History, model: ForecastModel, every: Iterable[Mende
             value = f"{given.thinned().y[row]:g} at {history.when(time)}{name(at)}"
             (lasts if row == own.series.seen - 1 else [] if lasting else strays).append(value)
     if strays:
-        warn(f"Some values lie far from their series, and are left out: {_some(strays)}.")
+        warn(f"Some values lie far from their series, and are left out: {some_of(strays)}.")
     if lasts:
-        warn(f"A last value lies far off, and may be a slip or a new level: {_some(lasts)}.")
+        warn(f"A last value lies far off, and may be a slip or a new level: {some_of(lasts)}.")
     if len(history) > 1:
         return
     if not np.ptp(history.y):
@@ -81,6 +96,7 @@ def novelty(model: ForecastModel, found: Forecasts) -> tuple[Vector, np.ndarray]
     notes = np.where(beyond, "further ahead than any backtest reached", "").astype(object)
     reasons = np.concatenate([_unseen(model, case) for case in found.cases])
     notes = np.where(reasons != "", reasons, notes)
+    notes = np.where(found.borrowed, "a new series, forecast from others like it", notes)
     nearer = np.searchsorted(tested, leads - 1e-6) / max(len(tested), 1)
     return np.where(notes != "", 1, 0.99 * nearer), notes
 
@@ -92,6 +108,8 @@ def _unseen(model: ForecastModel, case: Case) -> np.ndarray:
         phases = np.rint(series.places.imag / season.period * bins).astype(int) % bins
         unseen = np.bincount(phases[:cut], minlength=bins)[phases[ahead]] == 0
         notes[unseen] = f"no row falls at this point of the {season.name or 'seasonal'} cycle"
+    for holiday, rows in model.prior.effects.design.unseen_holidays(series, cut).items():
+        notes[rows[ahead]] = f"the history has no {holiday}"
     if series.inputs.size:
         past = series.inputs[:cut]
         low, high = np.fmin.reduce(past), np.fmax.reduce(past)
@@ -114,7 +132,3 @@ def _trend(series: Series) -> str:
         return "No clear trend."
     direction = "rising" if change > 0 else "falling"
     return f"A {direction} trend, of {change / np.ptp(time):.3g} a step on average."
-
-
-def _some(items: list[str]) -> str:
-    return "; ".join(items[:_NAMED]) + f" and {len(items) - _NAMED:,} more" * (len(items) > _NAMED)

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from sbnn.forecasting.calendars import DAY, Flags, holiday_flags, month_days
+from sbnn.forecasting.calendars import DAY, ITSELF, Flags, holiday_flags, holiday_rows, month_days
 from sbnn.forecasting.history import History, Series
 from sbnn.numerics.hats import Hats
 from sbnn.shapes import Cells, Features, Mask, Positions, Vector
 
 # An input's effect is a line, and a curve through so many knots.
 _KNOTS = 6
+# Within a day an input may act late, as heat builds up in walls.
+_HALF_LIVES = "3h", "24h"
 _MONTHS_TO_SHOW_A_DAY = 4
 
 
@@ -27,6 +29,7 @@ class Design:
     step: float
     month_days: bool
     flags: tuple[tuple[str, str], ...] = ()
+    by_hour: bool = False
 
     @classmethod
     def learn(cls, history: History, some: list[Series], holidays: str | None) -> "Design":
@@ -39,16 +42,34 @@ class Design:
         step, dated = history.timeline.size, isinstance(history.times, pd.DatetimeIndex)
         days = max(own.span for own in some) * step / DAY
         by_day = dated and DAY <= step < 2 * DAY and days > 30 * _MONTHS_TO_SHOW_A_DAY
-        design = cls(positive, units, hats, holidays, step, by_day)
+        design = cls(
+            positive, units, hats, holidays, step, by_day, by_hour=dated and bool(step < DAY)
+        )
         found = design._flags(history.times.unique())
-        return replace(design, flags=tuple(key for key, rows in found.items() if rows.any()))
+        # A holiday that is yet to come widens its forecast, and an update can learn it.
+        flags = (key for key, rows in found.items() if rows.any() or key[0] == ITSELF)
+        return replace(design, flags=tuple(flags))
 
     @property
     def groups(self) -> Positions:
         """For each column, the group whose effects share a prior variance."""
         curves = [f"curve {at}" for at in np.nonzero(self.hats.height)[0]]
         lines = [f"line {at}" for at in range(len(self.units))]
-        return pd.factorize(np.array([*lines, *curves, *(own for own, _ in self.flags)], str))[0]
+        shapes = [f"{form} {own}" for form in self._forms for own in (*lines, *curves)]
+        return pd.factorize(np.array([*shapes, *(own for own, _ in self.flags)], str))[0]
+
+    def sources(self, cells: list[str]) -> list[str]:
+        """For each column, the input or the part of the calendar that it comes from."""
+        curves = [cells[at] for at in np.nonzero(self.hats.height)[0]]
+        flags = ["day of the month" if "month" in group else "holidays" for group, _ in self.flags]
+        return [*cells, *curves] * len(self._forms) + flags
+
+    def unseen_holidays(self, series: Series, cut: int) -> dict[str, Mask]:
+        """The rows of each holiday that comes only after the `cut`."""
+        if not self.holidays or self.step > 1.5 * DAY:
+            return {}
+        days = holiday_rows(series.times, self.holidays)
+        return {name: rows for name, rows in days.items() if rows.any() and not rows[:cut].any()}
 
     def inputs(self, series: Series) -> Cells:
         return _departures(series, self.relative) / self.units
@@ -59,7 +80,22 @@ class Design:
 
     def columns(self, series: Series, calendar: Features) -> Features:
         inputs = self.inputs(series)
-        return np.hstack([inputs, self.hats(inputs)[:, self.hats.height.ravel() > 0], calendar])
+        shapes = [now := self._bent(inputs)]
+        if self.by_hour and inputs.size:
+            local = series.times.tz_localize(None)
+            phase = 2 * np.pi * ((local - local.normalize()) / pd.Timedelta(days=1)).to_numpy()
+            shapes += [now * wave(phase)[:, None] for wave in (np.cos, np.sin)]
+            for life in _HALF_LIVES:
+                lagged = pd.DataFrame(inputs).ewm(halflife=life, times=series.times).mean()
+                shapes.append(self._bent(lagged.to_numpy()))
+        return np.hstack([*shapes, calendar])
+
+    @property
+    def _forms(self) -> tuple[str, ...]:
+        return ("now", *("by hour", "by hour", *_HALF_LIVES) * self.by_hour)
+
+    def _bent(self, inputs: Cells) -> Features:
+        return np.c_[inputs, self.hats(inputs)[:, self.hats.height.ravel() > 0]]
 
     def _flags(self, times: pd.Index) -> dict[tuple[str, str], Mask]:
         flags: Flags = month_days(times) if self.month_days else {}

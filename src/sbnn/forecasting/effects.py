@@ -104,6 +104,12 @@ class Effects:
                 explained[scale] = Explained(x @ effects, variance, used, common)
             yield explained
 
+    def by_column(self, structure: Structure, batch: Batch) -> Features:
+        """For a batch of one case, each column's effect on the plain scale."""
+        ((x, regressions),) = self._regressions(structure, batch)
+        prior = self.means[Scale.PLAIN], self.variances[Scale.PLAIN]
+        return x * regressions[Scale.PLAIN].solve(*prior)[0] if x.size else x
+
     def _regressions(
         self, structure: Structure, batch: Batch
     ) -> Iterator[tuple[Features, dict[Scale, Regression]]]:

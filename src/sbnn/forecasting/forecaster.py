@@ -1,8 +1,6 @@
 """From a table with a time column to a table of the times to come."""
 
 import os
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import chain
 from typing import Any, NamedTuple, Self
@@ -13,25 +11,26 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sbnn import limits
-from sbnn.errors import InputError, check_count, check_coverage
+from sbnn.errors import InputError, check_count, check_coverage, muted
 from sbnn.forecasting import describing, request
+from sbnn.forecasting.answers import Answers
 from sbnn.forecasting.backtest import backtest
-from sbnn.forecasting.history import History, Series
+from sbnn.forecasting.cleaning import believed
+from sbnn.forecasting.components import components
+from sbnn.forecasting.history import History
 from sbnn.forecasting.learning import ForecastSettings, learn
-from sbnn.forecasting.model import ForecastModel, Forecasts, mend
-from sbnn.forecasting.paths import paths
+from sbnn.forecasting.model import ForecastModel, mend
+from sbnn.forecasting.plans import plan_of
 from sbnn.forecasting.request import Names, Periods
-from sbnn.model.answers import SUFFIXES, answer_columns
+from sbnn.forecasting.search import calendar_seasons
 from sbnn.numerics.chunks import slices
+from sbnn.parsing.frames import find_columns
 from sbnn.settings import Range, bounds_of, seed_from
 from sbnn.shapes import Draws
 from sbnn.storage.model_file import write_model
 from sbnn.threads import one_blas_thread
 
-# Series are forecast in parts of about so many rows, past and ahead, so that memory stays flat.
-_ROWS_AT_ONCE = 1_000_000
-# With so many paths, the chance of a total's interval is off by about half a point.
-_PATHS_OF_A_TOTAL = 2000
+_SERIES_AT_ONCE = 1000
 
 
 class Fitted(NamedTuple):
@@ -54,6 +53,11 @@ class Forecaster(BaseEstimator):
         By default, a series that has never been negative stays so.
     fill : a number
         The value of a step that has no row. By default it is unknown.
+    repeats : "sum" or "mean"
+        Whether several rows of one series at one time add up, as order lines do, or are repeated
+        measurements. With `fill` they add up.
+    calendar : "shared" or "own"
+        Whether all series are forecast from the table's end, or each from its own.
     period : one or several
         The seasons: in the column's units, or for dates in steps or as durations. By default they
         are found from the series.
@@ -71,6 +75,8 @@ class Forecaster(BaseEstimator):
         holidays: str | None = None,
         target_range: Range | None = None,
         fill: float | None = None,
+        repeats: str | None = None,
+        calendar: str = "shared",
         period: Periods = None,
         random_state: Any = 0,
     ) -> None:
@@ -81,97 +87,96 @@ class Forecaster(BaseEstimator):
         self.holidays = holidays
         self.target_range = target_range
         self.fill = fill
+        self.repeats = repeats
+        self.calendar = calendar
         self.period = period
         self.random_state = random_state
 
     def fit(self, history: Any) -> Self:
         """`history` is a pandas or polars frame, with a row for each series and time."""
-        past = (
-            history
-            if isinstance(history, History)
-            else request.history_of(history, self.get_params())
-        )
+        if not isinstance(history, History):
+            history = request.history_of(history, self.get_params())
         with one_blas_thread():
-            model = learn(past, self._settings(past))
-            parts = (mend(model.prior, past.series[part], model.bounds) for part in _parts(past, 0))
-            describing.warn_of_series(past, model, chain.from_iterable(parts))
-        self.fitted_ = Fitted(past, model)
-        return self
+            return self._adopt(history, learn(believed(history), self._settings(history)))
 
-    def predict(self, horizon: int, future: Any = None, coverage: float = 0.9) -> pd.DataFrame:
+    def update(self, rows: Any) -> Self:
+        """Take in later rows, corrected rows and new series. What was learned across the series is
+        kept, unless the history now has another start or step, or is long enough for a season."""
+        check_is_fitted(self)
+        old, model = self.fitted_
+        history = request.updated(old, rows, self.get_params())
+        outline, before = (
+            (own.times.min(), own.timeline.step, calendar_seasons(own.timeline.cycles, own.span))
+            for own in (history, old)
+        )
+        return self._adopt(history, model) if outline == before else self.fit(history)
+
+    def predict(
+        self, horizon: int, future: Any = None, coverage: float = 0.9, *, sum_by: Names = None
+    ) -> pd.DataFrame:
         """A row for each series and step. `future` has the time, `by` and `inputs` of those steps.
+        With `sum_by`, series that share those columns are added up; `[]` adds up all.
 
         The frame's `attrs` say in words what was found, under "description", and hold the "step"
         and the "seasons" in steps.
         """
-        check_coverage(coverage)
-        ahead, frames, kinds = self._ahead(horizon, future), [], Counter[str]()
-        history, model = self.fitted_
-        for found in self._forecasts(ahead):
-            lower, median, upper = found.predictive.ppf(
-                [[0.5 - coverage / 2], [0.5], [0.5 + coverage / 2]]
-            )
-            novelty, notes = describing.novelty(model, found)
-            target, interval = history.columns.target, np.c_[lower, upper]
-            columns = answer_columns(target, found.predictive, interval, novelty, list(notes))
-            rows = (horizon * found.at[:, None] + np.arange(horizon)).ravel()
-            frames.append(pd.DataFrame(columns, rows))
-            frames[-1].insert(1, f"{target}_median", median)
-            kinds[found.kind] += len(found.at)
-        times = history.columns.code.write(ahead[0].times.append([own.times for own in ahead[1:]]))
-        keys = self._keys().loc[np.repeat(np.arange(len(history)), horizon)].reset_index(drop=True)
-        table = pd.concat(
-            [keys, pd.DataFrame({history.columns.time: times}), pd.concat(frames).sort_index()],
-            axis=1,
-        )
-        table.attrs = {
-            "step": history.timeline.step,
-            "seasons": [float(season.period) for season in model.seasons],
-            "description": describing.describe(history, model, ahead, kinds, found.prior_forecast),
-            "coverage": coverage,
-        }
-        return table
+        if sum_by is None:
+            return self.answers(horizon, future, coverage).steps
+        by = self.level(sum_by, horizon)
+        return self.answers(horizon, future, coverage).sums(by)[0]
+
+    def total(
+        self, horizon: int, future: Any = None, coverage: float = 0.9, *, sum_by: Names = None
+    ) -> pd.DataFrame:
+        """A row for each series, or for each value of `sum_by`: its sum over the horizon."""
+        by = self.level(sum_by, horizon)
+        return self.answers(horizon, future, coverage).sums(by)[1]
 
     def sample(self, horizon: int, n_samples: int = 200, future: Any = None) -> Draws:
-        """Paths, as columns, for the rows that `predict` gives. Series are drawn independently."""
-        ahead, count = self._ahead(horizon, future), check_count("n_samples", n_samples)
-        if (values := len(ahead) * horizon * count) > limits.DRAWN_VALUES:
+        """Paths, as columns, for the rows that `predict` gives. They are joint across the steps and
+        the series, so they can be added up in any way."""
+        request.checked_horizon(horizon, limits.JOINT_ROWS)
+        answers, count = self.answers(horizon, future), check_count("n_samples", n_samples)
+        if (values := len(answers.plan.keys) * horizon * count) > limits.DRAWN_VALUES:
             raise InputError(f"That is {values:,} values; the limit is {limits.DRAWN_VALUES:,}.")
-        drawn = np.empty((len(ahead), horizon, count))
-        for at, own, _ in self._paths(ahead, count):
+        drawn = np.empty((len(answers.plan.keys), horizon, count))
+        for at, own in answers.draws(count):
             drawn[at] = own
         return drawn.reshape(-1, count)
 
-    def total(self, horizon: int, future: Any = None, coverage: float = 0.9) -> pd.DataFrame:
-        """A row for each series: its sum over the horizon."""
-        tail, lines = (1 - check_coverage(coverage)) / 2, {}
-        for at, drawn, steps in self._paths(self._ahead(horizon, future), _PATHS_OF_A_TOTAL):
-            (mean, noise, novelty, note), sums = steps, drawn.sum(axis=0)
-            lower, median, upper = np.quantile(sums, [tail, 0.5, 1 - tail], method="inverted_cdf")
-            noise = min(noise, std := sums.std())
-            lines[at] = (
-                mean,
-                median,
-                std,
-                np.sqrt(std**2 - noise**2),
-                noise,
-                lower,
-                upper,
-                novelty,
-                note,
-            )
-        names = [
-            f"{self.fitted_.history.columns.target}_{own}"
-            for own in ("mean", "median", *SUFFIXES[1:])
-        ]
-        table = pd.DataFrame.from_dict(lines, "index", columns=names).sort_index()
-        return pd.concat([self._keys(), table], axis=1)
+    def components(self, horizon: int, future: Any = None) -> pd.DataFrame:
+        """For each series and step, what the level, each season, the holidays and each input add to
+        the mean. An input's part is measured from its mean in the series."""
+        return components(self.answers(horizon, future))
+
+    def answers(self, horizon: int, future: Any = None, coverage: float = 0.9) -> Answers:
+        """What sbnn's own commands take several tables from."""
+        check_is_fitted(self)
+        plan = plan_of(self.fitted_.history, horizon, future, self.calendar)
+        return Answers(*self.fitted_, plan, check_coverage(coverage), seed_from(self.random_state))
+
+    def level(self, sum_by: Names, horizon: int) -> list[str]:
+        """The columns of a sum, once it is known to be possible."""
+        request.checked_horizon(horizon, limits.JOINT_ROWS)
+        by = (
+            self.fitted_.history.columns.by
+            if hasattr(self, "fitted_")
+            else request.names_of(self.by)
+        )
+        if sum_by is None:
+            return list(by)
+        if self.calendar == "own":
+            raise InputError('Series can be added up only with calendar="shared".')
+        try:
+            return list(dict.fromkeys(find_columns(request.names_of(sum_by), by)))
+        except InputError as error:
+            raise InputError(f"sum_by takes columns of by, {list(by)}, not {sum_by!r}.") from error
 
     def backtest(self, horizon: int) -> dict[str, dict[str, float]]:
         """The scores of a new fit on the earlier rows, from several origins after those, beside the
         seasonal naive forecast's. It takes about as long as `fit`."""
         check_is_fitted(self)
-        history = self.fitted_.history
+        history = believed(self.fitted_.history)
         with one_blas_thread():
             scores = backtest(history, self._settings(history), request.checked_horizon(horizon))
         return {method: asdict(own) for method, own in scores.items()}
@@ -195,43 +200,15 @@ class Forecaster(BaseEstimator):
             seed_from(self.random_state),
         )
 
-    def _keys(self) -> pd.DataFrame:
-        history = self.fitted_.history
-        return pd.DataFrame(list(history.keys), range(len(history)), list(history.columns.by))
-
-    def _ahead(self, horizon: int, future: Any) -> list[Series]:
-        check_is_fitted(self)
-        return request.steps_ahead(self.fitted_.history, horizon, future)
-
-    def _forecasts(self, ahead: list[Series]) -> Iterator[Forecasts]:
-        history, model = self.fitted_
-        for part in _parts(history, len(ahead[0].times)):
-            with one_blas_thread():
-                found = model.forecast(history.series[part], ahead[part])
-            yield from (own._replace(at=own.at + part.start) for own in found)
-
-    def _paths(self, ahead: list[Series], count: int) -> Iterator[tuple[int, Draws, tuple]]:
-        """With each series' sums of the means and of the noise, and its most novel step."""
-        model, steps = self.fitted_.model, len(ahead[0].times)
-        if steps > limits.JOINT_ROWS:
-            raise InputError(f"Paths have at most {limits.JOINT_ROWS:,} steps, not {steps:,}.")
-        rng = np.random.default_rng(seed_from(self.random_state))
-        for found in self._forecasts(ahead):
-            each = (
-                found.predictive.mean(),
-                found.predictive.noise_std(),
-                *describing.novelty(model, found),
-            )
-            means, noises, novelties, notes = (own.reshape(-1, steps) for own in each)
-            for at, drawn in enumerate(paths(model.prior.samples, found, count, rng)):
-                worst = at, novelties[at].argmax()
-                figures = (
-                    means[at].sum(),
-                    np.linalg.norm(noises[at]),
-                    novelties[worst],
-                    notes[worst],
-                )
-                yield found.at[at], drawn, figures
+    def _adopt(self, history: History, model: ForecastModel) -> Self:
+        past = believed(history)
+        describing.warn_of_ends(history, past, self.calendar)
+        parts = slices(len(past), _SERIES_AT_ONCE)
+        with one_blas_thread():
+            mended = (mend(model.prior, past.series[part], model.bounds) for part in parts)
+            describing.warn_of_series(past, model, chain.from_iterable(mended))
+        self.fitted_ = Fitted(history, model)
+        return self
 
 
 def forecast(
@@ -248,29 +225,31 @@ def forecast(
     holidays: str | None = None,
     target_range: Range | None = None,
     fill: float | None = None,
+    repeats: str | None = None,
+    calendar: str = "shared",
+    sum_by: Names = None,
+    backtest: bool = False,
     random_state: Any = 0,
 ) -> pd.DataFrame:
-    """What a `Forecaster` predicts, with its "backtest" among the frame's `attrs`."""
+    """What a `Forecaster` predicts. With `backtest`, its scores are among the frame's `attrs`."""
     known: dict[str, Any] = {"holidays": holidays, "target_range": target_range, "fill": fill}
-    forecaster = Forecaster(
-        time, target, by=by, inputs=inputs, period=period, random_state=random_state, **known
-    )
-    return fit_and_test(forecaster, data, horizon, future, coverage)
-
-
-def fit_and_test(
-    forecaster: Forecaster, data: Any, horizon: int, future: Any, coverage: float
-) -> pd.DataFrame:
-    """Whatever can be refused is, before the fit."""
-    check_coverage(coverage)
-    history = request.history_of(data, forecaster.get_params())
-    request.steps_ahead(history, horizon, future)
-    table = forecaster.fit(history).predict(horizon, future, coverage)
-    table.attrs["backtest"] = forecaster.backtest(horizon)
+    known |= {"repeats": repeats, "calendar": calendar, "period": period}
+    forecaster = Forecaster(time, target, by=by, inputs=inputs, random_state=random_state, **known)
+    if sum_by is not None:
+        forecaster.level(sum_by, horizon)
+    checked_fit(forecaster, data, horizon, future, coverage)
+    table = forecaster.predict(horizon, future, coverage, sum_by=sum_by)
+    if backtest:
+        table.attrs["backtest"] = forecaster.backtest(horizon)
     return table
 
 
-def _parts(history: History, horizon: int) -> list[slice]:
-    # A step ahead has its features and its distribution, and takes the room of many past ones.
-    rows = len(history.y) // len(history) + 20 * horizon
-    return slices(len(history), max(_ROWS_AT_ONCE // rows, 1))
+def checked_fit(
+    forecaster: Forecaster, data: Any, horizon: int, future: Any, coverage: float
+) -> None:
+    """Whatever can be refused is, before the fit."""
+    check_coverage(coverage)
+    history = request.history_of(data, forecaster.get_params())
+    with muted():
+        plan_of(history, horizon, future, forecaster.calendar)
+    forecaster.fit(history)

@@ -1,6 +1,7 @@
 """Every series of a table, each in order of time."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ from sbnn.shapes import Cells, Mask, Positions, Vector
 _MOST_ROWS, _LATEST_ROWS = 1500, 1125
 # Places are rounded to this share of a step, so that irregular times have few distinct lags.
 _TICK = 1 / 64
+_NAMED = 5
+Keys = tuple[tuple[Any, ...], ...]
 
 
 class Series(NamedTuple):
@@ -68,17 +71,25 @@ class Columns:
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """Series `at` has the rows from `starts[at]` to the next start, and `keys[at]` for its name."""
+    """Series `at` has the rows from `starts[at]` to the next start, and `keys[at]` for its name.
+
+    While a table is being read, `sides` are 1 where the truth is above `y`, and -1 where below.
+    """
 
     columns: Columns
-    keys: tuple[tuple[Any, ...], ...]
+    keys: Keys
     starts: Positions
     times: pd.Index
     y: Vector
     inputs: Cells
+    sides: Vector | None = None
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A timeline holds functions, and is found again."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -91,8 +102,20 @@ class History:
         return [whole.take(rows) for rows in map(slice, self.starts, self.starts[1:])]
 
     @property
+    def span(self) -> float:
+        """Of the longest series."""
+        return max(own.span for own in self.series)
+
+    @property
     def owners(self) -> Positions:
         return np.repeat(np.arange(len(self)), np.diff(self.starts))
+
+    @property
+    def moments(self) -> Positions:
+        """For each row, a number that only those of the same series and time share."""
+        starts = np.r_[True, self.times[1:] != self.times[:-1]]
+        starts[self.starts[:-1]] = True
+        return np.cumsum(starts) - 1
 
     def places(self, times: pd.Index) -> Places:
         elapsed = self.timeline.place(times)
@@ -105,20 +128,50 @@ class History:
         keys = tuple(key for key, count in zip(self.keys, counts, strict=True) if count)
         starts = np.r_[0, np.cumsum(counts[counts > 0])]
         own = {name: getattr(self, name)[rows] for name in ("times", "y", "inputs")}
-        return replace(self, keys=keys, starts=starts, **own)
+        sides = None if self.sides is None else self.sides[rows]
+        return replace(self, keys=keys, starts=starts, sides=sides, **own)
+
+    def with_rows(self, added: "Observations") -> "History":
+        """Their owners are positions among the `keys`."""
+        owners, times = np.r_[self.owners, added.owners], self.times.append(added.times)
+        y, inputs = np.r_[self.y, added.y], np.r_[self.inputs, added.inputs]
+        sides = np.r_[0 * self.y if self.sides is None else self.sides, added.sides]
+        return Observations(owners, times, y, inputs, sides).as_history(self.columns, self.keys)[0]
 
     def earlier(self, rows: Mask) -> "History":
         """On the same timeline, so that what is learned of them fits the later rows' places."""
         vars(earlier := self.take(rows))["timeline"] = self.timeline
         return earlier
 
-    def name(self, at: int) -> str:
+    def name(self, at: int | np.integer) -> str:
         return named(self.columns.by, self.keys[at])
 
     def when(self, time: Any) -> str:
         written = self.columns.code.write(pd.Index([time]))[0]
         dated = isinstance(written, pd.Timestamp)
         return str(written).removesuffix(" 00:00:00") if dated else f"{written:.15g}"
+
+
+class Observations(NamedTuple):
+    """Rows in any order, each with the position of its series."""
+
+    owners: Positions
+    times: pd.Index
+    y: Vector
+    inputs: Cells
+    sides: Vector
+
+    def as_history(self, columns: Columns, keys: Keys) -> tuple[History, Positions]:
+        """With the order in which it has them."""
+        # By value too, so that rows on one date give the same fit in any order.
+        order = np.lexsort([self.y, pd.factorize(self.times, sort=True)[0], self.owners])
+        starts = np.r_[0, np.cumsum(np.bincount(self.owners, minlength=len(keys)))]
+        return History(columns, keys, starts, *(own[order] for own in self[1:])), order
+
+
+def some_of(items: Sequence[str]) -> str:
+    """For a message."""
+    return "; ".join(items[:_NAMED]) + f" and {len(items) - _NAMED:,} more" * (len(items) > _NAMED)
 
 
 def named(by: tuple[str, ...], key: tuple[Any, ...]) -> str:

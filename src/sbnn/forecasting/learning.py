@@ -143,8 +143,10 @@ def _widening(predictive: Predictive, y: Vector, tests: float) -> float:
 
 
 def _reach(model: ForecastModel) -> int:
-    """Two years, or eight weeks of days, but at least a season and eight steps."""
-    return round(max(min(2 * model.prior.samples.structure.year, 56), model.lag, 8))
+    """Two years, or eight weeks of days, but at least a season, a week and eight steps."""
+    structure = model.prior.samples.structure
+    week = max((own.period for own in structure.seasons if own.name == "weekly"), default=0)
+    return round(max(min(2 * structure.year, 56), model.lag, week, 8))
 
 
 def _first_cut(series: Series) -> int:

@@ -41,6 +41,7 @@ class Forecasts(NamedTuple):
     cases: list[Case]
     prior_forecast: PriorForecast
     predictive: Predictive
+    borrowed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,22 +71,26 @@ class ForecastModel:
         periods = (season.period for season in self.seasons if season.period <= _LONGEST_LAG)
         return round(max(periods, default=1))
 
-    def forecast(self, pasts: list[Series], ahead: list[Series]) -> list[Forecasts]:
+    def forecast(self, pasts: list[Series], ahead: list[Series], doubts: Vector) -> list[Forecasts]:
+        """A series whose size is in `doubts` is new, and its past is borrowed."""
         every, found = mend(self.prior, pasts, self.bounds), []
-        kinds = np.array([own.kind for own in every])
-        for name in dict.fromkeys(kinds):
-            at = np.flatnonzero(kinds == name)
+        sorts = pd.Series([(own.kind, doubt > 0) for own, doubt in zip(every, doubts, strict=True)])
+        for (name, new), at in sorts.groupby(sorts, sort=False).indices.items():
             cases = [Case.last(every[each].series.then(ahead[each])) for each in at]
             prior_forecast, facts, adjusted = self.look(cases, [every[each].shifts for each in at])
             kind, pool = KINDS[name], self.pool(name)
-            if pool.networks:
+            if new:
+                prior_forecast = prior_forecast.doubted(
+                    doubts[at][prior_forecast.case], facts.lower
+                )
+            if pool.networks and not new:
                 (model,) = pool.networks.models
                 table = self.table(name, cases, prior_forecast, facts, adjusted)
                 taught = model.predictive(_tested(model, table))
                 predictive = kind.learned(prior_forecast, facts, taught, pool.trust)
             else:
                 predictive = kind.alone(prior_forecast, facts, pool.widening)
-            found.append(Forecasts(str(name), at, cases, prior_forecast, predictive))
+            found.append(Forecasts(name, at, cases, prior_forecast, predictive, new))
         return found
 
     def pool(self, kind: str) -> Pool:

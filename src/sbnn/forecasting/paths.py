@@ -1,45 +1,121 @@
-"""Sample paths: each step's own distribution, tied to the others by the prior's correlation."""
+"""Sample paths. Each step has its own distribution, and Gaussian scores tie the steps and the
+series together (a Gaussian copula)."""
 
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
+from jaxtyping import Float
 
+from sbnn.forecasting.cases import Batch
+from sbnn.forecasting.history import Series
 from sbnn.forecasting.model import Forecasts
-from sbnn.forecasting.prior import PriorForecast
+from sbnn.forecasting.prior import SeriesPrior
 from sbnn.forecasting.samples import ParameterSamples
-from sbnn.numerics.linalg import cholesky
+from sbnn.forecasting.structure import Places
+from sbnn.numerics.chunks import slices
 from sbnn.shapes import Draws, Gram, Positions
 
+Loadings = Float[np.ndarray, "series factors"]
 # Ranks among fewer draws would blur the correlation.
-_FEWEST_DRAWS = 200
-# Series of one length often share a covariance, and so many cells of those are kept.
-_KEPT_CELLS = 10_000_000
+FEWEST_DRAWS = 200
+# Series move together as their misses did over so many times. Misses are summed over a few steps,
+# as what lasts is more often shared than noise is: singly, the sums covered 2 points less.
+_TIMES, _SUMMED = 100, 4
+# No one miss counts for more than so many standard deviations.
+_FURTHEST = 4.0
+_FACTOR_CELLS, _KEPT_CELLS = 20_000_000, 10_000_000
+# Steps are drawn in blocks, each given the latest rows and some earlier ones (Vecchia, 1988).
+_BLOCK, _GIVEN = 500, 1500
 
 
-def paths(
-    samples: ParameterSamples, forecasts: Forecasts, count: int, rng: np.random.Generator
-) -> Iterator[Draws]:
-    """Each series' steps by draws. Draws of each step are put in the order of
-    correlated Gaussians (the Schaake shuffle), which suits counts too."""
-    steps, drawn = len(forecasts.cases[0].ahead), max(count, _FEWEST_DRAWS)
-    known: dict[tuple[int, int, int], Gram] = {}
-    for at, case in enumerate(forecasts.cases):
+def recent_misses(prior: SeriesPrior, pasts: list[Series], places: np.ndarray) -> pd.DataFrame:
+    """For each series, at those of the `places` where it has a row."""
+    table = np.full((len(pasts), len(places)), np.nan)
+    for row, past, misses in zip(table, pasts, prior.innovations(pasts), strict=True):
+        at = pd.Index(places).get_indexer(np.rint(past.places[1:].real))
+        summed = np.convolve(np.r_[misses, 0], np.ones(_SUMMED))[: len(misses)]
+        row[at[at >= 0]] = summed[at >= 0]
+    return pd.DataFrame(table)
+
+
+def latest_places(pasts: list[Series]) -> np.ndarray:
+    return np.unique(np.rint(np.concatenate([own.places[1:][-_TIMES:].real for own in pasts])))[
+        -_TIMES:
+    ]
+
+
+def loadings(misses: pd.DataFrame, groups: Positions) -> Loadings:
+    """L such that L Lᵀ is the correlation between series, the strongest factor first. Where one has
+    no miss it takes its group's, so that a new series moves with its like."""
+    scores = misses.div(np.sqrt((misses**2).mean(axis=1)), axis=0).clip(-_FURTHEST, _FURTHEST)
+    scores = scores.div(np.sqrt((scores**2).mean(axis=1)), axis=0)
+    scores = scores.fillna(scores.groupby(groups).transform("mean")).fillna(scores.mean())
+    rows = scores.fillna(0).to_numpy() / np.sqrt(max(scores.shape[1], 1))
+    rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
+    left, sizes, _ = np.linalg.svd(rows, full_matrices=False)
+    return left * sizes
+
+
+class Shocks:
+    """Standard normal scores for each series, step and draw, which are correlated across series."""
+
+    def __init__(self, loadings: Loadings, steps: int, count: int, seed: int) -> None:
+        self.seed, self.shape = seed, (steps + 1, count)
+        self.loadings = loadings[:, : max(_FACTOR_CELLS // (steps * count), 1)].astype(np.float32)
+        size = self.loadings.shape[1], *self.shape
+        self.factors = np.random.default_rng(seed).standard_normal(size, np.float32)
+
+    def of(self, series: int) -> tuple[Draws, np.random.Generator]:
+        """With one row more than the steps. The series has its own stream of random numbers, so
+        that its draws are the same in any order."""
+        own, rng = self.loadings[series], np.random.default_rng([self.seed, 1, series])
+        alone = np.sqrt(max(1 - own @ own, 0)) * rng.standard_normal(self.shape, np.float32)
+        return np.tensordot(own, self.factors, 1) + alone, rng
+
+
+def paths(samples: ParameterSamples, forecasts: Forecasts, shocks: Shocks) -> Iterator[Draws]:
+    """Each series' steps by draws. The draws of a step are put in the order of the scores (the
+    Schaake shuffle), which suits counts too."""
+    steps = len(forecasts.cases[0].ahead)
+    known: dict[tuple[int, int, int], tuple[Gram, Gram]] = {}
+    for at, (case, series) in enumerate(zip(forecasts.cases, forecasts.at, strict=True)):
         rows = slice(at * steps, (at + 1) * steps)
         prior_forecast, predictive = forecasts.prior_forecast[rows], forecasts.predictive[rows]
-        places = case.series.places - case.series.places[0]
-        if (key := (prior_forecast.member[0], case.cut, hash(places.tobytes()))) not in known:
-            known = known if len(known) * steps**2 < _KEPT_CELLS else {}
-            known[key] = samples.covariance(key[0], places[: case.cut], places[case.cut :])
-        scores = cholesky(_correlation(known[key], prior_forecast)) @ rng.standard_normal(
-            (steps, drawn)
+        (normals, rng), member = shocks.of(series), prior_forecast.member[0]
+        places, errors = (
+            case.series.places - case.series.places[0],
+            np.zeros((steps, shocks.shape[1])),
         )
-        ranks: Positions = scores.argsort(axis=1).argsort(axis=1)
-        yield np.take_along_axis(np.sort(predictive.sample(drawn, rng)), ranks, 1)[:, :count]
+        for block in slices(steps, _BLOCK):
+            given = _given(case.cut + block.start)
+            both, drawn = np.r_[places[given], places[case.cut :][block]], given[given >= case.cut]
+            if (key := (member, len(given), hash(both.tobytes()))) not in known:
+                known = known if len(known) * steps * _BLOCK < _KEPT_CELLS else {}
+                known[key] = _conditional(samples, member, both, len(given), len(drawn))
+            weights, root = known[key]
+            errors[block] = weights @ errors[drawn - case.cut] + root @ normals[1:][block]
+        # Doubt about hyperparameters, and part of that about effects, is the same at every step.
+        shared = prior_forecast.shared[:, None]
+        errors *= np.sqrt(1 - shared) / errors.std(axis=1, keepdims=True)
+        order = np.argsort(errors + np.sqrt(shared) * normals[0])
+        np.put_along_axis(errors, order, np.sort(predictive.sample(shocks.shape[1], rng)), 1)
+        yield errors
 
 
-def _correlation(covariance: Gram, prior_forecast: PriorForecast) -> Gram:
-    """Doubt about hyperparameters, and part of that about effects, is the same at every step."""
-    own = np.sqrt((1 - prior_forecast.shared) / covariance.diagonal())
-    return own[:, None] * covariance * own + np.sqrt(
-        np.outer(prior_forecast.shared, prior_forecast.shared)
+def _given(rows: int) -> Positions:
+    spaced = np.linspace(0, max(rows - _GIVEN // 2, 0), _GIVEN // 2, dtype=int)
+    return np.unique(np.r_[spaced, np.arange(rows)[-_GIVEN // 2 :]])
+
+
+def _conditional(
+    samples: ParameterSamples, member: int, places: Places, given: int, drawn: int
+) -> tuple[Gram, Gram]:
+    """Of the rows after the `given` ones: their regression on the last `drawn` of those, and the
+    root of their covariance. Both are corners of the Cholesky factor L, the first as L₂₁ L₁₁⁻¹."""
+    factor = Batch([], np.zeros(0, int), places[1:]).factor(
+        samples.structure, samples.members[member]
     )
+    before, after = slice(given - 1 - drawn, given - 1), slice(given - 1, None)
+    weights = np.linalg.solve(factor[before, before].T, factor[after, before].T).T
+    return weights, factor[after, after].copy()

@@ -29,6 +29,7 @@ _CEILING = 1.3
 _DOUBT = 0.5
 # The two scales' forecasts are averaged at the median, and at this standard score on each side.
 _SCORE = 1.645
+_MOST_SKEW = 1.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +49,19 @@ class PriorForecast(ByRow):
     effect: Vector
     log_share: Vector
     member: Positions
+
+    def doubted(self, doubt: Vector, lower: Vector) -> "PriorForecast":
+        """With a further doubt about the level, the same at every step. Above 0 it is a factor."""
+        spread = np.hypot(self.spread, doubt)
+        kept = (self.spread / spread) ** 2
+        relative = np.minimum(spread / np.maximum(self.centre, 1e-300), _MOST_SKEW)
+        return replace(
+            self,
+            spread=spread,
+            skew=np.where(lower == 0, np.maximum(relative, self.skew), self.skew),
+            noise_share=kept * self.noise_share,
+            shared=1 - kept * (1 - self.shared),
+        )
 
 
 class Adjusted(NamedTuple):
@@ -88,6 +102,15 @@ class SeriesPrior:
         return prior_forecast[np.argsort(prior_forecast.case, kind="stable")], [
             pasts[at] for at in order
         ]
+
+    def innovations(self, pasts: list[Series]) -> list[Vector]:
+        """From each series' second row on, its miss given the rows before, but for the scale."""
+        found: list[Vector] = [np.zeros(0)] * len(pasts)
+        for batch, own in self._ready(pasts):
+            misses = self.samples.innovations(batch, self.samples.members[0], own.changes[:1])[1]
+            for at, row, cut in zip(batch.positions, misses[0], batch.cuts, strict=True):
+                found[at] = row[:cut]
+        return found
 
     def _ready(self, some: list[Series]) -> list[tuple[Batch, Adjusted]]:
         return [(batch, self._adjusted(batch)) for batch in batches(list(map(Case.last, some)))]

@@ -1,4 +1,4 @@
-"""A table as series, and the inputs of their steps ahead."""
+"""A table as series."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +9,10 @@ import pandas as pd
 
 from sbnn import limits
 from sbnn.encoding.columns import number_cells
+from sbnn.encoding.targets import censored_at, split_limits
 from sbnn.errors import InputError, listed, warn
 from sbnn.forecasting.codes import Code
-from sbnn.forecasting.history import Columns, History, Series, named
+from sbnn.forecasting.history import Columns, History, Keys, Observations, named, some_of
 from sbnn.parsing.frames import (
     as_frame,
     find_columns,
@@ -21,11 +22,10 @@ from sbnn.parsing.frames import (
     warn_of_dropped,
 )
 from sbnn.parsing.inferring import Conventions, infer_spellings
-from sbnn.parsing.spelling import Spelling
+from sbnn.parsing.spelling import Spelling, uncategorised
 from sbnn.shapes import Cells, Positions
 
 _FEWEST_TIMES = 3
-Keys = tuple[tuple[Any, ...], ...]
 
 
 def table_of(data: Any, time: str) -> pd.DataFrame:
@@ -49,6 +49,7 @@ def read_history(
         raise InputError(f"The {roles} must be different columns.")
     by, inputs = tuple(others[: len(by)]), tuple(others[len(by) :])
     typed = table[[time, target, *inputs]].infer_objects()
+    typed[target], sides = split_limits(uncategorised(typed[target]))
     spellings = infer_spellings(typed, Conventions(strict=True), {target: Spelling("number")})
     typed = read_texts(typed, spellings)
     timed, complete = typed[time].notna().to_numpy(), typed[[time, target]].notna().all(axis=1)
@@ -64,47 +65,32 @@ def read_history(
     if len(keys) > limits.SERIES:
         raise InputError(f"The table has {len(keys):,} series; the limit is {limits.SERIES:,}.")
     y = _usable(typed[target], owners, keys, by, bounds)
-    # By value too, so that rows on one date give the same fit in any order.
-    order = np.lexsort([y, pd.factorize(times, sort=True)[0], owners])
-    starts = np.r_[0, np.cumsum(np.bincount(owners))]
-    history = History(columns, keys, starts, times[order], y[order], _cells(columns, typed)[order])
+    y, sides = censored_at(y, sides[timed])
+    rows = Observations(owners, times, y, _cells(columns, typed), sides)
+    history, order = rows.as_history(columns, keys)
     return history, np.flatnonzero(timed)[order]
 
 
-def with_inputs(history: History, ahead: list[Series], future: Any) -> list[Series]:
-    """The steps `ahead` of each series, with the inputs that `future` gives them."""
+def read_later(history: History, data: Any, valued: bool) -> tuple[Observations, Keys]:
+    """Rows that are read as the history's were, and the keys of any series that are new. They are
+    `valued`, or else a plan."""
     columns = history.columns
-    if future is None:
-        if columns.inputs:
-            where = f"{history.name(0)}, from {history.when(ahead[0].times[0])}"
-            raise InputError(f"Give a future table with {listed(columns.inputs)} for {where}.")
-        return ahead
-    table, names = table_of(future, columns.time), [columns.time, *columns.by, *columns.inputs]
-    table = table[find_columns(names, table.columns)].set_axis(names, axis=1).dropna(how="all")
-    typed = table[[columns.time, *columns.inputs]].infer_objects()
-    typed = read_texts(typed, infer_spellings(typed, Conventions(strict=True), columns.spellings))
-    refuse(typed[columns.time].isna().to_numpy(), typed[columns.time], "A future row needs a time")
+    names = [columns.time, *columns.by, *columns.inputs, *[columns.target] * valued]
+    table = table_of(data, columns.time)
+    table = table[find_columns(names, table.columns)].set_axis(names, axis=1)
+    table = table[(table.notna() & table.ne("")).any(axis=1)]
+    typed = table.drop(columns=list(columns.by)).infer_objects()
+    y, sides = np.full(len(table), np.nan), np.zeros(len(table))
+    if valued:
+        typed[columns.target], sides = split_limits(uncategorised(typed[columns.target]))
+    known = {columns.target: Spelling("number"), **columns.spellings}
+    typed = read_texts(typed, infer_spellings(typed, Conventions(strict=True), known))
+    refuse(typed[columns.time].isna().to_numpy(), typed[columns.time], "Each row needs a time")
+    if valued:
+        y, sides = censored_at(number_cells(typed[columns.target]), sides)
     times = _like(columns.code.read(typed[columns.time]), history.times, columns.time)
-    owners, cells = known_owners(history, table[list(columns.by)], times), _cells(columns, typed)
-
-    given = pd.DataFrame(cells, pd.MultiIndex.from_arrays([owners, history.places(times).real]))
-    given = given[~given.reset_index(names=["series", "place"]).duplicated().to_numpy()]
-    steps = len(ahead[0].times)
-    places = np.concatenate([own.places.real for own in ahead])
-    wanted = pd.MultiIndex.from_arrays([np.repeat(np.arange(len(ahead)), steps), places])
-    twice = wanted.isin(given.index[given.index.duplicated()])
-    cells = given[~given.index.duplicated()].reindex(wanted).to_numpy()
-    if (faulty := twice | np.isnan(cells).any(axis=1)).any():
-        row = faulty.argmax()
-        sources = [name for name in columns.inputs for _ in columns.levels.get(name, [name])]
-        lacking = f"no value of {sources[np.isnan(cells[row]).argmax()]!r}"
-        at, step = divmod(int(row), steps)
-        fault = "rows that differ" if twice[row] else lacking
-        when = history.when(ahead[at].times[step])
-        raise InputError(f"The future has {fault} for {history.name(at)} at {when}.")
-    return [
-        own._replace(inputs=x) for own, x in zip(ahead, np.split(cells, len(ahead)), strict=True)
-    ]
+    owners, new = known_owners(history, table[list(columns.by)])
+    return Observations(owners, times, y, _cells(columns, typed), sides), new
 
 
 def in_zone(times: pd.Series, zone: str, labels: pd.DataFrame) -> pd.Series:
@@ -130,7 +116,7 @@ def in_zone(times: pd.Series, zone: str, labels: pd.DataFrame) -> pd.Series:
 
 def _like(times: pd.Index, past: pd.Index, name: str) -> pd.Index:
     if isinstance(times, pd.DatetimeIndex) != isinstance(past, pd.DatetimeIndex) or times.hasnans:
-        raise InputError(f"The future's {name!r} is not written as the history's is.")
+        raise InputError(f"Column {name!r} is not written as the history's is.")
     if not isinstance(past, pd.DatetimeIndex) or times.tz == past.tz:
         return times
     if times.tz and past.tz:
@@ -167,7 +153,8 @@ def _owners(labels: pd.DataFrame, times: pd.Index) -> tuple[Positions, Keys]:
     return folded if apart == merged else exact
 
 
-def known_owners(history: History, labels: pd.DataFrame, times: pd.Index) -> Positions:
+def known_owners(history: History, labels: pd.DataFrame) -> tuple[Positions, Keys]:
+    """Each row's series. Those that are new come after the history's, and have these keys."""
     exact = {tuple(map(label_of, key)): at for at, key in enumerate(history.keys)}
     folded = {tuple(map(str.casefold, key)): at for key, at in exact.items()}
     owners, keys = _numbered(labels, False)
@@ -175,11 +162,9 @@ def known_owners(history: History, labels: pd.DataFrame, times: pd.Index) -> Pos
     found = np.array(
         [exact.get(text, folded.get(tuple(map(str.casefold, text)), -1)) for text in texts]
     )
-    if (unknown := found[owners] < 0).any():
-        series = named(history.columns.by, keys[owners[unknown.argmax()]])
-        when = history.when(times[unknown.argmax()])
-        raise InputError(f"The future has {series} at {when}, but that series has no history.")
-    return found[owners].astype(int)
+    new = np.flatnonzero(found < 0)
+    found[new] = len(history) + np.arange(len(new))
+    return found[owners].astype(int), tuple(keys[at] for at in new)
 
 
 def _usable(
@@ -206,9 +191,7 @@ def _usable(
         except InputError as error:
             if left_out.all():
                 raise
-            names = [named(by, keys[at]) for at in bad]
-            more = f" and {len(names) - 5:,} more" * (len(names) > 5)
-            warn(f"{error} No forecast is made for {'; '.join(names[:5])}{more}.")
+            warn(f"{error} No forecast is made for {some_of([named(by, keys[at]) for at in bad])}.")
     return np.where(left_out[owners], np.nan, y)
 
 

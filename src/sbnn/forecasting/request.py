@@ -1,4 +1,4 @@
-"""What a forecaster is asked for, checked: the history, the seasons and the steps ahead."""
+"""What a forecaster is asked for, checked: the history, later rows and the seasons."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -10,19 +10,22 @@ import pandas as pd
 
 from sbnn import limits
 from sbnn.errors import InputError, check_count, listed, warn
-from sbnn.forecasting import checks
+from sbnn.forecasting import checks, cleaning
 from sbnn.forecasting.calendars import DAY, calendar_of
-from sbnn.forecasting.history import History, Series
-from sbnn.forecasting.reading import read_history, table_of, with_inputs
+from sbnn.forecasting.censoring import imputed
+from sbnn.forecasting.history import History, Observations
+from sbnn.forecasting.reading import read_history, read_later, table_of
 from sbnn.forecasting.structure import Season, Seasons
 from sbnn.kernels.base import Length, magnitude
+from sbnn.parsing.frames import refuse, warn_of_dropped
 from sbnn.settings import bounds_of
 
+_CHOICES = {"repeats": (None, "sum", "mean"), "calendar": ("shared", "own")}
 Names = str | Sequence[str] | None
 Periods = Length | Sequence[Length] | None
 
 
-def _names_of(given: Names) -> list[str]:
+def names_of(given: Names) -> list[str]:
     return [given] if isinstance(given, str) else [] if given is None else list(map(str, given))
 
 
@@ -35,8 +38,11 @@ def history_of(data: Any, settings: dict[str, Any]) -> History:
         raise InputError(f"fill must be a number within target_range, not {fill!r}.")
     if settings["holidays"] is not None:
         calendar_of(settings["holidays"])
+    for name, allowed in _CHOICES.items():
+        if settings[name] not in allowed:
+            raise InputError(f"{name} is one of {listed(allowed)}, not {settings[name]!r}.")
     table, roles = table_of(data, settings["time"]), (settings["time"], settings["target"])
-    by, inputs = _names_of(settings["by"]), _names_of(settings["inputs"])
+    by, inputs = names_of(settings["by"]), names_of(settings["inputs"])
     history, rows = read_history(table, *roles, by, inputs, (low, high))
     columns, given = history.columns, ~np.isnan(history.y)
     if settings["holidays"] and not isinstance(history.times, pd.DatetimeIndex):
@@ -44,35 +50,61 @@ def history_of(data: Any, settings: dict[str, Any]) -> History:
 
     unused = table.drop(columns=[columns.time, columns.target, *columns.by, *columns.inputs])
     valued = history if given.all() else history.take(given)
-    checks.refuse_mixed_series(valued, unused.iloc[rows[given]])
+    if settings["repeats"] is None:
+        checks.refuse_mixed_series(valued, unused.iloc[rows[given]])
     checks.refuse_other_steps(valued, fill is not None)
     if len(unused.columns):
         read = "the time, the target, by and inputs"
         warn(f"A forecast reads only {read}. Unused columns: {listed(unused.columns)}.")
     if fill is None:
         checks.warn_of_absent_steps(valued)
-        return valued
-    # A blank stays unknown, but its step has a row and is not filled.
-    history = checks.filled(
-        history.take(np.isin(history.owners, history.owners[given])), float(fill)
-    )
-    return history.take(~np.isnan(history.y))
+    return _cleaned(history.take(np.isin(history.owners, history.owners[given])), settings)
 
 
-def checked_horizon(horizon: int) -> int:
-    if check_count("horizon", horizon) > limits.HORIZON:
-        raise InputError(f"The horizon is {horizon:,} steps; the limit is {limits.HORIZON:,}.")
+def updated(history: History, data: Any, settings: dict[str, Any]) -> History:
+    """The new rows of a series and time replace any that it had."""
+    rows, new = read_later(history, data, valued=True)
+    if not (given := ~np.isnan(rows.y)).any():
+        raise InputError(f"There are no rows with a value for {history.columns.target!r}.")
+    low, high = bounds_of(settings["target_range"])
+    values = pd.Series(rows.y, name=history.columns.target)
+    refuse((rows.y < low) | (rows.y > high), values, "A target lies within target_range")
+    if len(history) + len(new) > limits.SERIES:
+        raise InputError(f"That makes too many series; the limit is {limits.SERIES:,}.")
+    warn_of_dropped(int(np.sum(~given)), repr(history.columns.target))
+    old = pd.MultiIndex.from_arrays([history.owners, history.times])
+    kept = ~old.isin(pd.MultiIndex.from_arrays([rows.owners, rows.times])[given])
+    # A blank changes no known value.
+    fresh = given | ~pd.MultiIndex.from_arrays([rows.owners, rows.times]).isin(old)
+    earlier = history.owners, history.times, history.y, history.inputs, 0 * history.y
+    both = [
+        old[kept].append(own[fresh]) if isinstance(old, pd.Index) else np.r_[old[kept], own[fresh]]
+        for old, own in zip(earlier, rows, strict=True)
+    ]
+    merged = Observations(*both).as_history(history.columns, history.keys + new)[0]
+    merged = merged.take(np.isin(merged.owners, merged.owners[~np.isnan(merged.y)]))
+    checks.refuse_other_steps(merged, settings["fill"] is not None)
+    return _cleaned(merged, settings, history)
+
+
+def _cleaned(history: History, settings: dict[str, Any], before: History | None = None) -> History:
+    repeats, fill = settings["repeats"], settings["fill"]
+    if repeats is None and fill is None:
+        cleaning.refuse_order_lines(history.take(~np.isnan(history.y)))
+    # Among order lines, one that is negative is a return, and counts.
+    adds_up = repeats == "sum" or (repeats is None and fill is not None)
+    history = cleaning.summed(history) if adds_up else cleaning.without_copies(history)
+    history = cleaning.without_false_values(history, settings["target_range"] is not None)
+    if fill is not None:
+        # A blank stays unknown, but its step has a row and is not filled.
+        history = checks.filled(history, float(fill), before)
+    return imputed(history.take(~np.isnan(history.y)))
+
+
+def checked_horizon(horizon: int, most: int = limits.HORIZON) -> int:
+    if check_count("horizon", horizon) > most:
+        raise InputError(f"The horizon is {horizon:,} steps; the limit is {most:,}.")
     return int(horizon)
-
-
-def steps_ahead(history: History, horizon: int, future: Any) -> list[Series]:
-    if (rows := len(history) * checked_horizon(horizon)) > limits.FORECAST_ROWS:
-        raise InputError(f"That is {rows:,} rows ahead; the limit is {limits.FORECAST_ROWS:,}.")
-    coming, lasts = {}, history.times[history.starts[1:] - 1]
-    for last in lasts.unique():
-        times = history.timeline.after(last, horizon)
-        coming[last] = Series(times, history.places(times), np.zeros(0), np.zeros((horizon, 0)))
-    return with_inputs(history, [coming[last] for last in lasts], future)
 
 
 def seasons_of(period: Any, history: History) -> Seasons:

@@ -87,7 +87,7 @@ class ParameterSamples:
 
     def evidence(self, batch: Batch, changes: Changes) -> Float[np.ndarray, "members scales cases"]:
         weights = _recency(batch, self.evidence_life)
-        each = (self._innovations(batch, member, changes) for member in self.members)
+        each = (self.innovations(batch, member, changes) for member in self.members)
         return np.array([self._log_evidence(batch, weights, *own) for own in each])
 
     def forecast(self, batch: Batch, changes: Changes) -> Moments:
@@ -101,7 +101,7 @@ class ParameterSamples:
         top, best = total.copy(), np.zeros(total.shape, int)
         sums = np.zeros((4, len(total), len(owners)))
         for at, member in enumerate(self.members):
-            factor, innovations = self._innovations(batch, member, changes)
+            factor, innovations = self.innovations(batch, member, changes)
             merit = self.log_weights[at] + self._log_evidence(batch, weights, factor, innovations)
             scale = self._scale(batch, recent, innovations)[:, owners]
             parts = [
@@ -125,13 +125,6 @@ class ParameterSamples:
             mean, variance, noise, between, total, best, np.maximum(degrees, _FEWEST_CHANGES)
         )
 
-    def covariance(self, member: int, past: Places, ahead: Places) -> Gram:
-        """Between new rows, given the past, but for the scale. Places count from the first row."""
-        places, own = np.r_[past[1:], ahead], self.members[member]
-        factor = Batch([], np.zeros(0, int), places).factor(self.structure, own)
-        corner = factor[len(past) - 1 :, len(past) - 1 :]
-        return corner @ corner.T
-
     def log_jacobian(self, batch: Batch, log_slopes: Changes) -> Vector:
         """What a change of scale adds to the evidence, given its log slope at each row."""
         return np.sum(_recency(batch, self.evidence_life) * log_slopes, axis=-1)
@@ -139,7 +132,7 @@ class ParameterSamples:
     def _of(self, members: Members, log_weights: Vector) -> "ParameterSamples":
         return replace(self, members=members, log_weights=log_weights)
 
-    def _innovations(self, batch: Batch, member: Member, changes: Changes) -> tuple[Gram, Changes]:
+    def innovations(self, batch: Batch, member: Member, changes: Changes) -> tuple[Gram, Changes]:
         """Each row's miss, given those before it, in standard deviations but for the scale."""
         factor, flat = batch.factor(self.structure, member), changes.reshape(-1, len(batch.places))
         whitened = solve_triangular(factor, flat.T, lower=True, check_finite=False).T

@@ -19,16 +19,16 @@ _SHORT_CYCLE = 24
 _CALENDAR_GAIN, _SPECTRUM_GAIN = 2.0, 6.0
 
 
+def calendar_seasons(cycles: Mapping[str, float], span: float) -> Seasons:
+    longest = max(span / _CYCLES_NEEDED, _SHORT_CYCLE)
+    return tuple(Season(period, name) for name, period in cycles.items() if 2 <= period <= longest)
+
+
 def find_seasons(
     some: list[Series], cycles: Mapping[str, float], log_evidence: Callable[[Seasons], float]
 ) -> Seasons:
     """The calendar's, and then greedily the peaks of the longest series' spectra."""
-    span = max(own.span for own in some)
-    seasons = tuple(
-        Season(period, name)
-        for name, period in cycles.items()
-        if 2 <= period <= max(span / _CYCLES_NEEDED, _SHORT_CYCLE)
-    )
+    seasons = calendar_seasons(cycles, max(own.span for own in some))
     if any(np.ptp(own.places.real - own.places.imag) for own in some):
         by_clock = tuple(season._replace(clock=True) for season in seasons)
         seasons = max(seasons, by_clock, key=log_evidence)

@@ -5,6 +5,7 @@ a lag. Nothing is assumed of the level itself.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -99,6 +100,11 @@ class Structure:
         total = self.noise(member) * (walk * lag + memory * fading) / 2
         for size, life in ((drift, years * self.year), (slope, slope_life * lasting)):
             total += (pace * size * life) ** 2 * (lag / life + np.expm1(-lag / life))
+        return sum(self.of_seasons(member, lags), total)
+
+    def of_seasons(self, member: Member, lags: Places) -> Iterator[Values]:
+        """Each season's part of the variogram."""
+        lag = abs(lags.real)
         for season, own in zip(self.seasons, self._by_season(member), strict=True):
             size, harmonics, change = _values(self.season, own)
             # Each harmonic has this share of the last one's variance.
@@ -107,8 +113,7 @@ class Structure:
             alike = (1 - ratio) * (cosine - ratio) / (1 - 2 * ratio * cosine + ratio**2)
             # Its pattern wanders by `change` in a cycle.
             kept = np.exp(-lag / season.period * change**2 / (size**2 + change**2) / 2)
-            total += (size**2 + change**2) * (1 - alike * kept)
-        return total
+            yield (size**2 + change**2) * (1 - alike * kept)
 
     def covariance(self, member: Member, lags: Lags) -> tuple[Gram, Values]:
         """Of the function's departures from the first row, which has noise too: between the two

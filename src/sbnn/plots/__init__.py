@@ -11,8 +11,8 @@ from sbnn.plots.drawing import new_axes as new_axes
 from sbnn.plots.drawing import predicted_against_observed as predicted_against_observed
 from sbnn.plots.drawing import save_picture as save_picture
 from sbnn.plots.explanations import plot_explanation
-from sbnn.plots.forecasts import plot_forecast
+from sbnn.plots.forecasts import plot_components, plot_forecast
 from sbnn.plots.models import plot_effect, plot_prior, plot_training
 
 __all__ = ["plot_campaign", "plot_effect", "plot_forecast", "plot_prior", "plot_training"]
-__all__ += ["plot_explanation"]
+__all__ += ["plot_components", "plot_explanation"]

@@ -97,7 +97,8 @@ RECORDS = {
     "season": "forecasting.structure:Season period name clock",
     "profile": "forecasting.profiles:Profile season shares",
     "known_effects": "forecasting.effects:Effects design member means variances",
-    "design": "forecasting.design:Design relative units hats holidays step month_days flags",
+    "design": "forecasting.design:Design relative units hats holidays step month_days flags "
+    "by_hour",
 }
 # Classes go by name, so that only those in a file are imported.
 _HOMES = {record: f"sbnn.{line.split()[0]}" for record, line in RECORDS.items()}

@@ -1,0 +1,62 @@
+"""Limits such as `>5`, as on a day that sold out."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
+
+from sbnn.forecasting.cases import Batch, Case, batches
+from sbnn.forecasting.history import History, Series
+from sbnn.forecasting.samples import ParameterSamples
+from sbnn.forecasting.search import calendar_seasons
+from sbnn.forecasting.structure import Structure
+from sbnn.numerics.linalg import inverse_factor
+from sbnn.shapes import Gram, Vector
+
+_MEMBERS, _ROUNDS, _SWEEPS = 32, 2, 10
+_LATEST = 1000
+
+
+def imputed(history: History) -> History:
+    """Each limit is replaced by a draw of the value behind it, given the rest of its series (data
+    augmentation: Tanner and Wong, 1987). Its mean in its place would make the noise too small."""
+    if history.sides is None or not history.sides.any():
+        return replace(history, sides=None)
+    y, cycles, rng = history.y.copy(), history.timeline.cycles, np.random.default_rng(0)
+    for at in np.unique(history.owners[history.sides != 0]):
+        for end in range(history.starts[at + 1], history.starts[at] + 2, -_LATEST):
+            rows = slice(max(end - _LATEST, history.starts[at]), end)
+            times = history.times[rows]
+            series = Series(times, history.places(times), y[rows], history.inputs[rows])
+            structure = Structure(calendar_seasons(cycles, series.span), cycles.get("yearly", 1))
+            y[rows] = _drawn(series, history.sides[rows], structure, rng)
+    return replace(history, y=y, sides=None)
+
+
+def _drawn(series: Series, sides: Vector, structure: Structure, rng: np.random.Generator) -> Vector:
+    y, given = series.y.copy(), series.y
+    # A limit such as `>5` is held as the next number after 5.
+    whole = np.allclose(given, np.rint(given), rtol=1e-12, atol=1e-12)
+    bounds = np.where(sides > 0, np.ceil(given) - 0.5, np.floor(given) + 0.5) if whole else given
+    samples, (batch,) = ParameterSamples.drawn(structure, 1, _MEMBERS), batches([Case.last(series)])
+    for _ in range(_ROUNDS * sides.any()):
+        precision = _precision(samples, batch, y)
+        for _ in range(_SWEEPS):
+            scale = np.sqrt(max(y @ precision @ y / len(y), 1e-12))
+            for row in np.flatnonzero(sides):
+                # Given all the others, a row is Gaussian. It is drawn from beyond its bound.
+                mean = y[row] - precision[row] @ y / precision[row, row]
+                spread = sides[row] * scale / np.sqrt(precision[row, row])
+                beyond = log_ndtr((mean - bounds[row]) / spread)
+                y[row] = mean - spread * ndtri_exp(beyond - rng.exponential())
+    y = np.maximum(y, 0) if given.min() >= 0 else y
+    return np.rint(y) if whole else y
+
+
+def _precision(samples: ParameterSamples, batch: Batch, y: Vector) -> Gram:
+    """Of the rows, but for the scale, under the member that suits them best."""
+    best = samples.evidence(batch, batch.changes([y])[None]).argmax()
+    inverse = inverse_factor(batch.factor(samples.structure, samples.members[best]))
+    # The factor is that of the changes since the first row.
+    root = np.c_[-inverse.sum(axis=1), inverse]
+    return root.T @ root

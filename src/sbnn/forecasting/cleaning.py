@@ -1,0 +1,95 @@
+"""Values that are not what they seem: order lines, codes, corrections and part periods."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from sbnn.encoding.codes import gap_codes
+from sbnn.errors import InputError, warn
+from sbnn.forecasting.history import History, some_of
+from sbnn.shapes import Mask, Vector
+
+# Where fewer of the dates have several rows, it hardly matters what those are.
+_REPEATED = 0.05
+# Among so many counts, this share may be corrections.
+_FEWEST_COUNTS, _CORRECTIONS = 30, 0.02
+# A period is held against the median of so many before it. A part period falls this far below the
+# deepest earlier fall, in this share of the series.
+_USUAL_PERIODS, _FEWEST_PERIODS, _DEEPER, _MOST_SERIES = 4, 12, 0.8, 0.75
+
+
+def refuse_order_lines(history: History) -> None:
+    y, moments = history.y, history.moments
+    dated = isinstance(history.times, pd.DatetimeIndex)
+    may_be_sales = np.mean(y >= 0) > 0.9 and (dated or np.all(y % 1 == 0))
+    if may_be_sales and np.mean(np.bincount(moments) > 1) > _REPEATED:
+        row = int(np.argmin(np.diff(moments)))
+        raise InputError(
+            f"There are several rows for {history.name(history.owners[row])} at "
+            f"{history.when(history.times[row])}. Say what they are: --repeats sum for lines that "
+            "add up, as sales do, or --repeats mean for repeated measurements (in Python, "
+            'repeats="sum" or repeats="mean").'
+        )
+
+
+def summed(history: History) -> History:
+    """One row for each series and time, with the mean of the inputs."""
+    moments = history.moments
+    inputs = pd.DataFrame(history.inputs).groupby(moments).mean().to_numpy()
+    y = pd.Series(history.y).groupby(moments).sum(min_count=1).to_numpy()
+    sides = np.sign(np.bincount(moments, history.sides))
+    return replace(history.take(np.diff(moments, prepend=-1) > 0), y=y, inputs=inputs, sides=sides)
+
+
+def without_copies(history: History) -> History:
+    """Repeated measurements that always agree would say that there is no noise."""
+    firsts = np.diff(moments := history.moments, prepend=-1) > 0
+    copies = np.array_equal(history.y[firsts][moments], history.y, equal_nan=True)
+    return history.take(firsts) if copies else history
+
+
+def without_false_values(history: History, signed: bool) -> History:
+    """With a gap for each code and, unless the user has said it is `signed`, each correction."""
+    each = np.split(history.y, history.starts[1:-1])
+    faults = {"Some values are a usual code for a gap": [np.isin(y, gap_codes(y)) for y in each]}
+    if not signed:
+        faults["Some negative counts look like corrections"] = list(map(_corrections, each))
+    y, owners = history.y.copy(), history.owners
+    for fault, found in faults.items():
+        if len(rows := np.flatnonzero(np.concatenate(found) & ~np.isnan(y))):
+            where = (f" in {history.name(owners[row])}" * (len(history) > 1) for row in rows)
+            each_value = zip(y[rows], history.times[rows], where, strict=True)
+            values = [f"{value:g} at {history.when(time)}{own}" for value, time, own in each_value]
+            warn(f"{fault}, and are left out: {some_of(values)}.")
+            y[rows] = np.nan
+    return replace(history, y=y)
+
+
+def _corrections(y: Vector) -> Mask:
+    """A few negative counts, which stand apart from the others."""
+    counts = y[y >= 0]
+    few = len(counts) >= _FEWEST_COUNTS and np.sum(y < 0) <= max(_CORRECTIONS * len(y), 1)
+    if not few or np.any(counts % 1):
+        return np.zeros(len(y), bool)
+    apart = y < min(counts.min() - counts.std() / 2, 0)
+    return apart & np.array_equal(apart, y < 0)
+
+
+def believed(history: History) -> History:
+    """Less its last period, if that is far too low in most series, as a week in progress is."""
+    times, owners, y = history.times, history.owners, history.y
+    last = np.asarray(times == times.max())
+    present = np.isin(owners, owners[last])
+    if last.sum() < 2 or y.min() < 0:
+        return history
+    # The mean, since series come and go.
+    usual = pd.Series(y[present]).groupby(times[present]).mean()
+    falls = (usual / usual.shift().rolling(_USUAL_PERIODS).median()).dropna()
+    if len(falls) < _FEWEST_PERIODS or not falls.iloc[-1] < _DEEPER * falls.iloc[:-1].min():
+        return history
+    ends = [own.y for own in history.series if own.times[-1] == usual.index[-1] and own.seen > 1]
+    levels = np.array([(own[-1], own[-1 - _USUAL_PERIODS : -1].mean()) for own in ends])
+    if np.sum(levels[:, 0] < levels[:, 1]) < _MOST_SERIES * np.count_nonzero(levels[:, 1]):
+        return history
+    return history.earlier(~last | (np.diff(history.starts) == 1)[owners])

@@ -1,0 +1,52 @@
+"""What the level, each season, the calendar and each input add to a forecast."""
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import cho_solve
+
+from sbnn.forecasting.answers import Answers
+from sbnn.forecasting.cases import Case, batches
+from sbnn.forecasting.history import Columns
+from sbnn.forecasting.prior import SeriesPrior
+from sbnn.forecasting.scales import Scale, level
+from sbnn.forecasting.structure import Member
+from sbnn.shapes import Vector
+
+
+def components(answers: Answers) -> pd.DataFrame:
+    """The level is what the others leave of the mean, so that they add up to it exactly."""
+    prior, columns, steps, frames = (
+        answers.model.prior,
+        answers.history.columns,
+        answers.plan.steps,
+        {},
+    )
+    for found in answers.forecasts():
+        means, members = (
+            found.predictive.mean().reshape(-1, steps),
+            found.prior_forecast.member[::steps],
+        )
+        for at, case, mean, member in zip(found.at, found.cases, means, members, strict=True):
+            parts = _parts(prior, columns, case, prior.samples.members[member])
+            frames[at] = pd.DataFrame({"level": mean - sum(parts.values()), **parts})
+    table = pd.concat([frames[at] for at in sorted(frames)], ignore_index=True)
+    return pd.concat([answers.labels, table], axis=1)
+
+
+def _parts(prior: SeriesPrior, columns: Columns, case: Case, member: Member) -> dict[str, Vector]:
+    """Posterior means on the plain scale, under the series' likeliest member."""
+    (series, cut, ahead), structure, (batch,) = case, prior.samples.structure, batches([case])
+    effects = prior.effects.by_column(structure, batch)
+    rest = Scale.PLAIN.of(series.y) - effects[:cut].sum(axis=1)
+    # A part with the variogram γ has the mean -Σⱼ γ(t - tⱼ) αⱼ, where the weights α sum to 0.
+    weights = cho_solve((batch.factor(structure, member), True), batch.changes([rest])[0])
+    weights = np.r_[-weights[: cut - 1].sum(), weights[: cut - 1]]
+    lags, parts = series.places[ahead, None] - series.places[:cut], {}
+    for season, variogram in zip(
+        structure.seasons, structure.of_seasons(member, lags), strict=True
+    ):
+        parts[f"{season.name or f'{season.period:.4g}-step'} season"] = -variogram @ weights
+    cells = [name for name in columns.inputs for _ in columns.levels.get(name, [name])]
+    for source, effect in zip(prior.effects.design.sources(cells), effects[ahead].T, strict=True):
+        parts[source] = parts.get(source, 0) + effect
+    return {name: level(series.y) * own for name, own in parts.items()}
