@@ -239,9 +239,10 @@ def test_an_update_takes_later_rows_corrections_and_new_series(forecaster):
     slip = early.assign(y=early["y"].mask(early.index == 80, early["y"] * 1.1))
     updated = pickle.loads(pickle.dumps(fitted(slip, **KNOWN)))
     learned = updated.fitted_.model
-    updated.update(
-        pd.concat([late, early.loc[[80]], PAST[(PAST["t"] <= cut) & (PAST["shop"] == "s3")]])
-    )
+    with pytest.warns(SbnnWarning, match="new.*shop='s3'"):
+        updated.update(
+            pd.concat([late, early.loc[[80]], PAST[(PAST["t"] <= cut) & (PAST["shop"] == "s3")]])
+        )
     assert updated.fitted_.model is learned
     assert np.array_equal(updated.fitted_.history.y, forecaster.fitted_.history.y)
     expected = forecaster.predict(14, LATER)["y_mean"]

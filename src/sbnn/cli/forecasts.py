@@ -137,6 +137,10 @@ def read_series(
             frame[name] = with_limits(frame[name], frame.pop(side_of(name)).to_numpy())
         if others := [name for name in table.names if name not in typed]:
             frame = pd.concat([frame, table.as_written()[others]], axis=1)[table.names]
+        settled = table.spellings([time, *inputs], spellings)
+    frame.attrs["spellings"] = {
+        n: own for n, own in settled.items() if own.kind in ("date", "number")
+    }
     if timezone:
         frame[time] = in_zone(frame[time], timezone, frame[by])
     return frame, by, inputs

@@ -27,7 +27,7 @@ def command(model: ModelIn, as_json: Json = False) -> None:
 
 
 def _of_forecaster(forecaster: Any) -> dict[str, Any]:
-    history, model = forecaster.fitted_
+    history, model, _ = forecaster.fitted_
     settings = forecaster.get_params()
     return {name: value for name, value in settings.items() if value not in (None, [])} | {
         "series": len(history),

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
+from sbnn.errors import warn
 from sbnn.forecasting.cases import Batch, Case, batches
 from sbnn.forecasting.history import History, Series
 from sbnn.forecasting.samples import ParameterSamples
@@ -14,23 +15,26 @@ from sbnn.numerics.linalg import inverse_factor
 from sbnn.shapes import Gram, Vector
 
 _MEMBERS, _ROUNDS, _SWEEPS = 32, 2, 10
-_LATEST = 1000
+_LATEST, _FEWEST_EXACT = 1000, 3
 
 
-def imputed(history: History) -> History:
+def imputed(history: History, bounds: tuple[float, float]) -> History:
     """Each limit is replaced by a draw of the value behind it, given the rest of its series (data
     augmentation: Tanner and Wong, 1987). Its mean in its place would make the noise too small."""
-    if history.sides is None or not history.sides.any():
-        return replace(history, sides=None)
+    if history.sides is None:
+        return history
     y, cycles, rng = history.y.copy(), history.timeline.cycles, np.random.default_rng(0)
     for at in np.unique(history.owners[history.sides != 0]):
+        if np.sum(history.sides[history.owners == at] == 0) < _FEWEST_EXACT:
+            warn(f"Nearly all of {history.name(at)} is limits, which are taken as its values.")
+            continue
         for end in range(history.starts[at + 1], history.starts[at] + 2, -_LATEST):
             rows = slice(max(end - _LATEST, history.starts[at]), end)
             times = history.times[rows]
             series = Series(times, history.places(times), y[rows], history.inputs[rows])
             structure = Structure(calendar_seasons(cycles, series.span), cycles.get("yearly", 1))
             y[rows] = _drawn(series, history.sides[rows], structure, rng)
-    return replace(history, y=y, sides=None)
+    return replace(history, y=np.clip(y, *bounds), sides=None)
 
 
 def _drawn(series: Series, sides: Vector, structure: Structure, rng: np.random.Generator) -> Vector:
@@ -49,7 +53,8 @@ def _drawn(series: Series, sides: Vector, structure: Structure, rng: np.random.G
                 spread = sides[row] * scale / np.sqrt(precision[row, row])
                 beyond = log_ndtr((mean - bounds[row]) / spread)
                 y[row] = mean - spread * ndtri_exp(beyond - rng.exponential())
-    y = np.maximum(y, 0) if given.min() >= 0 else y
+    if given.min() >= 0:
+        y = np.where(y < 0, rng.uniform(size=len(y)) * bounds.clip(0), y)
     return np.rint(y) if whole else y
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 
 from sbnn import limits
 from sbnn.errors import InputError, listed, warn
+from sbnn.forecasting.codes import Code
 from sbnn.forecasting.history import History, Observations
 from sbnn.shapes import Positions
 
@@ -68,6 +69,23 @@ def refuse_other_steps(history: History, filled: bool) -> None:
             )
 
 
+def refuse_another_axis(before: History, after: History) -> None:
+    """Later rows may open a day of the week, but must keep to the step and to its code."""
+    old, new = (
+        own.timeline.step.replace("weekday", "day").split(",")[0] for own in (before, after)
+    )
+    code, times = before.columns.code, after.times.unique().sort_values()
+    recoded = (
+        not isinstance(times, pd.DatetimeIndex) and Code.find(pd.Series(times)).kind != code.kind
+    )
+    on_grid = not np.any(before.places(before.times.unique()).real % 1)
+    if (old != new and on_grid) or recoded:
+        raise InputError(
+            f"The new rows' {before.columns.time!r} does not go on in the history's steps of "
+            f"{before.timeline.step}. Write it as before, or fit anew on the whole table."
+        )
+
+
 def warn_of_absent_steps(history: History) -> None:
     y, dated = history.y, isinstance(history.times, pd.DatetimeIndex)
     if y.min() <= 0 or not (np.all(y % 1 == 0) or (dated and y.std() > _VARIED * y.mean())):
@@ -82,25 +100,23 @@ def warn_of_absent_steps(history: History) -> None:
         )
 
 
-def filled(history: History, value: float, before: History | None = None) -> History:
-    """With a row at each step that had none, from a series' start to the table's end. What was
-    left unknown `before` an update stays so."""
-    end, grids, added = history.times.max(), {}, []
+def filled(history: History, value: float) -> History:
+    """With a row at each step that had none, from a series' start to the table's last value."""
+    end, grids, added = history.times[~np.isnan(history.y)].max(), {}, []
     last = history.places(pd.Index([end]))[0].real
     if (rows := sum(last - own.places[0].real for own in history.series)) > limits.FILLED_ROWS:
         limit = f"the limit is {limits.FILLED_ROWS:,}"
         raise InputError(
             f"Filling each step ({history.timeline.step}) gives {rows:,.0f} rows; {limit}."
         )
-    earlier, since = (set(before.keys), before.times.max()) if before else (set(), None)
-    for key, own in zip(history.keys, history.series, strict=True):
+    for own in history.series:
         if (first := own.times[0]) not in grids:
             times = history.timeline.after(first, int(last - own.places[0].real) + 1)
             grids[first] = times[times <= end], history.places(times[times <= end]).real
         times, places = grids[first]
-        absent = ~np.isin(np.rint(places), np.rint(own.places.real))
-        added.append(times[absent & (times > since if key in earlier else True)])
+        added.append(times[~np.isin(np.rint(places), np.rint(own.places.real))])
     counts: Positions = np.array(list(map(len, added)))
     owners, times = np.repeat(np.arange(len(history)), counts), history.times[:0].append(added)
     y, inputs = np.full(len(owners), value), np.full((len(owners), history.inputs.shape[1]), np.nan)
-    return history.with_rows(Observations(owners, times, y, inputs, np.zeros(len(owners))))
+    rows = history.observations.then(Observations(owners, times, y, inputs, np.zeros(len(owners))))
+    return rows.as_history(history.columns, history.keys)[0]

@@ -1,5 +1,6 @@
 """Values that are not what they seem: order lines, codes, corrections and part periods."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,9 +15,11 @@ from sbnn.shapes import Mask, Vector
 _REPEATED = 0.05
 # Among so many counts, this share may be corrections.
 _FEWEST_COUNTS, _CORRECTIONS = 30, 0.02
-# A period is held against the median of so many before it. A part period falls this far below the
-# deepest earlier fall, in this share of the series.
-_USUAL_PERIODS, _FEWEST_PERIODS, _DEEPER, _MOST_SERIES = 4, 12, 0.8, 0.75
+# A period is held against the median of so many before it, once there are enough to compare.
+_USUAL_PERIODS, _FEWEST_PERIODS = 4, 12
+# A part period is under this share of the lowest earlier one, so many of their standard deviations
+# down, and down in this share of the series.
+_DEEPER, _FAR, _MOST_SERIES = 0.8, 3.0, 0.75
 
 
 def refuse_order_lines(history: History) -> None:
@@ -38,7 +41,7 @@ def summed(history: History) -> History:
     moments = history.moments
     inputs = pd.DataFrame(history.inputs).groupby(moments).mean().to_numpy()
     y = pd.Series(history.y).groupby(moments).sum(min_count=1).to_numpy()
-    sides = np.sign(np.bincount(moments, history.sides))
+    sides = None if history.sides is None else np.sign(np.bincount(moments, history.sides))
     return replace(history.take(np.diff(moments, prepend=-1) > 0), y=y, inputs=inputs, sides=sides)
 
 
@@ -49,28 +52,35 @@ def without_copies(history: History) -> History:
     return history.take(firsts) if copies else history
 
 
-def without_false_values(history: History, signed: bool) -> History:
-    """With a gap for each code and, unless the user has said it is `signed`, each correction."""
-    each = np.split(history.y, history.starts[1:-1])
-    faults = {"Some values are a usual code for a gap": [np.isin(y, gap_codes(y)) for y in each]}
-    if not signed:
-        faults["Some negative counts look like corrections"] = list(map(_corrections, each))
-    y, owners = history.y.copy(), history.owners
-    for fault, found in faults.items():
-        if len(rows := np.flatnonzero(np.concatenate(found) & ~np.isnan(y))):
-            where = (f" in {history.name(owners[row])}" * (len(history) > 1) for row in rows)
-            each_value = zip(y[rows], history.times[rows], where, strict=True)
-            values = [f"{value:g} at {history.when(time)}{own}" for value, time, own in each_value]
-            warn(f"{fault}, and are left out: {some_of(values)}.")
-            y[rows] = np.nan
-    return replace(history, y=y)
+def without_codes(history: History) -> History:
+    return _without(history, _codes, "Some values are a usual code for a gap")
+
+
+def without_corrections(history: History) -> History:
+    return _without(history, _corrections, "Some negative counts look like corrections")
+
+
+def _without(history: History, find: Callable[[Vector], Mask], fault: str) -> History:
+    found = np.concatenate([find(y) for y in np.split(history.y, history.starts[1:-1])])
+    if not len(rows := np.flatnonzero(found)):
+        return history
+    where = (f" in {history.name(at)}" * (len(history) > 1) for at in history.owners[rows])
+    each = zip(history.y[rows], history.times[rows], where, strict=True)
+    values = [f"{value:g} at {history.when(time)}{series}" for value, time, series in each]
+    warn(f"{fault}, and are left out: {some_of(values)}.")
+    return replace(history, y=np.where(found, np.nan, history.y))
+
+
+def _codes(y: Vector) -> Mask:
+    """A shop may well sell 99."""
+    return np.isin(y, [code for code in gap_codes(y) if not 0 < code < 100])
 
 
 def _corrections(y: Vector) -> Mask:
-    """A few negative counts, which stand apart from the others."""
+    """A few negative counts, which stand apart from the others. At the end they may be a turn."""
     counts = y[y >= 0]
     few = len(counts) >= _FEWEST_COUNTS and np.sum(y < 0) <= max(_CORRECTIONS * len(y), 1)
-    if not few or np.any(counts % 1):
+    if not few or y[-1] < 0 or np.any(counts % 1):
         return np.zeros(len(y), bool)
     apart = y < min(counts.min() - counts.std() / 2, 0)
     return apart & np.array_equal(apart, y < 0)
@@ -86,7 +96,13 @@ def believed(history: History) -> History:
     # The mean, since series come and go.
     usual = pd.Series(y[present]).groupby(times[present]).mean()
     falls = (usual / usual.shift().rolling(_USUAL_PERIODS).median()).dropna()
-    if len(falls) < _FEWEST_PERIODS or not falls.iloc[-1] < _DEEPER * falls.iloc[:-1].min():
+    earlier = falls.iloc[:-1]
+    deep = min(_DEEPER * earlier.min(), 1 - _FAR * earlier.std())
+    if len(falls) < _FEWEST_PERIODS or not falls.iloc[-1] < deep:
+        return history
+    # An input that takes a new value, such as a flag for closing, may be the cause.
+    inputs = pd.DataFrame(history.inputs)
+    if any(own[~last].nunique() == 1 < own.nunique() for _, own in inputs.items()):
         return history
     ends = [own.y for own in history.series if own.times[-1] == usual.index[-1] and own.seen > 1]
     levels = np.array([(own[-1], own[-1 - _USUAL_PERIODS : -1].mean()) for own in ends])

@@ -21,6 +21,7 @@ def components(answers: Answers) -> pd.DataFrame:
         answers.plan.steps,
         {},
     )
+    level_name = "level" + " itself" * ("level" in (columns.time, *columns.by, *columns.inputs))
     for found in answers.forecasts():
         means, members = (
             found.predictive.mean().reshape(-1, steps),
@@ -28,7 +29,7 @@ def components(answers: Answers) -> pd.DataFrame:
         )
         for at, case, mean, member in zip(found.at, found.cases, means, members, strict=True):
             parts = _parts(prior, columns, case, prior.samples.members[member])
-            frames[at] = pd.DataFrame({"level": mean - sum(parts.values()), **parts})
+            frames[at] = pd.DataFrame({level_name: mean - sum(parts.values()), **parts})
     table = pd.concat([frames[at] for at in sorted(frames)], ignore_index=True)
     return pd.concat([answers.labels, table], axis=1)
 

@@ -29,7 +29,7 @@ def warn_of_ends(history: History, believed: History, calendar: str) -> None:
         names = [f"{history.name(at)} at {history.when(lasts[at])}" for at in late]
         warn(
             f"Some series end early, and are forecast over the others' steps: {some_of(names)}. "
-            "If one has stopped for good, leave it out of the future table, or give fill=0."
+            "If one has stopped for good, leave it out of the future table."
         )
 
 

@@ -34,8 +34,11 @@ _SERIES_AT_ONCE = 1000
 
 
 class Fitted(NamedTuple):
+    """`given` has the rows before they were cleaned, where that changed them."""
+
     history: History
     model: ForecastModel
+    given: History | None = None
 
 
 class Forecaster(BaseEstimator):
@@ -94,22 +97,24 @@ class Forecaster(BaseEstimator):
 
     def fit(self, history: Any) -> Self:
         """`history` is a pandas or polars frame, with a row for each series and time."""
-        if not isinstance(history, History):
-            history = request.history_of(history, self.get_params())
+        settings = self.get_params()
+        given = history if isinstance(history, History) else request.given_rows(history, settings)
+        history = request.cleaned(given, settings)
         with one_blas_thread():
-            return self._adopt(history, learn(believed(history), self._settings(history)))
+            return self._adopt(given, history, learn(believed(history), self._settings(history)))
 
     def update(self, rows: Any) -> Self:
         """Take in later rows, corrected rows and new series. What was learned across the series is
         kept, unless the history now has another start or step, or is long enough for a season."""
         check_is_fitted(self)
-        old, model = self.fitted_
-        history = request.updated(old, rows, self.get_params())
+        (old, model, given), settings = self.fitted_, self.get_params()
+        given = request.updated(given or old, rows, settings)
+        history = request.cleaned(given, settings)
         outline, before = (
             (own.times.min(), own.timeline.step, calendar_seasons(own.timeline.cycles, own.span))
             for own in (history, old)
         )
-        return self._adopt(history, model) if outline == before else self.fit(history)
+        return self._adopt(given, history, model) if outline == before else self.fit(given)
 
     def predict(
         self, horizon: int, future: Any = None, coverage: float = 0.9, *, sum_by: Names = None
@@ -153,7 +158,9 @@ class Forecaster(BaseEstimator):
         """What sbnn's own commands take several tables from."""
         check_is_fitted(self)
         plan = plan_of(self.fitted_.history, horizon, future, self.calendar)
-        return Answers(*self.fitted_, plan, check_coverage(coverage), seed_from(self.random_state))
+        return Answers(
+            *self.fitted_[:2], plan, check_coverage(coverage), seed_from(self.random_state)
+        )
 
     def level(self, sum_by: Names, horizon: int) -> list[str]:
         """The columns of a sum, once it is known to be possible."""
@@ -200,14 +207,14 @@ class Forecaster(BaseEstimator):
             seed_from(self.random_state),
         )
 
-    def _adopt(self, history: History, model: ForecastModel) -> Self:
+    def _adopt(self, given: History, history: History, model: ForecastModel) -> Self:
         past = believed(history)
         describing.warn_of_ends(history, past, self.calendar)
         parts = slices(len(past), _SERIES_AT_ONCE)
         with one_blas_thread():
             mended = (mend(model.prior, past.series[part], model.bounds) for part in parts)
             describing.warn_of_series(past, model, chain.from_iterable(mended))
-        self.fitted_ = Fitted(history, model)
+        self.fitted_ = Fitted(history, model, None if given is history else given)
         return self
 
 
@@ -249,7 +256,9 @@ def checked_fit(
 ) -> None:
     """Whatever can be refused is, before the fit."""
     check_coverage(coverage)
-    history = request.history_of(data, forecaster.get_params())
+    given = request.given_rows(data, settings := forecaster.get_params())
     with muted():
-        plan_of(history, horizon, future, forecaster.calendar)
-    forecaster.fit(history)
+        plan_of(request.cleaned(given, settings), horizon, future, forecaster.calendar)
+    # A file's cells are read before they come here, and later files are to be read alike.
+    given.columns.spellings.update(getattr(data, "attrs", {}).get("spellings", {}))
+    forecaster.fit(given)

@@ -73,7 +73,7 @@ class Columns:
 class History:
     """Series `at` has the rows from `starts[at]` to the next start, and `keys[at]` for its name.
 
-    While a table is being read, `sides` are 1 where the truth is above `y`, and -1 where below.
+    Where some values are limits, `sides` are 1 where the truth is above `y`, and -1 where below.
     """
 
     columns: Columns
@@ -114,7 +114,7 @@ class History:
     def moments(self) -> Positions:
         """For each row, a number that only those of the same series and time share."""
         starts = np.r_[True, self.times[1:] != self.times[:-1]]
-        starts[self.starts[:-1]] = True
+        starts[1:] |= np.diff(self.owners) > 0
         return np.cumsum(starts) - 1
 
     def places(self, times: pd.Index) -> Places:
@@ -131,12 +131,10 @@ class History:
         sides = None if self.sides is None else self.sides[rows]
         return replace(self, keys=keys, starts=starts, sides=sides, **own)
 
-    def with_rows(self, added: "Observations") -> "History":
-        """Their owners are positions among the `keys`."""
-        owners, times = np.r_[self.owners, added.owners], self.times.append(added.times)
-        y, inputs = np.r_[self.y, added.y], np.r_[self.inputs, added.inputs]
-        sides = np.r_[0 * self.y if self.sides is None else self.sides, added.sides]
-        return Observations(owners, times, y, inputs, sides).as_history(self.columns, self.keys)[0]
+    @property
+    def observations(self) -> "Observations":
+        sides = np.zeros(len(self.y), np.int8) if self.sides is None else self.sides
+        return Observations(self.owners, self.times, self.y, self.inputs, sides)
 
     def earlier(self, rows: Mask) -> "History":
         """On the same timeline, so that what is learned of them fits the later rows' places."""
@@ -161,12 +159,23 @@ class Observations(NamedTuple):
     inputs: Cells
     sides: Vector
 
+    def take(self, rows: Mask | Positions) -> "Observations":
+        return Observations(*(own[rows] for own in self))
+
+    def then(self, more: "Observations") -> "Observations":
+        owners, y = np.r_[self.owners, more.owners], np.r_[self.y, more.y]
+        inputs, sides = np.r_[self.inputs, more.inputs], np.r_[self.sides, more.sides]
+        return Observations(owners, self.times.append(more.times), y, inputs, sides)
+
     def as_history(self, columns: Columns, keys: Keys) -> tuple[History, Positions]:
         """With the order in which it has them."""
         # By value too, so that rows on one date give the same fit in any order.
         order = np.lexsort([self.y, pd.factorize(self.times, sort=True)[0], self.owners])
         starts = np.r_[0, np.cumsum(np.bincount(self.owners, minlength=len(keys)))]
-        return History(columns, keys, starts, *(own[order] for own in self[1:])), order
+        _, times, y, inputs, sides = self.take(order)
+        return History(
+            columns, keys, starts, times, y, inputs, sides if sides.any() else None
+        ), order
 
 
 def some_of(items: Sequence[str]) -> str:

@@ -61,15 +61,14 @@ def plan_of(history: History, horizon: int, future: Any, calendar: str) -> Plan:
 
 
 def _as_planned(history: History, plan: Plan, rows: Observations) -> Plan:
-    """A plan that has every step of its series leaves out the others on purpose. One with fewer
-    steps lists what is unusual."""
+    """A plan that has every step of most series leaves out the others on purpose. Any other plan
+    lists what is unusual."""
     cells, present = _inputs(history, plan, rows)
     if not present.any():
         first = history.when(plan.ahead[0].times[0])
         raise InputError(f"The future has none of the steps ahead, which start at {first}.")
     mentioned, known = present.any(axis=1), np.arange(len(present)) < len(history)
-    # A launch or a delisting takes steps off an end, and a list of offers is short of most.
-    wanted = mentioned | (known & (np.mean(present[mentioned].all(axis=1)) < 0.5))
+    wanted = mentioned | (known & (np.mean(present[known].all(axis=1)) <= 0.5))
     if len(absent := np.flatnonzero(known & ~wanted)):
         names = some_of([history.name(at) for at in absent])
         warn(f"The future has no row for {names}, so no forecast is made there.")

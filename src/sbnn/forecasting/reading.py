@@ -1,5 +1,6 @@
 """A table as series."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -88,8 +89,8 @@ def read_later(history: History, data: Any, valued: bool) -> tuple[Observations,
     refuse(typed[columns.time].isna().to_numpy(), typed[columns.time], "Each row needs a time")
     if valued:
         y, sides = censored_at(number_cells(typed[columns.target]), sides)
-    times = _like(columns.code.read(typed[columns.time]), history.times, columns.time)
     owners, new = known_owners(history, table[list(columns.by)])
+    times = _like(columns.code.read(typed[columns.time]), history.times, columns.time, owners)
     return Observations(owners, times, y, _cells(columns, typed), sides), new
 
 
@@ -102,8 +103,10 @@ def in_zone(times: pd.Series, zone: str, labels: pd.DataFrame) -> pd.Series:
         local = ZoneInfo(zone)
     except (KeyError, ValueError, OSError) as error:
         raise InputError(f"Unknown time zone {zone!r}. Name one such as Europe/Paris.") from error
-    if times.dt.tz:
-        return times.dt.tz_convert(local)
+    return times.dt.tz_convert(local) if times.dt.tz else _by_the_clock(times, local, labels)
+
+
+def _by_the_clock(times: pd.Series, local: Any, labels: pd.DataFrame) -> pd.Series:
     # Of an hour that the clock shows twice, the one that came first is summer time.
     newest_first = times.dropna().is_monotonic_decreasing
     summer = (
@@ -114,15 +117,16 @@ def in_zone(times: pd.Series, zone: str, labels: pd.DataFrame) -> pd.Series:
     return times.dt.tz_localize(local, ambiguous=summer, nonexistent="shift_forward")
 
 
-def _like(times: pd.Index, past: pd.Index, name: str) -> pd.Index:
+def _like(times: pd.Index, past: pd.Index, name: str, owners: Positions) -> pd.Index:
     if isinstance(times, pd.DatetimeIndex) != isinstance(past, pd.DatetimeIndex) or times.hasnans:
         raise InputError(f"Column {name!r} is not written as the history's is.")
     if not isinstance(past, pd.DatetimeIndex) or times.tz == past.tz:
         return times
-    if times.tz and past.tz:
-        return times.tz_convert(past.tz)
-    summer = np.ones(len(times), bool)
-    return times.tz_localize(past.tz, ambiguous=summer, nonexistent="shift_forward")
+    if times.tz:
+        return times.tz_convert(past.tz) if past.tz else times.tz_localize(None)
+    return pd.DatetimeIndex(
+        _by_the_clock(pd.Series(times, name="time"), past.tz, pd.DataFrame(owners))
+    )
 
 
 def _numbered(labels: pd.DataFrame, fold_case: bool) -> tuple[Positions, Keys]:
@@ -156,15 +160,20 @@ def _owners(labels: pd.DataFrame, times: pd.Index) -> tuple[Positions, Keys]:
 def known_owners(history: History, labels: pd.DataFrame) -> tuple[Positions, Keys]:
     """Each row's series. Those that are new come after the history's, and have these keys."""
     exact = {tuple(map(label_of, key)): at for at, key in enumerate(history.keys)}
-    folded = {tuple(map(str.casefold, key)): at for key, at in exact.items()}
-    owners, keys = _numbered(labels, False)
-    texts = [tuple(map(label_of, key)) for key in keys]
-    found = np.array(
-        [exact.get(text, folded.get(tuple(map(str.casefold, text)), -1)) for text in texts]
-    )
-    new = np.flatnonzero(found < 0)
-    found[new] = len(history) + np.arange(len(new))
-    return found[owners].astype(int), tuple(keys[at] for at in new)
+    loosely = {tuple(map(_loose, key)): at for key, at in exact.items()}
+    (owners, keys), found = _numbered(labels, False), []
+    new: list[tuple[Any, ...]] = []
+    for key in keys:
+        if (loose := tuple(map(_loose, texts := tuple(map(label_of, key))))) not in loosely:
+            loosely[loose] = len(history) + len(new)
+            new.append(key)
+        found.append(exact.get(texts, loosely[loose]))
+    return np.array(found, int)[owners], tuple(new)
+
+
+def _loose(label: str) -> str:
+    """A spreadsheet makes 7 of 007."""
+    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", label.casefold())
 
 
 def _usable(
@@ -199,6 +208,9 @@ def _levels(column: pd.Series) -> tuple[str, ...]:
     if column.dtype.kind in "biufm" or column.dropna().isin([True, False]).all():
         return ()
     levels = sorted({label_of(value).casefold() for value in column.dropna().unique()})
+    # Where only the offers have a label, a blank means none.
+    if column.hasnans and (len(levels) == 1 or column.isna().mean() > 0.5):
+        levels.append("")
     if len(levels) > limits.INPUT_LEVELS or column.dtype.kind == "M":
         limit = f"An input holds numbers, or up to {limits.INPUT_LEVELS} labels"
         raise InputError(
@@ -217,5 +229,6 @@ def _cells(columns: Columns, typed: pd.DataFrame) -> Cells:
         known = pd.Index(levels).get_indexer([label_of(value).casefold() for value in distinct])
         new = np.r_[known < 0, False][positions]
         refuse(new, typed[name], f"The history's levels are {listed(levels)}")
-        parts.append(np.r_[np.eye(len(levels))[known], [[np.nan] * len(levels)]][positions])
+        blank = np.equal(levels, "") if "" in levels else np.full(len(levels), np.nan)
+        parts.append(np.r_[np.eye(len(levels))[known], [blank]][positions])
     return np.hstack(parts)

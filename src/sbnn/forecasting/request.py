@@ -13,7 +13,7 @@ from sbnn.errors import InputError, check_count, listed, warn
 from sbnn.forecasting import checks, cleaning
 from sbnn.forecasting.calendars import DAY, calendar_of
 from sbnn.forecasting.censoring import imputed
-from sbnn.forecasting.history import History, Observations
+from sbnn.forecasting.history import History, some_of
 from sbnn.forecasting.reading import read_history, read_later, table_of
 from sbnn.forecasting.structure import Season, Seasons
 from sbnn.kernels.base import Length, magnitude
@@ -29,8 +29,8 @@ def names_of(given: Names) -> list[str]:
     return [given] if isinstance(given, str) else [] if given is None else list(map(str, given))
 
 
-def history_of(data: Any, settings: dict[str, Any]) -> History:
-    """`settings` are a `Forecaster`'s."""
+def given_rows(data: Any, settings: dict[str, Any]) -> History:
+    """As the table has them, blanks included. `settings` are a `Forecaster`'s."""
     (low, high), fill = bounds_of(settings["target_range"]), settings["fill"]
     if fill is not None and not (
         isinstance(fill, Real) and low <= float(fill) <= high and np.isfinite(float(fill))
@@ -56,9 +56,11 @@ def history_of(data: Any, settings: dict[str, Any]) -> History:
     if len(unused.columns):
         read = "the time, the target, by and inputs"
         warn(f"A forecast reads only {read}. Unused columns: {listed(unused.columns)}.")
+    if fill is None and settings["repeats"] is None:
+        cleaning.refuse_order_lines(valued)
     if fill is None:
         checks.warn_of_absent_steps(valued)
-    return _cleaned(history.take(np.isin(history.owners, history.owners[given])), settings)
+    return history.take(np.isin(history.owners, history.owners[given]))
 
 
 def updated(history: History, data: Any, settings: dict[str, Any]) -> History:
@@ -72,33 +74,37 @@ def updated(history: History, data: Any, settings: dict[str, Any]) -> History:
     if len(history) + len(new) > limits.SERIES:
         raise InputError(f"That makes too many series; the limit is {limits.SERIES:,}.")
     warn_of_dropped(int(np.sum(~given)), repr(history.columns.target))
-    old = pd.MultiIndex.from_arrays([history.owners, history.times])
-    kept = ~old.isin(pd.MultiIndex.from_arrays([rows.owners, rows.times])[given])
+    keys = history.keys + new
+    if settings["fill"] is None and settings["repeats"] is None:
+        cleaning.refuse_order_lines(rows.take(given).as_history(history.columns, keys)[0])
+    old, later = (pd.MultiIndex.from_arrays([own.owners, own.times]) for own in (history, rows))
     # A blank changes no known value.
-    fresh = given | ~pd.MultiIndex.from_arrays([rows.owners, rows.times]).isin(old)
-    earlier = history.owners, history.times, history.y, history.inputs, 0 * history.y
-    both = [
-        old[kept].append(own[fresh]) if isinstance(old, pd.Index) else np.r_[old[kept], own[fresh]]
-        for old, own in zip(earlier, rows, strict=True)
-    ]
-    merged = Observations(*both).as_history(history.columns, history.keys + new)[0]
+    kept = history.observations.take(~old.isin(later[given]))
+    merged = kept.then(rows.take(given | ~later.isin(old))).as_history(history.columns, keys)[0]
     merged = merged.take(np.isin(merged.owners, merged.owners[~np.isnan(merged.y)]))
-    checks.refuse_other_steps(merged, settings["fill"] is not None)
-    return _cleaned(merged, settings, history)
+    checks.refuse_another_axis(history, merged)
+    checks.refuse_other_steps(merged.take(~np.isnan(merged.y)), settings["fill"] is not None)
+    if added := [merged.name(at) for at in range(len(history), len(merged))]:
+        warn(f"These are new, and are forecast from now on: {some_of(added)}.")
+    return merged
 
 
-def _cleaned(history: History, settings: dict[str, Any], before: History | None = None) -> History:
+def cleaned(given: History, settings: dict[str, Any]) -> History:
+    """One known value for each row. Each update judges all the `given` rows again."""
     repeats, fill = settings["repeats"], settings["fill"]
-    if repeats is None and fill is None:
-        cleaning.refuse_order_lines(history.take(~np.isnan(history.y)))
-    # Among order lines, one that is negative is a return, and counts.
+    history = cleaning.without_codes(given)
     adds_up = repeats == "sum" or (repeats is None and fill is not None)
     history = cleaning.summed(history) if adds_up else cleaning.without_copies(history)
-    history = cleaning.without_false_values(history, settings["target_range"] is not None)
+    # After the sums, since a negative order line is a return.
+    if settings["target_range"] is None:
+        history = cleaning.without_corrections(history)
     if fill is not None:
         # A blank stays unknown, but its step has a row and is not filled.
-        history = checks.filled(history, float(fill), before)
-    return imputed(history.take(~np.isnan(history.y)))
+        history = checks.filled(history, float(fill))
+    known = ~np.isnan(history.y)
+    return imputed(
+        history if known.all() else history.take(known), bounds_of(settings["target_range"])
+    )
 
 
 def checked_horizon(horizon: int, most: int = limits.HORIZON) -> int:

@@ -44,7 +44,7 @@ def plot_forecast(forecast: pd.DataFrame, data: Any, ax: Axes | None = None) -> 
 def plot_components(components: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """What `Forecaster.components` returned, for its first series. Each part gets a panel, or in
     `ax` a line."""
-    first = list(components).index("level")
+    first = list(components).index("level itself" if "level itself" in components else "level")
     (*by, time), parts = components.columns[:first], components.columns[first:]
     key, rows = next(iter(_series(components, by).items()))
     panels = [new_axes(ax)] * len(parts) if ax else _panels(len(parts), None)

@@ -83,8 +83,8 @@ RECORDS = {
     "novelty_by_rows": "storage.version_2:NoveltyByRows table=schema weights reference low high "
     "center whitening usual ranked neighbours saturation",
     "fit": "model.joint:Fit joint exact",
-    "forecaster": "forecasting.forecaster:Fitted history model",
-    "history": "forecasting.history:History columns keys starts times y inputs",
+    "forecaster": "forecasting.forecaster:Fitted history model given",
+    "history": "forecasting.history:History columns keys starts times y inputs sides",
     "series_columns": "forecasting.history:Columns time target by inputs levels spellings code",
     "time_code": "forecasting.codes:Code kind offset digits",
     "forecast_model": "forecasting.model:ForecastModel prior seasons bounds pools",
