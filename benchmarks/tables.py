@@ -134,7 +134,7 @@ def real_ablation() -> Rows:
 def limits() -> Rows:
     yield "case", "rows", "fit, s", "peak GB", "RMSE", "the target's spread"
     for run in records("limits").sort_values(["rows", "case"]).itertuples():
-        cost = *(number(getattr(run, stage)) for stage in STAGES), f"{run.gigabytes:.2f}"
+        cost = number(run.seconds), f"{run.gigabytes:.2f}"
         yield run.case, f"{run.rows:,}", *cost, number(run.rmse), number(run.spread)
 
 
@@ -363,7 +363,7 @@ def hierarchies() -> Rows:
 def many_series() -> Rows:
     yield "series", *(f"{stage}, s" for stage in STAGES), "peak GB", "coverage"
     for run in records("many_series").sort_values("series").itertuples():
-        cost = number(run.seconds), f"{run.gigabytes:.2f}"
+        cost = *(number(getattr(run, stage)) for stage in STAGES), f"{run.gigabytes:.2f}"
         yield f"{run.series:,}", *cost, f"{run.coverage:.1%}"
 
 
