@@ -245,6 +245,7 @@ def test_forecast_writes_future_times_and_a_picture(sbnn_cli):
         4,
         "--timezone",
         "Europe/Paris",
+        "--backtest",
     )
     outcome = sbnn_cli("forecast", "load.csv", *arguments, "-o", "out.csv", "--plot", "out.png")
     assert all(words in outcome.out for words in ("Step: hour", "daily season", "seasonal naive"))
