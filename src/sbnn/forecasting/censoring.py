@@ -25,11 +25,12 @@ def imputed(history: History, bounds: tuple[float, float]) -> History:
         return history
     y, cycles, rng = history.y.copy(), history.timeline.cycles, np.random.default_rng(0)
     for at in np.unique(history.owners[history.sides != 0]):
-        if np.sum(history.sides[history.owners == at] == 0) < _FEWEST_EXACT:
+        start, stop = history.starts[at : at + 2]
+        if np.sum(history.sides[start:stop] == 0) < _FEWEST_EXACT:
             warn(f"Nearly all of {history.name(at)} is limits, which are taken as its values.")
             continue
-        for end in range(history.starts[at + 1], history.starts[at] + 2, -_LATEST):
-            rows = slice(max(end - _LATEST, history.starts[at]), end)
+        for end in range(stop, start + 2, -_LATEST):
+            rows = slice(max(end - _LATEST, start), end)
             times = history.times[rows]
             series = Series(times, history.places(times), y[rows], history.inputs[rows])
             structure = Structure(calendar_seasons(cycles, series.span), cycles.get("yearly", 1))

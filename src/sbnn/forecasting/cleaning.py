@@ -90,9 +90,9 @@ def believed(history: History) -> History:
     """Less its last period, if that is far too low in most series, as a week in progress is."""
     times, owners, y = history.times, history.owners, history.y
     last = np.asarray(times == times.max())
-    present = np.isin(owners, owners[last])
     if last.sum() < 2 or y.min() < 0:
         return history
+    present = np.isin(owners, owners[last])
     # The mean, since series come and go.
     usual = pd.Series(y[present]).groupby(times[present]).mean()
     falls = (usual / usual.shift().rolling(_USUAL_PERIODS).median()).dropna()

@@ -99,9 +99,7 @@ class Forecaster(BaseEstimator):
         """`history` is a pandas or polars frame, with a row for each series and time."""
         settings = self.get_params()
         given = history if isinstance(history, History) else request.given_rows(history, settings)
-        history = request.cleaned(given, settings)
-        with one_blas_thread():
-            return self._adopt(given, history, learn(believed(history), self._settings(history)))
+        return self._adopt(given, request.cleaned(given, settings), None)
 
     def update(self, rows: Any) -> Self:
         """Take in later rows, corrected rows and new series. What was learned across the series is
@@ -114,7 +112,7 @@ class Forecaster(BaseEstimator):
             (own.times.min(), own.timeline.step, calendar_seasons(own.timeline.cycles, own.span))
             for own in (history, old)
         )
-        return self._adopt(given, history, model) if outline == before else self.fit(given)
+        return self._adopt(given, history, model if outline == before else None)
 
     def predict(
         self, horizon: int, future: Any = None, coverage: float = 0.9, *, sum_by: Names = None
@@ -207,8 +205,12 @@ class Forecaster(BaseEstimator):
             seed_from(self.random_state),
         )
 
-    def _adopt(self, given: History, history: History, model: ForecastModel) -> Self:
+    def _adopt(self, given: History, history: History, model: ForecastModel | None) -> Self:
+        """Without a `model`, one is learned."""
         past = believed(history)
+        if model is None:
+            with one_blas_thread():
+                model = learn(past, self._settings(history))
         describing.warn_of_ends(history, past, self.calendar)
         parts = slices(len(past), _SERIES_AT_ONCE)
         with one_blas_thread():

@@ -31,9 +31,9 @@ _BLOCK, _GIVEN = 500, 1500
 
 def recent_misses(prior: SeriesPrior, pasts: list[Series], places: np.ndarray) -> pd.DataFrame:
     """For each series, at those of the `places` where it has a row."""
-    table = np.full((len(pasts), len(places)), np.nan)
+    table, columns = np.full((len(pasts), len(places)), np.nan), pd.Index(places)
     for row, past, misses in zip(table, pasts, prior.innovations(pasts), strict=True):
-        at = pd.Index(places).get_indexer(np.rint(past.places[1:].real))
+        at = columns.get_indexer(np.rint(past.places[1:].real))
         summed = np.convolve(np.r_[misses, 0], np.ones(_SUMMED))[: len(misses)]
         row[at[at >= 0]] = summed[at >= 0]
     return pd.DataFrame(table)

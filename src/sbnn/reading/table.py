@@ -73,8 +73,9 @@ class Table:
         return [part.strip() for parts in lists for part in parts]
 
     def spellings(self, columns: Sequence[str], known: Spellings) -> dict[str, Spelling]:
-        found, as_text = dict(zip(columns, self.find(columns), strict=True)), self.options.text
-        labels = {n: Spelling("label") for n in columns if found[n] in self.find(as_text)}
+        found = dict(zip(columns, self.find(columns), strict=True))
+        asked, as_text = set(found.values()), self.find(self.options.text)
+        labels = {name: Spelling("label") for name in columns if found[name] in as_text}
         with explained(self.path):
             self.check(found.values())
             if (first := next(filter(len, self._chunks(self.names)), None)) is None:
@@ -84,9 +85,7 @@ class Table:
             cells |= {
                 n: split_limits(uncategorised(cells[n]))[0] for n in self.targets if n in cells
             }
-            others = (
-                first[name][:_FIRST_ROWS] for name in self.names if name not in found.values()
-            )
+            others = (first[name][:_FIRST_ROWS] for name in self.names if name not in asked)
             return infer_spellings(cells, self.conventions, {**labels, **known}, others)
 
     def frames(self, columns: Sequence[str], known: Spellings) -> Chunks:
