@@ -104,6 +104,18 @@ def test_rows_that_sum_up_those_above_are_named_and_left_out(text, named):
         assert read(saved("shop,x,y\n" + text)) == list(SHOPS.itertuples(index=False, name=None))
 
 
+@pytest.mark.parametrize("size", [500, 1500, 6000])
+@pytest.mark.parametrize("parts", [1, 10])
+def test_totals_without_a_label_are_left_out_of_a_file_of_any_length(size, parts):
+    values = np.random.default_rng(0).integers(1, 100, (parts, size // parts, 2))
+    blocks = (
+        "".join(f"a,{x},{y}\n" for x, y in part) + ",{},{}\n".format(*part.sum(axis=0))
+        for part in values
+    )
+    with pytest.warns(SbnnWarning, match="a summary of the rows above"):
+        assert len(read(saved("name,x,y\n" + "".join(blocks)))) == size
+
+
 def test_chance_makes_no_summary():
     for seed in range(15):
         rng = np.random.default_rng(seed)

@@ -21,7 +21,8 @@ _SUMS = "sub-?totals?|totals?|totaa?le?|sum|summe?|somme|gesamt|итого|合�
 _MEANS = "average|avg|mean|mittelwert|durchschnitt|moyenne|promedio"
 _WORDS = f"(?i){_SUMS}|{_MEANS}"
 _LABEL = re.compile(rf"(?i)\s*(?:\S+ ){{0,2}}(?:(?P<sum>{_SUMS})|(?P<mean>{_MEANS}))(?: \S+)?:?\s*")
-# A label stands in one of a row's first cells. Without one, only the last rows are tried.
+# A label stands in one of a row's first cells. Without one, the first summary is sought
+# among so many rows at the top and at the end.
 _LABELLED_COLUMNS, _UNLABELLED_ROWS = 3, 2000
 # Sums without a label must be exact, and take so many additions in all, or they could be chance.
 _ADDITIONS = 6
@@ -37,8 +38,7 @@ Sums = Float[np.ndarray, "4 starts columns"]
 
 def find_summaries(frames: Callable[[], Chunks], end: int) -> list[int]:
     """The lines whose numbers are the sums or the means of rows above them. `end` is the last."""
-    large = len(list(islice(frames(), 2))) > 1
-    if large and not any(_labels(frame).any() for frame in frames()):
+    if not _may_have_summaries(frames, end):
         return []
     tried = pd.DataFrame(_tried(frames, end), columns=["line", "label", "fit"])
     # A label is a level, such as a grade or an operation, unless most of its rows add up.
@@ -61,21 +61,35 @@ def find_summaries(frames: Callable[[], Chunks], end: int) -> list[int]:
     return lines
 
 
+def _may_have_summaries(frames: Callable[[], Chunks], end: int) -> bool:
+    """A quick look, as reading every number would take as long again as the rest of a large file.
+    It finds a label, an early subtotal, or a late row that outweighs those above it."""
+    tail = []
+    for frame in frames():
+        if _labels(frame).any():
+            return True
+        tail.append(frame.loc[end - 2 * _UNLABELLED_ROWS :].copy())
+    if not tail or any(_tried(lambda: islice(frames(), 1), end)):
+        return bool(tail)
+    rows = pd.concat(tail)
+    sizes = np.nan_to_num(abs(_numbers(rows, _decimal_mark(rows))))
+    outweighs = (sizes > np.cumsum(sizes, axis=0) / 3).any(axis=1)
+    return bool(np.any(outweighs & (rows.index > end - _UNLABELLED_ROWS)))
+
+
 def _tried(frames: Callable[[], Chunks], end: int) -> Iterator[tuple[int, str, int]]:
     """Each line that has a label or adds up, with its label and the `_fit` of its numbers."""
     starts, so_far, decimal = [0.0], 0.0, ""
     for frame in frames():
-        decimal = decimal or max(
-            ".,", key=lambda mark: np.isfinite(_numbers(frame[:50], mark)).sum()
-        )
+        decimal = decimal or _decimal_mark(frame)
         values, labels = _numbers(frame, decimal), _labels(frame)
         known = np.isfinite(values)
         parts = np.stack([np.where(known, values, 0), known, values > 0, values < 0], axis=1)
         above = np.cumsum(parts, axis=0) - parts
         # Without a label, a total comes last or has a blank where the label would be.
-        blank = frame.iloc[:, :_LABELLED_COLUMNS].eq("").any(axis=1) & (
-            frame.index > end - _UNLABELLED_ROWS
-        )
+        blank = frame.iloc[:, :_LABELLED_COLUMNS].eq("").any(axis=1)
+        if len(starts) == 1:
+            blank &= (frame.index < _UNLABELLED_ROWS) | (frame.index > end - _UNLABELLED_ROWS)
         for at in np.flatnonzero(
             ((labels != "") | blank | (frame.index == end)) & known.any(axis=1)
         ):
@@ -133,6 +147,10 @@ def _labels(frame: pd.DataFrame) -> np.ndarray:
             if label := _LABEL.fullmatch(texts[at].as_py()):
                 labels[at] = label[0]
     return labels
+
+
+def _decimal_mark(frame: pd.DataFrame) -> str:
+    return max(".,", key=lambda mark: np.isfinite(_numbers(frame[:50], mark)).sum())
 
 
 def _numbers(frame: pd.DataFrame, decimal: str) -> Values:
