@@ -8,9 +8,11 @@ from jaxtyping import Float
 
 from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.sites import sites_under
+from sbnn.fitting.varying_noise import noise_variances
 from sbnn.kernels.base import PerFeature
 from sbnn.likelihoods import Gaussians, Noise
 from sbnn.likelihoods.expectations import saturated
+from sbnn.likelihoods.heteroscedastic import Heteroscedastic
 from sbnn.processes import sparse
 from sbnn.processes.base import Process
 from sbnn.processes.independent import together
@@ -77,6 +79,8 @@ def condition_prior(
     shared = chosen[priors[0]].project(rows.x) if len(chosen) < len(priors) else None
     folds = data.folds if rows.grouped else min(members, data.folds)
     sites, noise = sites_under(priors, data.likelihood, rows)
+    if isinstance(data.likelihood, Heteroscedastic) and not rows.censoring.any():
+        sites = rows.with_noise(noise_variances(priors[0], rows)[:, None])
     parts = [
         sparse.condition(chosen[p], sites.output(k), folds, shared, data.forward)
         for k, p in enumerate(priors)
