@@ -7,9 +7,10 @@ from functools import lru_cache
 import holidays as library
 import numpy as np
 import pandas as pd
+from scipy.ndimage import gaussian_filter1d
 
 from sbnn.errors import InputError
-from sbnn.shapes import Mask
+from sbnn.shapes import Mask, Vector
 
 DAY = 86400.0
 # The days on each side of a holiday that may differ from the usual. With four, the error on a
@@ -17,6 +18,8 @@ DAY = 86400.0
 _AROUND = 7
 # A holiday that this share of a country's regions keep may matter to the whole.
 _OF_THE_REGIONS = 0.25
+# As a share of a day.
+_SMOOTHED = 1 / 12
 ITSELF = "on the day itself"
 # Each column's group, whose effects share a prior variance, and the rows at which it is 1.
 Flags = dict[tuple[str, Hashable], Mask]
@@ -76,6 +79,25 @@ def holiday_rows(times: pd.DatetimeIndex, place: str) -> dict[str, Mask]:
     return {
         name: np.isin(days, own) for name, own in _holidays(place, first - 1, last + 1)[1].items()
     }
+
+
+def time_of_day(times: pd.DatetimeIndex) -> Vector:
+    """From 0 to 1, by the local clock."""
+    local = times.tz_localize(None)
+    return ((local - local.normalize()) / pd.Timedelta(days=1)).to_numpy()
+
+
+def towards_sunday(past: pd.Series, times: pd.DatetimeIndex, place: str) -> Vector:
+    """At each of the `times` that is on a holiday, how the weekend's last day differed in the
+    `past` from that day of the week, at that time of day. Elsewhere it is 0."""
+    weekend, _ = _holidays(place, past.index[0].year - 1, past.index[-1].year + 1)
+    usual = past.groupby([past.index.day_of_week, time_of_day(past.index)]).median()
+    usual = usual.unstack().reindex(range(7))
+    moves = (usual.loc[max(weekend, default=6)] - usual).fillna(0)
+    # A rough column would be matched against the noise, and its effect would shrink to nothing.
+    smooth = gaussian_filter1d(moves.to_numpy(), moves.shape[1] * _SMOOTHED, mode="wrap")
+    at = moves.columns.get_indexer(time_of_day(times), "nearest")
+    return smooth[times.day_of_week, at] * np.any([*holiday_rows(times, place).values()], axis=0)
 
 
 def _of_spells(days: np.ndarray, length: int, dates: dict[str, np.ndarray]) -> Flags:

@@ -8,6 +8,7 @@ import numpy as np
 from sbnn.errors import warn
 from sbnn.forecasting.cases import Case
 from sbnn.forecasting.history import History, Series, some_of
+from sbnn.forecasting.kinds import KINDS
 from sbnn.forecasting.model import ForecastModel, Forecasts, Mended
 from sbnn.forecasting.prior import PriorForecast
 from sbnn.shapes import Vector
@@ -15,7 +16,11 @@ from sbnn.shapes import Vector
 _SHORT_ROWS = 16
 # The share of the log scale from which growth with the level is worth saying.
 _CLEARLY = 0.8
-_KINDS = {"count": "counts", "hurdle": "amounts that are often zero"}
+_KINDS = {
+    "count": "counts",
+    "regular count": "regular counts",
+    "hurdle": "amounts that are often zero",
+}
 
 
 def warn_of_ends(history: History, believed: History, calendar: str) -> None:
@@ -76,6 +81,7 @@ def describe(
         pool, values = model.pool(kind), _KINDS.get(kind, "real numbers")
         how = "Networks learned across them." if pool.networks else "That is too few for networks."
         if not alone:
+            how = how if KINDS[kind].teachable else "Each is forecast by the prior alone."
             sentences.append(f"{count:,} series of {values}. {how}")
         elif kind in _KINDS:
             sentences.append(f"The values are {values}.")

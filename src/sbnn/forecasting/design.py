@@ -5,8 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from sbnn.forecasting.calendars import DAY, ITSELF, Flags, holiday_flags, holiday_rows, month_days
+from sbnn.forecasting.calendars import (
+    DAY,
+    ITSELF,
+    Flags,
+    holiday_flags,
+    holiday_rows,
+    month_days,
+    time_of_day,
+    towards_sunday,
+)
 from sbnn.forecasting.history import History, Series
+from sbnn.forecasting.scales import Scale
 from sbnn.numerics.hats import Hats
 from sbnn.shapes import Cells, Features, Mask, Positions, Vector
 
@@ -20,7 +30,8 @@ _MONTHS_TO_SHOW_A_DAY = 4
 @dataclass(frozen=True, eq=False)
 class Design:
     """Inputs are taken from their mean in the series, and in `units`. A `relative` one, such as a
-    price, is first divided by that mean. `flags` name the calendar's columns."""
+    price, is first divided by that mean. `flags` name the calendar's columns. With `sundays`,
+    a last column moves each holiday to the usual value of a Sunday."""
 
     relative: Mask
     units: Vector
@@ -30,11 +41,12 @@ class Design:
     month_days: bool
     flags: tuple[tuple[str, str], ...] = ()
     by_hour: bool = False
+    sundays: bool = False
 
     @classmethod
     def learn(cls, history: History, some: list[Series], holidays: str | None) -> "Design":
         positive = np.all(np.nan_to_num(history.inputs, nan=1) > 0, axis=0)
-        departures = np.concatenate([_departures(own, positive) for own in some])
+        departures = np.concatenate([_departures(own, positive, own) for own in some])
         units = np.where(departures.any(axis=0), departures.std(axis=0), 1)
         hats = Hats.at_quantiles(departures / units, _KNOTS)
         curved = [len(np.unique(own[~np.isnan(own)])) > 2 for own in history.inputs.T]
@@ -48,7 +60,7 @@ class Design:
         found = design._flags(history.times.unique())
         # A holiday that is yet to come widens its forecast, and an update can learn it.
         flags = (key for key, rows in found.items() if rows.any() or key[0] == ITSELF)
-        return replace(design, flags=tuple(flags))
+        return replace(design, flags=tuple(flags), sundays=bool(holidays and step <= DAY))
 
     @property
     def groups(self) -> Positions:
@@ -56,13 +68,14 @@ class Design:
         curves = [f"curve {at}" for at in np.nonzero(self.hats.height)[0]]
         lines = [f"line {at}" for at in range(len(self.units))]
         shapes = [f"{form} {own}" for form in self._forms for own in (*lines, *curves)]
-        return pd.factorize(np.array([*shapes, *(own for own, _ in self.flags)], str))[0]
+        calendar = [own for own, _ in self.flags] + ["as a Sunday"] * self.sundays
+        return pd.factorize(np.array([*shapes, *calendar], str))[0]
 
     def sources(self, cells: list[str]) -> list[str]:
         """For each column, the input or the part of the calendar that it comes from."""
         curves = [cells[at] for at in np.nonzero(self.hats.height)[0]]
         flags = ["day of the month" if "month" in group else "holidays" for group, _ in self.flags]
-        return [*cells, *curves] * len(self._forms) + flags
+        return [*cells, *curves] * len(self._forms) + flags + ["holidays"] * self.sundays
 
     def unseen_holidays(self, series: Series, cut: int) -> dict[str, Mask]:
         """The rows of each holiday that comes only after the `cut`."""
@@ -72,22 +85,26 @@ class Design:
         return {name: rows for name, rows in days.items() if rows.any() and not rows[:cut].any()}
 
     def inputs(self, series: Series) -> Cells:
-        return _departures(series, self.relative) / self.units
+        return _departures(series, self.relative, series) / self.units
 
     def calendar(self, times: pd.Index) -> Features:
         found, none = self._flags(times), np.zeros(len(times), bool)
         return np.reshape([found.get(key, none) for key in self.flags], (-1, len(times))).T
 
-    def columns(self, series: Series, calendar: Features) -> Features:
-        inputs = self.inputs(series)
+    def columns(self, series: Series, calendar: Features, rows: Series | None = None) -> Features:
+        """Of the series' own rows, or of other `rows` of it."""
+        rows = rows or series
+        inputs = _departures(series, self.relative, rows) / self.units
         shapes = [now := self._bent(inputs)]
         if self.by_hour and inputs.size:
-            local = series.times.tz_localize(None)
-            phase = 2 * np.pi * ((local - local.normalize()) / pd.Timedelta(days=1)).to_numpy()
+            phase = 2 * np.pi * time_of_day(rows.times)
             shapes += [now * wave(phase)[:, None] for wave in (np.cos, np.sin)]
             for life in _HALF_LIVES:
-                lagged = pd.DataFrame(inputs).ewm(halflife=life, times=series.times).mean()
+                lagged = pd.DataFrame(inputs).ewm(halflife=life, times=rows.times).mean()
                 shapes.append(self._bent(lagged.to_numpy()))
+        if self.sundays and self.holidays:
+            past = pd.Series(Scale.PLAIN.of(series.y), series.times[: series.seen])
+            calendar = np.c_[calendar, towards_sunday(past, rows.times, self.holidays)]
         return np.hstack([*shapes, calendar])
 
     @property
@@ -103,13 +120,11 @@ class Design:
         return {(group, str(name)): rows for (group, name), rows in flags.items()}
 
 
-def _departures(series: Series, relative: Mask) -> Cells:
-    """A gap counts as the series' usual value."""
-    if not series.inputs.size:
-        return series.inputs
+def _departures(series: Series, relative: Mask, rows: Series) -> Cells:
+    """Of these rows, from the series' mean. A gap counts as its usual value."""
+    if not rows.inputs.size:
+        return rows.inputs
     past = np.ma.masked_invalid(series.inputs[: series.seen])
-    inputs = np.where(
-        np.isnan(series.inputs), np.ma.median(past, axis=0).filled(np.nan), series.inputs
-    )
+    inputs = np.where(np.isnan(rows.inputs), np.ma.median(past, axis=0).filled(np.nan), rows.inputs)
     mean = past.mean(axis=0).filled(np.nan)
     return np.nan_to_num((inputs - mean) / np.where(relative, mean, 1))

@@ -1,7 +1,9 @@
 """The effects of inputs and of the calendar: a Bayesian regression whose errors are a series."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +12,22 @@ from jaxtyping import Float
 from sbnn.forecasting.cases import Batch, Case, batches
 from sbnn.forecasting.design import Design
 from sbnn.forecasting.history import Series
-from sbnn.forecasting.scales import Scale
+from sbnn.forecasting.scales import Scale, level
 from sbnn.forecasting.structure import Member, Structure
+from sbnn.numerics.chunks import slices
 from sbnn.numerics.linalg import inverse_factor, squared_norms, whiten
 from sbnn.shapes import Features, Gram, Vector
 
 # Before any rows are seen, an effect is about this share of the level.
 _FIRST_SIZE = 0.2
+# The mean and variance of the share of the way that a holiday goes towards a Sunday.
+_AS_SUNDAY = 1.0, 0.25
 _ROUNDS = 12
 # An effect's own size counts once, and its group's so many times, as under a Student-t prior.
-_GROUP_WEIGHT = 3.0
+_GROUP_WEIGHT, _TRACE = 3.0, 1e-6
 # The level that a forecast starts from has taken in about so many rows' inputs.
 _LATEST = 7
+_STRETCH = 750
 
 
 class Regression(NamedTuple):
@@ -31,6 +37,9 @@ class Regression(NamedTuple):
     moments: Vector
     squares: float
     rows: int
+
+    def plus(self, other: "Regression") -> "Regression":
+        return Regression(*map(operator.add, self, other))
 
     def solve(self, mean: Vector, variance: Vector) -> tuple[Vector, Gram, float]:
         """The effects; a factor of their covariance; and the share of the rows that they use up."""
@@ -74,6 +83,8 @@ class Effects:
     ) -> "Effects":
         shape = len(Scale), len(groups := design.groups)
         effects = cls(design, member, np.zeros(shape), np.full(shape, _FIRST_SIZE**2))
+        if design.sundays:
+            effects.means[[Scale.PLAIN, Scale.LOG], -1], effects.variances[:, -1] = _AS_SUNDAY
         found: dict[Scale, list[Regression]] = {scale: [] for scale in Scale}
         for batch in batches(list(map(Case.last, some))) if len(groups) else ():
             for _, on_scales in effects._regressions(structure, batch):
@@ -117,20 +128,52 @@ class Effects:
         times = batch.cases[0].series.times.append([case.series.times for case in batch.cases[1:]])
         calendar, last = self.design.calendar(times := times.unique()), None
 
-        def whitened(values: Features) -> Features:
-            rows = min(len(values) - 1, len(inverse))
-            changes = np.zeros((values.shape[1], len(inverse)))
-            changes[:, :rows] = (values[1 : rows + 1] - values[0]).T
-            return whiten(inverse, changes).T
-
         for series, cut, _ in batch.cases:
             if series is not last:
                 x = self.design.columns(last := series, calendar[times.get_indexer(series.times)])
                 scales = [scale for scale in Scale if scale.suits(series.y)]
-                all_x, all_y = whitened(x), whitened(np.array([s.of(series.y) for s in scales]).T)
-            gram = (z := all_x[: cut - 1]).T @ z
-            each = zip(scales, all_y[: cut - 1].T, strict=True)
-            yield x, {scale: Regression(gram, y @ z, y @ y, cut - 1) for scale, y in each}
+                y = np.array([scale.of(series.y) for scale in scales]).T
+                all_x, all_y = _whitened(inverse, x), _whitened(inverse, y)
+                older, first = self._older(structure, series, scales), 0
+                if series.older:
+                    first = np.searchsorted(series.places.real, series.older.places[-1].real)
+            rows = slice(first, cut - 1)
+            found = zip(scales, _products(all_x[rows], all_y[rows]), older, strict=True)
+            yield x, {scale: reduce(Regression.plus, more, own) for scale, own, more in found}
+
+    def _older(
+        self, structure: Structure, series: Series, scales: list[Scale]
+    ) -> list[list[Regression]]:
+        """For each scale, stretches of the older rows. They count as independent of each other,
+        as in a composite likelihood (Varin et al., 2011)."""
+        found: list[list[Regression]] = [[] for _ in scales]
+        if not (older := series.older):
+            return found
+        stretches = [older.take(rows) for rows in slices(older.seen, _STRETCH)]
+        for batch in batches([Case.last(own) for own in stretches]):
+            inverse = inverse_factor(batch.factor(structure, self.member))
+            for own, _, _ in batch.cases:
+                x = self.design.columns(series, self.design.calendar(own.times), own)
+                y = np.array([scale.of(own.y, level(series.y)) for scale in scales]).T
+                z, changes = (_whitened(inverse, values)[: own.seen - 1] for values in (x, y))
+                for scale, each, regression in zip(
+                    scales, found, _products(z, changes), strict=True
+                ):
+                    if scale.suits(own.y):
+                        each.append(regression)
+        return [[reduce(Regression.plus, each)] if each else [] for each in found]
+
+
+def _whitened(inverse: Gram, values: Features) -> Features:
+    rows = min(len(values) - 1, len(inverse))
+    changes = np.zeros((values.shape[1], len(inverse)))
+    changes[:, :rows] = (values[1 : rows + 1] - values[0]).T
+    return whiten(inverse, changes).T
+
+
+def _products(z: Features, changes: Features) -> list[Regression]:
+    gram = z.T @ z
+    return [Regression(gram, y @ z, y @ y, len(y)) for y in changes.T]
 
 
 def _improved(
@@ -143,7 +186,9 @@ def _improved(
     settled = np.array([1 - squared_norms(factor) / variance for _, factor, _ in solved]).clip(1e-9)
     squares, weight = np.sum(moves**2, axis=0), settled.sum(axis=0)
     shared = (np.bincount(groups, squares) / np.bincount(groups, weight))[groups]
-    variance = (squares + _GROUP_WEIGHT * shared) / (weight + _GROUP_WEIGHT)
+    learned = (squares + _GROUP_WEIGHT * shared) / (weight + _GROUP_WEIGHT)
+    # An effect of which the rows say nothing, such as that of a holiday to come, stays in doubt.
+    variance = np.where(weight > _TRACE, learned, variance)
     if len(regressions) > 1:
         mean = (moves.sum(axis=0) + weight * mean) / (weight + 1)
     return mean, np.clip(variance, 1e-12, 1e4)

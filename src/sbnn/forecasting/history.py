@@ -16,6 +16,8 @@ from sbnn.shapes import Cells, Mask, Positions, Vector
 
 # Exact inference takes the cube of the rows. Older ones are thinned, and serve the long seasons.
 _MOST_ROWS, _LATEST_ROWS = 1500, 1125
+# Effects are learned from so many rows more, at a cost that is linear in them.
+_OLDER_ROWS = 50_000
 # Places are rounded to this share of a step, so that irregular times have few distinct lags.
 _TICK = 1 / 64
 _NAMED = 5
@@ -23,12 +25,16 @@ Keys = tuple[tuple[Any, ...], ...]
 
 
 class Series(NamedTuple):
-    """In order of time. Rows after the first `seen` are to be forecast, and have no `y`."""
+    """In order of time. Rows after the first `seen` are to be forecast, and have no `y`.
+
+    A thinned series has all the `older` rows, from before those that it keeps in full.
+    """
 
     times: pd.Index
     places: Places
     y: Vector
     inputs: Cells
+    older: "Series | None" = None
 
     @property
     def seen(self) -> int:
@@ -43,7 +49,7 @@ class Series(NamedTuple):
 
     def then(self, later: "Series") -> "Series":
         places, inputs = np.r_[self.places, later.places], np.r_[self.inputs, later.inputs]
-        return Series(self.times.append(later.times), places, self.y, inputs)
+        return Series(self.times.append(later.times), places, self.y, inputs, self.older)
 
     def thinned(self, most: int = _MOST_ROWS) -> "Series":
         """The latest rows, and ever fewer older ones. Series of like length keep the same ages, so
@@ -53,7 +59,9 @@ class Series(NamedTuple):
         latest = most * _LATEST_ROWS // _MOST_ROWS
         ages = np.arange(int(most * 1.25 ** int(np.log(self.seen / most) / np.log(1.25))))
         waits = np.random.default_rng(0).exponential(size=len(ages)) * ages * (ages >= latest)
-        return self.take(self.seen - 1 - np.sort(np.argsort(waits, kind="stable")[:most])[::-1])
+        kept = self.take(self.seen - 1 - np.sort(np.argsort(waits, kind="stable")[:most])[::-1])
+        older = self.take(slice(-latest - _OLDER_ROWS, -latest))
+        return kept._replace(older=older if most == _MOST_ROWS else None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,6 +71,8 @@ class NetworkSetup(NamedTuple):
 class Real:
     """The networks learn the prior's miss, as a standard score."""
 
+    teachable = True
+
     def alone(self, prior_forecast: PriorForecast, facts: PastFacts, widening: float) -> Predictive:
         degrees = prior_forecast.degrees[:, None]
         variances = widening**2 * degrees / chi2.ppf(_LEVELS, degrees)
@@ -110,6 +112,7 @@ class Count:
     """The prior's mean is the exposure, so that the networks learn a factor on it."""
 
     family: Counts | Amounts = Counts()
+    teachable = True
 
     def alone(self, prior_forecast: PriorForecast, facts: PastFacts, widening: float) -> Predictive:
         """With the prior's mean, variance and chance of zero."""
@@ -177,7 +180,19 @@ class Hurdle(Count):
         return chance * size / -np.log1p(-chance)
 
 
-KINDS: dict[str, Real | Count] = {"mixture": Real(), "count": Count(), "hurdle": Hurdle()}
+class RegularCount(Count):
+    """Such as a timetable's. Networks cannot train on less scatter than a Poisson's, and raised the
+    score of daily departures by 7%."""
+
+    teachable = False
+
+
+KINDS: dict[str, Real | Count] = {
+    "mixture": Real(),
+    "count": Count(),
+    "regular count": RegularCount(),
+    "hurdle": Hurdle(),
+}
 
 
 def _scatter(earlier: Vector, later: Vector) -> float:

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from sbnn.distributions import Predictive
 from sbnn.errors import muted
 from sbnn.estimators.exact import ExactRegressor
+from sbnn.forecasting.calendars import DAY
 from sbnn.forecasting.cases import Case, spread
 from sbnn.forecasting.design import Design
 from sbnn.forecasting.effects import Effects
@@ -31,6 +32,7 @@ _SEARCH_ROWS, _SEARCH_MEMBERS = 500, 32
 _USUAL_YEARS = 40
 # Backtests for the networks: the most series and origins, and the leads from each origin.
 _POOLED_SERIES, _ORIGINS, _LEADS = 2500, 5000, 4
+_LONG_ROWS = 400
 # Networks learn across at least so many series and distinct rows. With fewer, the prior wins.
 _FEWEST_SERIES, _FEWEST_ROWS = 10, 1500
 _ORIGINS_ALONE = 24
@@ -56,7 +58,7 @@ def learn(history: History, settings: ForecastSettings) -> ForecastModel:
     some = [own.series for own in mend(prior, some, settings.bounds)]
     few = [own.thinned(_SEARCH_ROWS) for own in spread(some, _FEW_SERIES)]
     prior = _with_effects(prior, prior.effects.member, some)
-    prior = prior.adapted(few)
+    prior = replace(prior.adapted(few), robust=prior.effects.design.step == DAY)
     prior = _with_effects(prior, prior.samples.members[0], some)
     seasons = settings.seasons or shown_seasons(prior, few)
     if len(some) > 1:
@@ -105,11 +107,13 @@ def _pool(model: ForecastModel, every: list[Mended], share: float, seed: int) ->
     """For series of one kind, which are this `share` of all."""
     name, rng = every[0].kind, np.random.default_rng(seed)
     rows = sum(own.series.seen - _first_cut(own.series) for own in every)
-    many = len(every) >= _FEWEST_SERIES and rows >= _FEWEST_ROWS
+    many = KINDS[name].teachable and len(every) >= _FEWEST_SERIES and rows >= _FEWEST_ROWS
     origins = (
         round(_ORIGINS * share**0.5) if many else _ORIGINS_ALONE * min(len(every), _FEWEST_SERIES)
     )
-    owners, cases = _backtests(every, origins, _reach(model), rng)
+    # An origin costs the square of its past. A long one gives more leads in place of more origins.
+    thrift = 1 + many * (np.median([own.series.seen for own in every]) > _LONG_ROWS)
+    owners, cases = _backtests(every, origins // thrift, _reach(model), _LEADS * thrift, rng)
     if not cases:
         return model.pool(name)
     prior_forecast, facts, adjusted = model.look(cases, [every[at].shifts for at in owners])
@@ -154,7 +158,7 @@ def _first_cut(series: Series) -> int:
 
 
 def _backtests(
-    every: list[Mended], count: int, reach: int, rng: np.random.Generator
+    every: list[Mended], count: int, reach: int, leads: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[Case]]:
     """Origins at random, and from each some rows up to `reach` ahead."""
     cuts = [np.arange(_first_cut(own.series), own.series.seen) for own in every]
@@ -162,5 +166,5 @@ def _backtests(
     chosen = np.sort(rng.permutation(len(owners))[:count])
     for at, cut in zip(owners[chosen], np.concatenate(cuts)[chosen], strict=True):
         later = np.arange(cut, min(cut + reach, every[at].series.seen))
-        cases.append(Case(every[at].series, cut, np.sort(rng.permutation(later)[:_LEADS])))
+        cases.append(Case(every[at].series, cut, np.sort(rng.permutation(later)[:leads])))
     return owners[chosen], cases

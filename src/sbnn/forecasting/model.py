@@ -117,11 +117,12 @@ class ForecastModel:
 def mend(prior: SeriesPrior, pasts: list[Series], bounds: Bounds) -> list[Mended]:
     pasts, found = [past.thinned() for past in pasts], []
     every = find_breaks(prior.samples.structure, prior.effects, pasts)
+    lags = [max(round(season.period), 1) for season in prior.samples.structure.seasons]
     for own, breaks in zip(pasts, every, strict=True):
         lasting = [each for each in breaks if each.lasts and each.row < own.seen - 1]
         shifts = np.array([own.y[each.row] - own.y[each.row - 1] for each in lasting])
         series = own._replace(y=mended(own.y, breaks)) if breaks else own
-        found.append(Mended(series, kind_of(own.y, bounds), breaks, shifts))
+        found.append(Mended(series, kind_of(own.y, bounds, lags), breaks, shifts))
     return found
 
 

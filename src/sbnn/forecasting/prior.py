@@ -13,8 +13,9 @@ from sbnn.forecasting.cases import Batch, Case, Changes, batches
 from sbnn.forecasting.effects import Effects, Explained
 from sbnn.forecasting.history import Series
 from sbnn.forecasting.profiles import Profile
+from sbnn.forecasting.robust import KEPT_VARIANCE, winsorised
 from sbnn.forecasting.samples import Evidence, ParameterSamples
-from sbnn.forecasting.scales import Scale, level
+from sbnn.forecasting.scales import Scale, level, piled
 from sbnn.shapes import Positions, Values, Vector
 from sbnn.threads import in_threads
 
@@ -82,6 +83,7 @@ class SeriesPrior:
     scale_temper: float = _SCALE_TEMPER
     ceiling: float = _CEILING
     doubt: float = _DOUBT
+    robust: bool = False
 
     def adapted(self, some: list[Series]) -> "SeriesPrior":
         ready = self._ready(some)
@@ -141,6 +143,11 @@ class SeriesPrior:
     def _outlook(self, batch: Batch) -> tuple[PriorForecast, list[Vector]]:
         batch, cases = replace(batch), batch.cases
         scales, changes, explained, log_odds = self._adjusted(batch)
+        # Among zeros, every sale would be an odd day.
+        cut = np.array([self.robust and not piled(case.series.y) for case in cases])
+        if cut.any():
+            factor = batch.factor(self.samples.structure, self.effects.member)
+            changes[:, cut] = winsorised(factor, changes[:, cut])
         moments = self.samples.forecast(batch, changes)
         owners = np.repeat(np.arange(len(cases)), [len(case.ahead) for case in cases])
         shares = softmax(self.scale_temper * (moments.log_evidence + log_odds), axis=0)[:, owners]
@@ -159,6 +166,7 @@ class SeriesPrior:
             mean = moments.mean[at] + firsts[owners] + effects[-1]
             # Effects that were fitted to the past have made its misses smaller.
             fitted = 1 / (1 - np.array([e.used for e in own]))[owners]
+            fitted /= np.where(cut, KEPT_VARIANCE, 1)[owners]
             variance = fitted * (moments.variance[at] + moments.between[at])
             variance += self.doubt * reach * (variance - fitted * moments.noise[at])
             common = variance - fitted * moments.variance[at]

@@ -4,7 +4,7 @@ One set of samples, the members, serves every series. Each forecast weighs them 
 its own past alone, so a forecast from an earlier origin is an honest test.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,9 +16,8 @@ from scipy.special import logsumexp, ndtri, softmax
 from scipy.stats import norm, qmc
 
 from sbnn.forecasting.cases import Batch, Changes
-from sbnn.forecasting.structure import Lags, Member, Places, Structure
-from sbnn.numerics.chunks import slices
-from sbnn.shapes import Gram, Positions, Values, Vector
+from sbnn.forecasting.structure import Lags, Member, Structure
+from sbnn.shapes import Gram, Mask, Positions, Values, Vector
 
 Members = Float[np.ndarray, "members hyperparameters"]
 Evidence = Float[np.ndarray, "members series"]
@@ -31,7 +30,7 @@ _FEWEST_CHANGES = 3
 _FIRST_MEMBERS, _ADDED_MEMBERS, _ROUNDS, _ELITE = 128, 64, 5, 8
 # So many members are kept, by their posteriors under evidence so much fainter.
 _KEPT, _FAINT = 96, 0.3
-_TARGETS_AT_ONCE = 2048
+_TARGETS_AT_ONCE, _NEGLIGIBLE = 2048, 1e-5
 
 
 class Moments(NamedTuple):
@@ -95,30 +94,31 @@ class ParameterSamples:
         owners = np.repeat(np.arange(len(batch.cases)), [len(case.ahead) for case in batch.cases])
         ahead = [case.series.places[case.ahead] - case.series.places[0] for case in batch.cases]
         codes, places = pd.factorize(np.concatenate(ahead))
-        pieces = [places[piece] for piece in slices(len(places), _TARGETS_AT_ONCE)]
-        lags = Lags.between(batch.places, pieces[0])
+        lags = Lags.between(batch.places, places) if len(places) <= _TARGETS_AT_ONCE else None
         total = np.full(changes.shape[:2], -np.inf)
         top, best = total.copy(), np.zeros(total.shape, int)
         sums = np.zeros((4, len(total), len(owners)))
         for at, member in enumerate(self.members):
             factor, innovations = self.innovations(batch, member, changes)
             merit = self.log_weights[at] + self._log_evidence(batch, weights, factor, innovations)
-            scale = self._scale(batch, recent, innovations)[:, owners]
-            parts = [
-                self._ahead(
-                    batch, member, factor, innovations, own, lags if own is pieces[0] else None
-                )
-                for own in pieces
-            ]
-            means, variances = (np.concatenate(own, axis=-1) for own in zip(*parts, strict=True))
-            mean, variance = means[:, owners, codes], scale * variances[owners, codes]
-            # A running average, by Welford's steps.
             total, best = np.logaddexp(total, merit), np.where(merit > top, at, best)
-            top = np.maximum(top, merit)
-            share = np.exp(merit - total)[:, owners]
-            noise = scale * self.structure.noise(member)
-            between = (1 - share) * (mean - sums[0]) ** 2
-            sums += share * (np.array([mean, variance, noise, between]) - sums)
+            top, shares = np.maximum(top, merit), np.exp(merit - total)
+            # A long past rules out most members, whose forecasts are then not worked out.
+            rows = np.flatnonzero((shares > _NEGLIGIBLE).any(axis=0)[owners])
+            scale = self._scale(batch, recent, innovations)
+            for own in (rows[part] for part in _pieces(codes[rows])):
+                cases, case = np.unique(owners[own], return_inverse=True)
+                needed, place = np.unique(codes[own], return_inverse=True)
+                some = lags.to(needed) if lags else Lags.between(batch.places, places[needed])
+                means, variances = self._ahead(
+                    member, factor, innovations[:, cases], batch.cuts[cases], some
+                )
+                mean, size = means[:, case, place], scale[:, owners[own]]
+                variance, noise = size * variances[case, place], size * self.structure.noise(member)
+                # A running average, by Welford's steps.
+                share, so_far = shares[:, owners[own]], sums[..., own]
+                between = (1 - share) * (mean - so_far[0]) ** 2
+                sums[..., own] += share * (np.array([mean, variance, noise, between]) - so_far)
         degrees = recent.sum(axis=1) ** 2 / np.maximum(np.sum(recent**2, axis=1), 1e-9)
         mean, variance, noise, between = sums
         return Moments(
@@ -151,22 +151,20 @@ class ParameterSamples:
         return -weights @ np.log(factor.diagonal()) - weights.sum(axis=1) * np.log(scale) / 2
 
     def _ahead(
-        self,
-        batch: Batch,
-        member: Member,
-        factor: Gram,
-        innovations: Changes,
-        places: Places,
-        lags: Lags | None,
+        self, member: Member, factor: Gram, innovations: Changes, cuts: Positions, lags: Lags
     ) -> tuple[Values, Values]:
-        """Each case's means and variances at all of these places."""
-        across, prior = self.structure.covariance(
-            member, lags or Lags.between(batch.places, places)
-        )
+        """Each case's means and variances at all the places that the `lags` lead to."""
+        across, prior = self.structure.covariance(member, lags)
         loadings = solve_triangular(factor, across, lower=True, check_finite=False)
-        noise = self.structure.noise(member)
-        explained = np.cumsum(loadings**2, axis=0)[batch.cuts - 1] * (batch.cuts > 0)[:, None]
-        return innovations @ loadings, np.maximum(prior - explained, 0) + noise
+        explained = np.cumsum(loadings**2, axis=0)[cuts - 1] * (cuts > 0)[:, None]
+        variances = np.maximum(prior - explained, 0) + self.structure.noise(member)
+        return innovations @ loadings, variances
+
+
+def _pieces(codes: Positions) -> Iterator[Mask]:
+    """The rows ahead, in parts that have a bounded number of distinct places."""
+    parts = codes // _TARGETS_AT_ONCE
+    return (parts == part for part in np.unique(parts))
 
 
 def _thinned(shares: Vector) -> tuple[Positions, Vector]:

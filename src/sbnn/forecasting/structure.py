@@ -5,15 +5,16 @@ a lag. Nothing is assumed of the level itself.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Complex, Float
+from scipy.special import ndtr, ndtri
 
-from sbnn.shapes import Gram, Values
+from sbnn.shapes import Gram, Positions, Values
 
 # Steps since a series' first row, as they passed (real) and as the local clock showed them.
 Places = Complex[np.ndarray, "*rows"]
@@ -35,6 +36,13 @@ _SEASON = {"size": (0.0, 1.5), "harmonics": (-1.3, 1.3), "change": (-1.8, 1.3)}
 # With more steps in a year, a trend gains less in each, and a slope or a memory lasts for more of
 # them: by these powers of their number.
 _POWERS = -0.85, 0.5
+# The chances of a steady level, a pure random walk, no memory, a plain trend, and no season.
+# Without them, steady totals were 2.9 times too wide, and random walks far ahead were 75% covered.
+_SPIKES = 0.1, 0.15, 0.3, 0.15, 0.15
+# A plain trend gains about this much in a step, however short the steps are.
+_PURE_WALK_ODDS, _PLAIN_TREND = 100.0, 0.5
+# Where a period is not a whole number of steps, a sharper pattern would pass for noise.
+_SHARPEST = 0.3
 Hyperprior = tuple[tuple[float, float], ...]
 
 
@@ -68,6 +76,10 @@ class Lags(NamedTuple):
         distinct = times[pairs // len(moves)] * (1 + 1j) + 1j * moves[pairs % len(moves)]
         return cls(distinct, codes.reshape(lags.shape))
 
+    def to(self, some: Positions) -> "Lags":
+        """To only these of the second set."""
+        return Lags(self.distinct, self.codes[:, np.r_[0, some + 1]])
+
 
 @dataclass(frozen=True)
 class Structure:
@@ -78,6 +90,8 @@ class Structure:
     trend: Hyperprior = tuple(_TREND.values())
     season: Hyperprior = tuple(_SEASON.values())
     powers: tuple[float, float] = _POWERS
+    spikes: tuple[float, ...] = _SPIKES
+    sharpest: float = _SHARPEST
 
     @property
     def dimensions(self) -> int:
@@ -90,11 +104,11 @@ class Structure:
 
     def noise(self, member: Member) -> float:
         """The variance of a row about the function."""
-        return 1 / (1 + sum(_values(self.trend, member)[:2]))
+        return 1 / (1 + sum(self._trend(member)[:2]))
 
     def variogram(self, member: Member, lags: Places) -> Values:
         """Of the function, without the noise."""
-        walk, memory, drift, years, slope, slope_life, memory_life = _values(self.trend, member)
+        walk, memory, drift, years, slope, slope_life, memory_life = self._trend(member)
         lag, (pace, lasting) = abs(lags.real), self.year ** np.array(self.powers)
         fading = -memory_life * lasting * np.expm1(-lag / (memory_life * lasting))
         total = self.noise(member) * (walk * lag + memory * fading) / 2
@@ -106,7 +120,13 @@ class Structure:
         """Each season's part of the variogram."""
         lag = abs(lags.real)
         for season, own in zip(self.seasons, self._by_season(member), strict=True):
-            size, harmonics, change = _values(self.season, own)
+            size, harmonics, change = _values(
+                self.season, [_slab(own[0], self.spikes[-1]), *own[1:]]
+            )
+            if not size:
+                yield 0 * lag
+                continue
+            harmonics = min(harmonics, self.sharpest) if season.period % 1 else harmonics
             # Each harmonic has this share of the last one's variance.
             ratio = np.exp(-1 / (harmonics * season.period))
             cosine = np.cos(2 * np.pi * (lags.imag if season.clock else lag) / season.period)
@@ -131,10 +151,28 @@ class Structure:
         rest = np.delete(member, np.s_[start : start + len(_SEASON)], -1)
         return replace(self, seasons=others), rest
 
+    def _trend(self, member: Member) -> list[float]:
+        steady, pure_walk, no_memory, trending, _ = self.spikes
+        spikes = (steady, pure_walk), (no_memory, 0), (0, trending)
+        scores = [_slab(score, *own) for score, own in zip(member, spikes, strict=False)]
+        walk, memory, drift, years, slope, *lives = _values(self.trend, [*scores, *member[3:]])
+        if walk == math.inf:
+            walk, memory = _PURE_WALK_ODDS, 0.0
+        if drift == math.inf:
+            drift = _PLAIN_TREND / self.year ** self.powers[0]
+        elif walk == 0:
+            drift = slope = 0.0
+        return [walk, memory, drift, years, slope, *lives]
+
     def _by_season(self, member: Member) -> Values:
         return member[len(_TREND) :].reshape(len(self.seasons), len(_SEASON))
 
 
-def _values(hyperprior: Hyperprior, scores: Values) -> list[float]:
-    pairs = zip(hyperprior, scores.tolist(), strict=False)
+def _values(hyperprior: Hyperprior, scores: Sequence[float]) -> list[float]:
+    pairs = zip(hyperprior, scores, strict=False)
     return [math.exp(mean + spread * score) for (mean, spread), score in pairs]
+
+
+def _slab(score: float, below: float, above: float = 0.0) -> float:
+    """-∞ and ∞ with these chances, and otherwise a standard normal score again."""
+    return float(-ndtri(np.clip((ndtr(-score) - above) / (1 - below - above), 0, 1)))

@@ -90,15 +90,15 @@ RECORDS = {
     "forecast_model": "forecasting.model:ForecastModel prior seasons bounds pools",
     "pool": "forecasting.model:Pool networks widening leads trust",
     "series_prior": "forecasting.prior:SeriesPrior bank=samples effects profiles "
-    "log_odds scale_temper ceiling doubt",
+    "log_odds scale_temper ceiling doubt robust",
     "bank": "forecasting.samples:ParameterSamples structure members log_weights usual_change "
     "evidence_life scale_life",
-    "structure": "forecasting.structure:Structure seasons year trend season powers",
+    "structure": "forecasting.structure:Structure seasons year trend season powers spikes sharpest",
     "season": "forecasting.structure:Season period name clock",
     "profile": "forecasting.profiles:Profile season shares",
     "known_effects": "forecasting.effects:Effects design member means variances",
     "design": "forecasting.design:Design relative units hats holidays step month_days flags "
-    "by_hour",
+    "by_hour sundays",
 }
 # Classes go by name, so that only those in a file are imported.
 _HOMES = {record: f"sbnn.{line.split()[0]}" for record, line in RECORDS.items()}

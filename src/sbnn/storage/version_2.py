@@ -90,6 +90,9 @@ _CHANGED: dict[str, Any] = {
     "model": _model,
     "imputed": _imputed,
     "blend": _blend,
+    "structure": lambda **fields: schema.build(
+        "structure", fields | {"spikes": (0,) * 5, "sharpest": np.inf}
+    ),
     "calibrated": lambda base, **knots: Calibrated(base, VarianceMap(**knots)),
     "levelled": lambda base, effects: Record(base=base, part={"effects": effects}),
     "reverting": lambda base, **box: Record(base=base, part={"reversion": Box(**box)}),
