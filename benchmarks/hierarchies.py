@@ -74,7 +74,7 @@ def chronos(hierarchy: Hierarchy, past: pd.DataFrame) -> Quantiles:
     found = {}
     for name, keys in hierarchy.levels.items():
         series = list(summed(past, keys).to_numpy().T)
-        each, _ = _pipeline().predict_quantiles(
+        each, _ = chronos_pipeline().predict_quantiles(
             series, hierarchy.horizon, QUANTILES.round(2).tolist()
         )
         found[name] = np.array([own[0].numpy() for own in each]).T
@@ -82,7 +82,7 @@ def chronos(hierarchy: Hierarchy, past: pd.DataFrame) -> Quantiles:
 
 
 @cache
-def _pipeline() -> Any:
+def chronos_pipeline() -> Any:
     from chronos import Chronos2Pipeline
 
     return Chronos2Pipeline.from_pretrained("amazon/chronos-2", device_map="cpu")

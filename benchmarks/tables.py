@@ -367,6 +367,12 @@ def many_series() -> Rows:
         yield f"{run.series:,}", *cost, f"{run.coverage:.1%}"
 
 
+def demand() -> Rows:
+    yield "method", "MAPE", "coverage", "CPU s an origin"
+    for method, own in records("demand").drop(columns="day").groupby("method").mean().iterrows():
+        yield method, f"{own['MAPE']:.2%}", f"{own['coverage']:.0%}", number(own["seconds"])
+
+
 def experiments() -> Rows:
     methods = ["sbnn", "BoTorch", "random"]
     yield "problem", *methods, "sbnn, CPU s a round", "BoTorch, CPU s a round"

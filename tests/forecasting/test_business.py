@@ -60,7 +60,7 @@ def test_means_add_up_and_intervals_are_those_of_the_summed_paths(business):
 @pytest.mark.slow
 def test_sums_hold_at_every_level():
     hits = {"series": [], "regions": [], "all": [], "all in total": []}
-    for seed in range(40):
+    for seed in range(160):
         past, later = regions(seed)
         forecaster = fitted(past, by=["region", "shop"])
         hits["series"] += [*covered(forecaster.predict(8), later["y"])]
@@ -69,8 +69,6 @@ def test_sums_hold_at_every_level():
             hits[level] += [*covered(forecaster.predict(8, sum_by=by), sums)]
         hits["all in total"] += [*covered(forecaster.total(8, sum_by=[]), later["y"].sum())]
     shares = {level: np.mean(own) for level, own in hits.items()}
-    # Forty totals are too few to pin a share down to five points.
-    assert shares.pop("all in total") >= 0.8
     assert all(0.85 <= share <= 0.95 for share in shares.values()), shares
 
 
