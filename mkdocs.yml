@@ -10,6 +10,7 @@ nav:
       - Levels, groups, time and directions: structure.md
       - Judge the intervals: intervals.md
       - Understand a model: understanding.md
+      - Totals, and the input behind a reading: questions.md
       - Deploy a model: deploying.md
       - State a prior: priors.md
       - Forecast: forecasts.md

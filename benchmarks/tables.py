@@ -373,6 +373,23 @@ def demand() -> Rows:
         yield method, f"{own['MAPE']:.2%}", f"{own['coverage']:.0%}", number(own["seconds"])
 
 
+def totals() -> Rows:
+    runs, speeds = records("totals").drop(columns="seed"), records("totals_speed").set_index("kind")
+    yield "target", *runs.columns[1:], "a million rows: `predict`, s", "`total`, s"
+    for kind, own in runs.groupby("kind").mean().iterrows():
+        shares = (f"{share:.0%}" for share in own.iloc[:2])
+        yield kind, *shares, f"{own.iloc[2]:.2f}", *map(number, speeds.loc[kind])
+
+
+def formulas() -> Rows:
+    groups = records("formulas").groupby("rows")
+    questions = "parameters", "inverse", "default's inverse"
+    yield "rows", *questions
+    for rows, own in groups:
+        figures = ((own[f"{q} covered"].mean(), own[f"{q} width"].median()) for q in questions)
+        yield rows, *(f"{covered:.0%} ({width:.2f})" for covered, width in figures)
+
+
 def experiments() -> Rows:
     methods = ["sbnn", "BoTorch", "random"]
     yield "problem", *methods, "sbnn, CPU s a round", "BoTorch, CPU s a round"

@@ -11,8 +11,8 @@ from sbnn.estimators import Estimator
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
-    # That page's evaluation is five whole fits.
-    pytest.param(page, marks=[pytest.mark.slow] * (page.name == "intervals.md"))
+    # Those pages have five whole fits, and one of a real portfolio.
+    pytest.param(page, marks=[pytest.mark.slow] * (page.stem in ("intervals", "questions")))
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
     if "```python" in page.read_text("utf-8")
 ]

@@ -13,10 +13,10 @@ from safetensors.numpy import save_file
 
 import sbnn
 from sbnn import SbnnError
-from sbnn.kernels.parsing import parse_prior
 from sbnn.parsing.frames import read_texts
 from sbnn.parsing.inferring import Conventions, infer_spellings
 from sbnn.parsing.spelling import Spelling
+from sbnn.priors.parsing import parse_prior
 from sbnn.storage import model_file
 from tests.helpers import plant, prior_alone
 from tests.reading.test_hard_files import ALIGNED

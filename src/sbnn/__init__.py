@@ -18,13 +18,15 @@ if TYPE_CHECKING:
     from sbnn.loading import load
     from sbnn.questions.changes import contrast
     from sbnn.questions.checking import check
+    from sbnn.questions.inverse import invert
     from sbnn.questions.shapley import explain
+    from sbnn.questions.totals import total
 
 __version__ = "0.1.0"
 __all__ = ["DivergenceError", "InputError", "ModelFileError", "SbnnError", "SbnnWarning"]
 __all__ += ["Predictive", "SBNNRegressor", "evaluate", "forecast", "load", "suggest", "tune"]
 __all__ += ["Campaign", "Forecaster", "SBNNClassifier", "kernels", "plots", "priors"]
-__all__ += ["check", "contrast", "explain", "export_onnx"]
+__all__ += ["check", "contrast", "explain", "export_onnx", "invert", "total"]
 
 # Imported on first use, so that `sbnn --help` starts at once.
 _HOMES = {
@@ -39,8 +41,10 @@ _HOMES = {
     "explain": "questions.shapley",
     "export_onnx": "export.onnx_file",
     "forecast": "forecasting.forecaster",
+    "invert": "questions.inverse",
     "load": "loading",
     "suggest": "experiments.suggestions",
+    "total": "questions.totals",
     "tune": "evaluation.tuning",
 }
 

@@ -13,11 +13,12 @@ import pandas as pd
 from sbnn.encoding.columns import exposure_cells
 from sbnn.encoding.learning import Declared
 from sbnn.errors import InputError, check_count, listed
-from sbnn.kernels.base import Columns, Expression
+from sbnn.kernels.base import Columns
 from sbnn.likelihoods import LIKELIHOODS, of_kind
 from sbnn.likelihoods.base import readable
 from sbnn.parsing.frames import find_columns, refuse
-from sbnn.priors import Simulator
+from sbnn.priors import Formula, Stated
+from sbnn.priors.parsing import parse_prior
 from sbnn.rows import Rows
 
 # Takes the name of a stage, and the share of it that is done.
@@ -30,7 +31,7 @@ _RECIPES = ("default", "paper")
 @dataclass(frozen=True)
 class Settings:
     recipe: str
-    prior: Expression | Simulator | None
+    prior: Stated | None
     likelihood: str | Mapping[Any, str]
     target_range: Range | Mapping[Any, Range] | None
     exposure: str | int | None
@@ -60,8 +61,11 @@ class Settings:
             raise InputError("increasing and decreasing list columns of X, by name or position.")
         if self.monotone and self.max_steps == 0:
             raise InputError("A monotone mean comes from the networks, so max_steps cannot be 0.")
-        if not isinstance(self.prior, Expression | Simulator | None):
-            raise InputError(f"prior must be a kernel or a priors.Simulator, not {self.prior!r}.")
+        if not isinstance(self.prior, Stated | None):
+            kinds = "a kernel, a priors.Formula or a priors.Simulator"
+            raise InputError(f"prior must be {kinds}, not {self.prior!r}.")
+        if isinstance(self.prior, Formula) and (self.monotone or self.recipe == "paper"):
+            raise InputError("A formula takes the default recipe, and no increasing or decreasing.")
         for name, least in (("batch_size", 1), ("max_steps", 0)):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least)
@@ -150,7 +154,9 @@ class Settings:
     def budget(self) -> dict[str, Any]:
         """What the user has set of the recipe's training."""
         given = {name: getattr(self, name) for name in ("kl_weight", "batch_size", "learning_rate")}
-        return {n: v for n, v in (given | {"steps": self.max_steps}).items() if v is not None}
+        # Networks would leave a formula, which the conditioned prior keeps to exactly.
+        given["steps"] = 0 if isinstance(self.prior, Formula) else self.max_steps
+        return {n: v for n, v in given.items() if v is not None}
 
     @property
     def deadline(self) -> float:
@@ -171,6 +177,10 @@ def bounds_of(target_range: Any) -> tuple[float, float]:
     if not bounds[0] < bounds[1]:
         raise InputError(f"target_range must run from low to high, not {target_range!r}.")
     return bounds
+
+
+def prior_from(text: str | None) -> Stated | None:
+    return None if text is None else parse_prior(text)
 
 
 def seed_from(random_state: Any) -> int:

@@ -7,8 +7,8 @@ from sklearn.gaussian_process import kernels as sk
 
 from sbnn import InputError
 from sbnn.kernels import RBF, Constant, Linear, Matern, Periodic, RationalQuadratic
-from sbnn.kernels.parsing import parse_prior
 from sbnn.priors.gaussian_process import GaussianProcess
+from sbnn.priors.parsing import parse_prior
 from tests.helpers import quick, schema_of
 
 X = np.random.default_rng(0).uniform(0, 10, (30, 2)) * [1, 50]

@@ -144,7 +144,8 @@ def test_false_alarms_are_rare_however_many_parts():
     def holds(seed, shift=0.0, spread=1.0):
         z = shift + spread * np.random.default_rng(seed).standard_normal(200)
         lines = pd.DataFrame({"score": z, "bias": z, "coverage": abs(z) < 1.645, "novel": False})
-        return checking.verdict(lines.assign(target="y", part=np.arange(200) % 10))[0]
+        parts = pd.DataFrame({"part": np.arange(200) % 10})
+        return checking.verdict(checking.parted(lines.assign(target="y", huge=False), parts))[0]
 
     assert all(map(holds, range(100)))
     assert not any(holds(seed, shift=0.8) or holds(seed, spread=1.8) for seed in range(20))
@@ -165,7 +166,10 @@ def test_the_commands(model, sbnn_cli):
 
     printed = sbnn_cli("explain", "m.sbnn", "new.csv", "--row", 3, "-o", "e.csv", "--plot", "e.png")
     assert "load" in printed.out
-    assert pd.read_csv("e.csv").sum(axis=1).item() == pytest.approx(model.predict(rows[1:2])[0])
+    written = pd.read_csv("e.csv").iloc[0]
+    assert [written["row"], written["site"]] == [3, rows["site"][1]]
+    assert written["prediction"] == pytest.approx(model.predict(rows[1:2])[0])
+    assert written.filter(regex="base|_contribution").sum() == pytest.approx(written["prediction"])
     assert Path("e.png").stat().st_size > 5000
 
     sbnn_cli("predict", "m.sbnn", "new.csv", "-o", "p.csv", "--spec", "none,6")

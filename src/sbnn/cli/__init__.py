@@ -22,8 +22,8 @@ _DAMAGED = "Error reading persistent compilation cache"
 _LONGEST_CELL = 16_000_000
 _PLAIN: dict[str, Any] = {"pretty_exceptions_enable": False, "rich_markup_mode": None}
 app = typer.Typer(no_args_is_help=True, add_completion=False, **_PLAIN)
-_COMMANDS = "demo fit predict explain check export serve inspect evaluate forecast plan suggest"
-_COMMANDS += " update tune benchmark"
+_COMMANDS = "demo fit predict explain total invert check export serve inspect evaluate forecast"
+_COMMANDS += " plan suggest update tune benchmark"
 for _name in _COMMANDS.split():
     app.command(_name)(with_groups(import_module(f"sbnn.cli.{_name}").command))
 

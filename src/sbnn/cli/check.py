@@ -1,6 +1,8 @@
+from typing import Any
+
 import typer
 
-from sbnn.cli.options import Data, Json, ModelIn, Reading, option
+from sbnn.cli.options import Data, Json, ModelIn, Names, Reading, option
 from sbnn.cli.output import print_json, print_table, say
 
 _NO_LONGER_HOLDS = 3
@@ -10,7 +12,7 @@ def command(
     model: ModelIn,
     data: Data,
     *,
-    by: str | None = option("Also check each of its values; of dates, each month.", "COLUMN"),
+    by: Names = option("Also check by it, or by the word prediction. Repeatable.", "COLUMN"),
     reading: Reading,
     as_json: Json = False,
 ) -> None:
@@ -22,6 +24,7 @@ def command(
 
     from sbnn.encoding.source import NO_FACTS
     from sbnn.loading import load_estimator
+    from sbnn.parsing.frames import loose
     from sbnn.questions import checking
     from sbnn.reading.labelled import labelled_rows
     from sbnn.reading.table import explained, open_table
@@ -30,20 +33,33 @@ def command(
     schema, classes = joint.schema, joint.models[0].summary.classes
     targets = [model.summary.target for model in joint.models]
     with open_table(data, [*schema.inputs, *targets], reading.file_options()) as table:
-        segments = table.whole(table.find([by]), {}).iloc[:, 0] if by else None
+        ours = checking.PREDICTION not in map(loose, table.names)
+        names = list(dict.fromkeys(table.split(by or ())))
+        read = [name for name in names if not (ours and name == checking.PREDICTION)]
+        labels = (table.whole(read, {}) if read else pd.DataFrame()).reindex(columns=names)
         inputs, known = schema.readable(table.names), schema.expected_spellings
         for rows in labelled_rows(table, inputs, targets, NO_FACTS, classes, known):
-            parts = None if segments is None else checking.parts_of(segments[rows.x.index])
             with explained(data):
-                lines.append(checking.scored(joint, rows, parts))
-    holds, sentences = checking.verdict(scores := pd.concat(lines))
-    overall = [checking.summarised(scores.assign(part=checking.ALL))] * bool(by)
-    figures = pd.concat([*overall, checking.summarised(scores)]).reset_index()
+                lines.append(checking.scored(joint, rows))
+    scores = pd.concat(lines)
+    holds, sentences = checking.verdict(parted := checking.parted(scores, labels, ours))
+    each = [checking.parted(scores, pd.DataFrame())] * bool(by) + [parted]
+    figures = pd.concat(_labelled(checking.summarised(own)) for own in each)
     if as_json:
         print_json({"holds": holds, "verdict": sentences, "figures": figures.to_dict("records")})
     else:
-        figures[["coverage", "novel"]] = figures[["coverage", "novel"]].map("{:.1%}".format)
-        print_table(["target", by or "", *figures.columns[2:]], figures.itertuples(index=False))
+        shares = ["coverage", "novel"]
+        figures[shares] = figures[shares].map("{:.1%}".format)
+        print_table(
+            ["target", ", ".join(names), *figures.columns[2:]], figures.itertuples(index=False)
+        )
         for sentence in ("", *sentences):
             say(sentence)
     raise typer.Exit(0 if holds else _NO_LONGER_HOLDS)
+
+
+def _labelled(figures: Any) -> Any:
+    """With the target, and one label for the part."""
+    targets = figures.index.get_level_values(0)
+    parts = [", ".join(map(str, key[1:])) if key[2:] else key[1] for key in figures.index]
+    return figures.assign(target=targets, part=parts)[["target", "part", *figures]]

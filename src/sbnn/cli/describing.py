@@ -19,6 +19,11 @@ _KINDS = {
     "gamma": "a positive amount, with a gamma likelihood",
     "hurdle": "zero or an amount, with a hurdle likelihood",
 }
+_PARAMETERS = {
+    "parameters": "The parameters for {}, with 90% intervals:",
+    "between_groups": "The ranges that hold 90% of groups:",
+    "by_group": "Each group's own:",
+}
 
 
 def describe(estimator: "Estimator") -> dict[str, Any]:
@@ -57,6 +62,8 @@ def print_description(facts: dict[str, Any]) -> None:
         print("\n".join(score_lines("", {"out of fold": facts["scores"]})))
     else:
         print("\n".join(score_lines("out of fold", scores)))
+    for own in facts["targets"]:
+        _print_parameters(own)
 
 
 def _target(model: "Model") -> dict[str, Any]:
@@ -71,7 +78,29 @@ def _target(model: "Model") -> dict[str, Any]:
         "censored_rows": summary.censored_rows,
         "conformal": model.conformal is not None,
         "scores": summary.scores and asdict(summary.scores),
+    } | _of_formula(summary.prior)
+
+
+def _of_formula(prior: Any) -> dict[str, Any]:
+    if not getattr(prior, "estimate", None):
+        return {}
+    tables = {name: getattr(prior, name) for name in _PARAMETERS}
+    facts = {
+        n: own.reset_index().to_dict("records") for n, own in tables.items() if own is not None
     }
+    facts["parameter_correlation"] = prior.correlation.to_numpy().tolist()
+    return facts | ({"departs": prior.departs} if prior.departure else {})
+
+
+def _print_parameters(own: dict[str, Any]) -> None:
+    for name, title in _PARAMETERS.items():
+        if name in own:
+            say()
+            say(title.format(own["target"]))
+            print_table(list(own[name][0]), (list(row.values()) for row in own[name]))
+    if "departs" in own:
+        verb = "ask" if own["departs"] else "do not ask"
+        say(f"The rows {verb} for a departure from the formula.")
 
 
 def _kind(own: dict[str, Any]) -> str:

@@ -154,7 +154,10 @@ class Columns(Group):
 
 @dataclass(frozen=True)
 class Modelling(Group):
-    prior: Text = option("A kernel, such as \"Linear() + RBF(columns='age')\".", "EXPR")
+    prior: Text = option(
+        "Kernels or a formula, such as \"RBF(columns='age')\" or \"Formula('a * x', a=(0, 9))\".",
+        "EXPR",
+    )
     likelihood: Names = option(
         "Such as student-t, count or hurdle. Default: auto.", "[TARGET=]NAME"
     )
@@ -187,13 +190,13 @@ class Modelling(Group):
 
     def estimator(self, source: "Source") -> "Estimator":
         from sbnn import SBNNClassifier, SBNNRegressor
-        from sbnn.kernels.parsing import parse_prior
+        from sbnn.settings import prior_from
 
         names = "time increasing decreasing frequency_weights kl_weight batch_size max_steps "
         names += "max_time keep_rows n_jobs"
         shared = {name: getattr(self, name) for name in names.split()}
         shared |= {
-            "prior": None if self.prior is None else parse_prior(self.prior),
+            "prior": prior_from(self.prior),
             "random_state": self.seed,
         }
         if not source.classes:

@@ -16,7 +16,7 @@ from sbnn.cli.options import (
 )
 from sbnn.cli.output import tell
 from sbnn.cli.replacing import is_predictions, protect, remember
-from sbnn.errors import InputError, check_coverage
+from sbnn.errors import InputError, check_coverage, listed, warn
 
 if TYPE_CHECKING:
     from sbnn.model.joint import Joint
@@ -34,6 +34,7 @@ def command(
     coverage: Coverage = 0.9,
     spec: Names = option("Add the chance of lying within these limits.", "[TARGET=]LOW,HIGH"),
     tolerance: Names = option("For --spec: an input's scatter. Repeatable.", "COLUMN=SD"),
+    rest_unknown: bool = option("Take the inputs that the table lacks as gaps.", None, False),
     overwrite: Overwrite = False,
 ) -> None:
     """Predict the rows of a table, or the next steps of a saved forecaster.
@@ -67,10 +68,28 @@ def command(
     )
     writer = TableWriter(joint, coverage, specs, dict(tolerances))
     with open_table(data, joint.schema.inputs, reading.file_options()) as table:
+        writer.unknown = _unknown(joint, data, table.names, rest_unknown)
         writer.write(table, output)
     remember(output)
     rows, flagged = writer.rows, writer.flagged
     return tell(f"Predicted {rows:,} rows, and flagged {flagged:,} as unlike the training rows.")
+
+
+def _unknown(joint: "Joint", data: Path, names: list[str], allowed: bool) -> list[str]:
+    """The inputs that a table lacks, if it has any of the others."""
+    from sbnn.parsing.frames import loose
+
+    inputs, present = joint.schema.readable(names), set(map(loose, names))
+    absent = [name for name in inputs if loose(name) not in present]
+    if len(absent) in (0, len(inputs)):
+        return []
+    if not allowed:
+        raise InputError(
+            f"{data}: Missing column {listed(absent)}. The table has {listed(names, 30)}. To take "
+            "what it lacks as unknown, give --rest-unknown."
+        )
+    warn(f"{len(absent)} of {len(inputs)} inputs are taken as unknown: {listed(absent)}.")
+    return absent
 
 
 def _spec(joint: "Joint", text: str) -> tuple[int, tuple[float, float]]:

@@ -8,7 +8,7 @@ from scipy.special import log_ndtr, ndtr, ndtri, owens_t
 
 from sbnn.distributions.predictive import ByRow
 from sbnn.errors import check_coverage
-from sbnn.shapes import Values, Vector
+from sbnn.shapes import OutputDraws, Values, Vector
 
 PerClass = Float[np.ndarray, "rows classes"]
 Sets = Bool[np.ndarray, "rows classes"]
@@ -33,6 +33,16 @@ class ClassProbabilities(ByRow):
         """For each chance."""
         scores = ndtri((1 + check_coverage(coverage) * np.array([-1, 1])) / 2)
         return uncertain_chance(self.mean(), self._against_the_rest(), scores[:, None, None])
+
+    def at_scores(self, scores: OutputDraws) -> Float[np.ndarray, "rows classes draws"]:
+        """Each class's chance, were the logits to have these standard scores."""
+        chances, others = self.mean() + 1e-100, 1 - np.eye(self.variances.shape[1])
+        moves = np.sqrt(self.variances)[..., None] * scores
+        moves = moves - others @ (chances[..., None] * moves) / (chances @ others)[..., None]
+        variances = self._against_the_rest()[..., None]
+        return uncertain_chance(
+            self.mean()[..., None], variances, moves / np.sqrt(variances + 1e-300)
+        )
 
     def log_likely(self) -> PerClass:
         """The log probability that each class's own chance is over one half."""

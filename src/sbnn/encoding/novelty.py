@@ -128,7 +128,10 @@ class Novelty:
             culprits = np.flatnonzero(odd[row]).tolist()
             culprits.sort(key=lambda column: self._rank(column, cells[row, column]))
             reasons = dict.fromkeys(self._reason(c, cells[row, c], table, row) for c in culprits)
-            notes[row] = " | ".join(list(reasons)[:3]) or "no training row combines these values"
+            shown = list(reasons)[:3]
+            if (gaps := int(np.isnan(cells[row]).sum())) > len(shown):
+                shown.append(f"{gaps} of {cells.shape[1]} inputs are unknown")
+            notes[row] = " | ".join(shown) or "no training row combines these values"
         return notes
 
     def _ranks(self, cells: Cells) -> Vector:

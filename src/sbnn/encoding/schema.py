@@ -187,12 +187,14 @@ class Schema:
         return pd.DataFrame(values).reindex(columns=self.names)
 
     def rows(self, features: Features) -> Any:
-        """Features back in the user's units, and in the form that `fit` was given."""
+        """Features back in the user's units, and in the form that `fit` was given. A column
+        that was never negative stays so."""
         cells = []
         for position, column in enumerate(self.columns):
             own = features[:, self.owner == position]
             if isinstance(column, NumberColumn):
-                cells.append(column.link.to_target(own[:, 0]))
+                least = 0 if column.low >= 0 else -np.inf
+                cells.append(np.maximum(column.link.to_target(own[:, 0]), least))
             else:
                 cells.append(own[:, : len(column.levels)].argmax(axis=1))
         return in_form(self.frame(np.column_stack(cells)), self.form)

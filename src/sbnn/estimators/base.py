@@ -20,6 +20,7 @@ from sbnn.files import discards_at_end
 from sbnn.model.joint import Fit, Joint
 from sbnn.model.model import Model
 from sbnn.parsing.frames import form_of, loose
+from sbnn.priors import Formula
 from sbnn.problem import Problem
 from sbnn.rows import Rows, side_by_side
 from sbnn.settings import Settings, seed_from
@@ -134,6 +135,12 @@ class Estimator(ScikitLearnProtocol):
         columns = ["ensemble", "step", "selbo", "expected_log_likelihood", "kl"]
         lines = pd.DataFrame([[at, *line] for at, run in runs for line in run], columns=columns)
         return lines.astype({"ensemble": int, "step": int})
+
+    @property
+    def parameters_(self) -> Any:
+        if not isinstance(self.joint_.models[0].summary.prior, Formula):
+            raise AttributeError("Only a model whose prior is a Formula has parameters_.")
+        return self._by_target(lambda model: cast(Formula, model.summary.prior).parameters)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")

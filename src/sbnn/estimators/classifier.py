@@ -12,6 +12,7 @@ from sbnn.estimators.base import Estimator, within_n_jobs
 from sbnn.kernels.base import Columns, Expression
 from sbnn.model.joint import Fit
 from sbnn.parsing.frames import as_frame
+from sbnn.priors import Formula
 
 
 class SBNNClassifier(Estimator):
@@ -32,7 +33,7 @@ class SBNNClassifier(Estimator):
     def __init__(
         self,
         *,
-        prior: Expression | None = None,
+        prior: Expression | Formula | None = None,
         time: str | int | None = None,
         increasing: Columns = None,
         decreasing: Columns = None,

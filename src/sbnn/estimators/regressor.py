@@ -12,9 +12,9 @@ from sbnn.distributions.joint import observation_covariance
 from sbnn.encoding.source import Facts, Source, memory_source
 from sbnn.errors import InputError, check_count
 from sbnn.estimators.base import Estimator, within_n_jobs
-from sbnn.kernels.base import Columns, Expression
+from sbnn.kernels.base import Columns
 from sbnn.model.model import Model
-from sbnn.priors import Simulator
+from sbnn.priors import Stated
 from sbnn.settings import Range, seed_from
 from sbnn.shapes import Cells, Values
 
@@ -31,7 +31,7 @@ class SBNNRegressor(Estimator):
     ----------
     recipe : "default" or "paper"
         Settings left at None take the recipe's values.
-    prior : a kernel from `sbnn.kernels`, or a `priors.Simulator`
+    prior : a kernel from `sbnn.kernels`, a `priors.Formula` or a `priors.Simulator`
         What the function looks like where there is no data.
     likelihood : str
         "gaussian", "heteroscedastic", "student-t" or "mixture" for a real number; "count",
@@ -67,6 +67,7 @@ class SBNNRegressor(Estimator):
     ----------
     scores_ : out-of-fold `rmse`, `ll`, `crps`, `coverage` and `width`; None for the paper's recipe.
     prior_ : the fitted prior, in the user's units.
+    parameters_ : of a formula, each one's `mean`, `lower` and `upper` (90%), as a frame.
     likelihood_ : the name of the likelihood that was chosen.
     history_ : the SELBO and its two terms through training, as a frame.
 
@@ -80,7 +81,7 @@ class SBNNRegressor(Estimator):
         self,
         *,
         recipe: str = "default",
-        prior: Expression | Simulator | None = None,
+        prior: Stated | None = None,
         likelihood: str | dict[Any, str] = "auto",
         target_range: Range | dict[Any, Range] | None = None,
         exposure: str | int | None = None,

@@ -5,7 +5,7 @@ from sbnn.errors import InputError, SbnnError, check_coverage
 from sbnn.estimators import Estimator
 from sbnn.files import FilePath, atomic_path, check_writable
 from sbnn.model.model import Model
-from sbnn.priors import Simulator
+from sbnn.priors import Formula, Simulator
 
 
 def export_onnx(model: Estimator, path: FilePath, coverage: float = 0.9) -> None:
@@ -34,7 +34,9 @@ def _obstacle(model: Model) -> str | None:
     prior, schema = model.summary.prior, model.schema
     if isinstance(prior, Simulator):
         return f"its prior is {prior!r}, which is Python code"
-    for kind in (type(kernel) for term in prior._products() for kernel in term):
+    expression = prior.departure if isinstance(prior, Formula) else prior
+    terms = expression._products() if expression else []
+    for kind in (type(kernel) for term in terms for kernel in term):
         if getattr(kernels, kind.__name__, None) is not kind:
             return f"its prior has a kernel of your own, {kind.__name__}, which is Python code"
     grown = [levels.column for levels in model.predictor.added]

@@ -163,7 +163,9 @@ NUMPY: dict[Any, Callable[..., Array]] = {
     np.invert: lambda x: 1 - x,
     np.not_equal: lambda a, b: ~(a == b),
     np.square: lambda x: x * x,
-    np.power: lambda x, power: x * x if power == 2 else elementwise("Pow", x, power),
+    np.power: lambda x, power: (
+        x * x if np.isscalar(power) and power == 2 else elementwise("Pow", x, power)
+    ),
     np.cos: lambda x: np.sin(x + np.pi / 2),
     np.divmod: lambda a, b: (np.floor(a / b), a - b * np.floor(a / b)),
     np.isin: lambda x, values: reduce(np.maximum, (x == value for value in values)),

@@ -12,6 +12,7 @@ from sbnn.distributions.scores import log_chances
 from sbnn.fitting import latent_prior, prior
 from sbnn.fitting.conditioning import ConditionedPrior
 from sbnn.fitting.dataset import Dataset
+from sbnn.fitting.formula import fit_formula
 from sbnn.fitting.levels import with_effects
 from sbnn.fitting.optimism import COST_OF_A_PARAMETER
 from sbnn.fitting.prior import PriorFit
@@ -19,6 +20,7 @@ from sbnn.fitting.sites import cavities, sites_under
 from sbnn.likelihoods import LIKELIHOODS, Gaussians, Likelihood, of_kind, real_noises
 from sbnn.likelihoods.base import readable
 from sbnn.likelihoods.expectations import gradients, likeliest_log_scale
+from sbnn.priors import Formula
 from sbnn.priors.evidence import PILOT_ROWS
 from sbnn.priors.starting import starting_process
 from sbnn.settings import Settings
@@ -47,6 +49,8 @@ _GAIN, _GAIN_A_ROW = 3.0, 0.05
 def fit_prior(data: Dataset, settings: Settings, possible: Vector) -> PriorFit:
     """With the likelihood that predicts held-out rows best, of those that can give every value in
     the sample and those that are `possible` too."""
+    if isinstance(settings.prior, Formula):
+        return fit_formula(data, settings.prior)
     auto = settings.likelihood == "auto" and data.likelihood.additive
     if auto and not settings.prior and settings.bounds in ((-np.inf, np.inf), (0, np.inf)):
         prior_fit = _chosen(data, settings, possible)
@@ -86,6 +90,8 @@ def bounded(
 ) -> ConditionedPrior:
     """With the added noise of an amount cut off at zero."""
     data, auto = conditioned.data, settings.likelihood == "auto" and settings.target_range is None
+    # The cut would lift the mean off a formula.
+    auto = auto and not isinstance(settings.prior, Formula)
     free = auto and data.likelihood.additive and np.all(possible >= 0)
     if free and _leans_on_zero(data, conditioned.held_out, conditioned.noise_variance):
         return conditioned._replace(data=replace(data, link=replace(data.link, lower=0.0)))

@@ -16,6 +16,7 @@ from sbnn.networks.base import Functions
 from sbnn.numerics.boxes import Box
 from sbnn.numerics.linalg import squared_distances, squared_norms
 from sbnn.predictor.predictor import Predictor
+from sbnn.priors.simulator import SimulatedProcess
 from sbnn.processes.base import Marginals
 from sbnn.processes.blend import Blend, combine
 from sbnn.processes.calibrated import Calibrated, VarianceMap
@@ -27,7 +28,7 @@ _MOST_ROWS, _NEIGHBOURED = 12_000, 1000
 ENSEMBLE_GAIN = 1.3
 # In nats, for a whole share. Counts and classes say little, and chance would hand out shares.
 # The higher cost left weak signals in counts nearer the truth, but raised log losses by 1% to 2%.
-_COST_FOR_CLASSES, _COST_FOR_SIZES = 2.0, 5.0
+_COST_FOR_CLASSES, _COST_FOR_SIZES, _COST_UNDER_A_SIMULATOR = 2.0, 5.0, 3.0
 # Held-out rows have tested the variance up to this quantile of theirs, plus the noise's.
 _TESTED = 0.95
 # Inflation starts at this many times the tested variance. It adds at most twice the target's own.
@@ -72,6 +73,12 @@ def stack(
         _shares(conditioned, at, prior, functions),
     )
     shares *= min(ENSEMBLE_GAIN, 1 / max(shares.sum(), 1e-9))
+    if isinstance(conditioned.priors[0], SimulatedProcess):
+        # Networks would not keep to what all the simulator's functions share, such as a 0.
+        blended = combine(prior, functions, by_row, noise_shares).mean
+        ratio = conditioned.deviance(at, prior.mean) / conditioned.deviance(at, blended)
+        needed = len(at) / 2 * np.log(ratio) > _COST_UNDER_A_SIMULATOR
+        shares, by_row = needed * shares, needed * by_row
     if monotone := data.schema.directions is not None:
         # Only the networks keep a direction, so they give all of the mean, everywhere.
         shares = by_row = noise_shares

@@ -4,13 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from sbnn.encoding.clusters import Clusters
 from sbnn.encoding.novelty import Novelty
 from sbnn.encoding.source import Source
 from sbnn.fitting.calibration import Calibration
 from sbnn.fitting.conditioning import ConditionedPrior
+from sbnn.fitting.dataset import Dataset
 from sbnn.model.model import Model, Seen, Summary
+from sbnn.rows import row_keys
 from sbnn.training import devices
 from sbnn.training.loop import History
+
+_DRAWN = 4000
 
 
 def summarised(
@@ -33,4 +38,17 @@ def summarised(
     summary = Summary(
         str(target), data.total, 0, *facts, data.weight_unit, censored, source.classes
     )
-    return Model(process, noise, data.link, novelty, summary, seen, rare=data.rare_values)
+    population = _population(data, novelty) if np.ptp(data.given.weight) else None
+    return Model(
+        process, noise, data.link, novelty, summary, seen, None, data.rare_values, population
+    )
+
+
+def _population(data: Dataset, novelty: Novelty) -> Clusters:
+    """Of rows drawn by their weights, at even steps through their sum."""
+    rows = data.given.take(slice(data.fair))
+    steps = (np.arange(_DRAWN) + 0.5) / _DRAWN * rows.weight.sum()
+    drawn = np.bincount(np.searchsorted(rows.weight.cumsum(), steps), minlength=rows.size)
+    _, firsts, copy_of = np.unique(row_keys(rows.x[drawn > 0]), True, True)
+    counts = np.bincount(copy_of, drawn[drawn > 0])
+    return Clusters.learn(data.schema, rows.x[drawn > 0][firsts], counts, novelty.weights)

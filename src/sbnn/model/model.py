@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from jaxtyping import Float
@@ -12,21 +12,24 @@ from scipy.special import ndtri
 from sbnn import limits
 from sbnn.distributions import ClassProbabilities, Conformal, Link, Predictive, Scores, concatenate
 from sbnn.distributions.rare import RareValues
+from sbnn.encoding.clusters import Clusters
 from sbnn.encoding.novelty import Novelty
 from sbnn.encoding.schema import Schema
 from sbnn.encoding.targets import Label
 from sbnn.errors import InputError, warn
-from sbnn.kernels.base import Expression
 from sbnn.likelihoods.base import readable
 from sbnn.likelihoods.binary import Binary
 from sbnn.likelihoods.noise import NoiseModel
 from sbnn.likelihoods.widened import Widened
 from sbnn.model.posterior import GivenSites, Posterior
 from sbnn.numerics.chunks import by_chunks, slices
+from sbnn.predictor.compact import Compact
 from sbnn.predictor.predictor import Predictor
-from sbnn.priors import Simulator
+from sbnn.priors import Simulator, Stated
+from sbnn.priors.linearised import Linearised
+from sbnn.processes.sparse import Prior, SparsePosterior
 from sbnn.rows import Rows
-from sbnn.shapes import Cells, Draws, Gram, Intervals, Mask, OutputDraws, Vector
+from sbnn.shapes import Cells, Draws, Gram, Intervals, Mask, OutputDraws, Values, Vector
 from sbnn.threads import in_threads, one_blas_thread
 
 T = TypeVar("T")
@@ -34,6 +37,7 @@ T = TypeVar("T")
 _PREDICTED_TOGETHER = 1024
 # Draws take far more memory a row.
 _DRAWN_TOGETHER = 256
+_MADE_UP = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +50,7 @@ class Summary:
     updated_rows: int
     least_seen: float
     most_seen: float
-    prior: Expression | Simulator
+    prior: Stated
     devices: str
     scores: Scores | None
     history: tuple[Float[np.ndarray, "calls 4"], ...]
@@ -91,7 +95,10 @@ class Seen:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The posterior of one target: exact, with the rows that it has `seen`, or else compact."""
+    """The posterior of one target: exact, with the rows that it has `seen`, or else compact.
+
+    If the rows had weights, the `population` has clusters of them in those proportions.
+    """
 
     predictor: Predictor
     noise: NoiseModel
@@ -101,6 +108,7 @@ class Model:
     seen: Seen | None = None
     conformal: Conformal | None = None
     rare: RareValues | None = None
+    population: Clusters | None = None
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -127,6 +135,25 @@ class Model:
 
         return under(self.predictor.function)
 
+    @cached_property
+    def prior(self) -> Prior | None:
+        """Of the first output. The paper's network keeps none."""
+        projections = [own for compact in self.layers(Compact) for own in compact.projections]
+        holders: list[Any] = [*projections, *self.layers(SparsePosterior)]
+        return holders[0].inducing.prior if holders else None
+
+    @property
+    def group_share(self) -> float:
+        """The share of the noise's variance that the rows of one group have in common."""
+        shared = self.prior.group_variance if self.prior else 0.0
+        return shared / (shared + self.prior.noise_variance) if self.prior else 0.0
+
+    def is_defined(self, cells: Cells) -> Mask:
+        """A formula may have no value at a row."""
+        if isinstance(self.prior, Linearised):
+            return self.prior.is_defined(self.schema.features(cells))
+        return np.ones(len(cells), bool)
+
     @property
     def example_rows(self) -> Cells:
         """The rows that the model has seen or, if it holds none, made-up rows like them."""
@@ -134,7 +161,16 @@ class Model:
             return self.novelty.made_up_rows
         return seen.rows.x if seen.kept else np.vstack([seen.inputs, seen.rows.x])
 
+    @property
+    def population_rows(self) -> Cells:
+        """Rows like the training rows, each as often as its weight says."""
+        if not self.population:
+            return self.example_rows
+        return self.population.draw(self.schema, self.novelty.low, self.novelty.high, _MADE_UP)
+
     def predictive(self, cells: Cells) -> Predictive:
+        self._check(cells)
+
         def part(rows: slice) -> Predictive:
             f, exposure = self.posterior.marginals(cells[rows]), self.schema.exposure(cells[rows])
             usual = self.noise.predictive(f.gaussians, f.sources, self.link, exposure)
@@ -147,6 +183,7 @@ class Model:
         plain = self.noise.likelihood.additive and type(self.noise) is NoiseModel and not self.rare
         if not (plain and self.link.is_affine and self.schema.exposed is None):
             return self.predictive(cells).mean()
+        self._check(cells)
         means = self._in_pieces(lambda rows: self.posterior.mean(cells[rows])[:, 0], len(cells))
         return self.link.to_target(np.concatenate(means))
 
@@ -246,6 +283,26 @@ class Model:
 
         self._in_pieces(fill, len(cells), _DRAWN_TOGETHER)
         return draws
+
+    def functions_and_observations(self, count: int) -> Callable[[Cells], tuple[Values, Values]]:
+        """Joint draws of both, by rows, classes and draws. A number counts as one class."""
+        rng = np.random.default_rng(0)
+        departures, scales = self.posterior.sample(rng, count), self.noise.scales.draw(rng, count)
+
+        def draws(cells: Cells) -> tuple[Values, Values]:
+            deviations = np.sqrt(self.posterior.marginals(cells).variance)[..., None]
+            scores, predictive = scales * departures(cells) / deviations, self.predictive(cells)
+            if isinstance(predictive, ClassProbabilities):
+                chances = predictive.at_scores(scores)
+                return chances, 1.0 * (rng.random(chances.shape) < chances)
+            return predictive._functions(scores)[:, None], predictive._observe(scores, rng)[:, None]
+
+        return draws
+
+    def _check(self, cells: Cells) -> None:
+        # An exported graph cannot stop. It gives such a row a vast interval.
+        if isinstance(self.prior, Linearised) and isinstance(cells, np.ndarray):
+            self.prior.check(self.schema, cells)
 
     def _in_pieces(
         self, work: Callable[[slice], T], rows: int, size: int = _PREDICTED_TOGETHER

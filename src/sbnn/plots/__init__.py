@@ -13,6 +13,7 @@ from sbnn.plots.drawing import save_picture as save_picture
 from sbnn.plots.explanations import plot_explanation
 from sbnn.plots.forecasts import plot_components, plot_forecast
 from sbnn.plots.models import plot_effect, plot_prior, plot_training
+from sbnn.plots.questions import plot_inversion, plot_totals
 
 __all__ = ["plot_campaign", "plot_effect", "plot_forecast", "plot_prior", "plot_training"]
-__all__ += ["plot_components", "plot_explanation"]
+__all__ += ["plot_components", "plot_explanation", "plot_inversion", "plot_totals"]

@@ -15,9 +15,9 @@ from sbnn.encoding.schema import Schema
 from sbnn.encoding.source import memory_source
 from sbnn.errors import InputError, check_count, listed
 from sbnn.estimators import Estimator
-from sbnn.kernels.base import Expression
 from sbnn.model.model import Model
 from sbnn.plots.drawing import ACCENT, INK, MUTED, band, label, new_axes
+from sbnn.priors import Formula, Stated
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.priors.simulator import SimulatedProcess, Simulator
 from sbnn.shapes import Cells, Vector
@@ -26,7 +26,7 @@ _MOST_LEVELS, _MOST_CLASSES = 12, 8
 
 
 def plot_prior(
-    prior: Expression | Simulator,
+    prior: Stated,
     X: Any,
     column: str | int = 0,
     n_samples: int = 5,
@@ -41,6 +41,10 @@ def plot_prior(
     x = schema.features(cells)
     if isinstance(prior, Simulator):
         draws = SimulatedProcess(prior, schema, Link(), random_state).samples(x, count)
+    elif isinstance(prior, Formula):
+        scores = np.random.default_rng(random_state).standard_normal((count, len(prior.ranges)))
+        columns = [cells[:, [schema.position(name)]] for name in prior.columns]
+        draws = prior(columns, scores) + np.zeros((len(cells), 1))
     else:
         # With no data to find a period in, a wave of four cycles stands in.
         wave = np.sin(np.linspace(0, 8 * np.pi, len(x)))

@@ -1,5 +1,8 @@
-"""Priors over functions. A kernel from `sbnn.kernels` is one, and so is a `Simulator`."""
+"""Priors over functions: a kernel from `sbnn.kernels`, a `Formula` or a `Simulator`."""
 
+from sbnn.kernels.base import Expression
+from sbnn.priors.formula import Formula
 from sbnn.priors.simulator import Simulator
 
-__all__ = ["Simulator"]
+__all__ = ["Formula", "Simulator"]
+Stated = Expression | Formula | Simulator

@@ -7,66 +7,83 @@ import pandas as pd
 from scipy import stats
 
 from sbnn.distributions import COVERAGE, ClassProbabilities, row_scores
+from sbnn.distributions.scores import ranks
 from sbnn.encoding.novelty import FLAG
 from sbnn.encoding.source import NO_FACTS, checked_rows
-from sbnn.errors import InputError
+from sbnn.errors import InputError, listed
 from sbnn.estimators import Estimator
 from sbnn.model.joint import Joint
 from sbnn.model.model import Model
-from sbnn.parsing.frames import as_frame, find_columns, read_texts, warn_of_dropped
-from sbnn.parsing.inferring import Conventions, infer_spellings
+from sbnn.parsing.frames import as_frame, find_columns, loose, warn_of_dropped
+from sbnn.questions.segments import ALL, binned, labels_of, without_gaps
 from sbnn.rows import Rows
 
-ALL, _MISSING = "all", "(missing)"
+# As a part of `by`, the size of the prediction. Each part of a line has a name that starts so.
+PREDICTION, _PART = "prediction", "part "
 # A model that holds is said not to in at most this share of checks, however many parts they have.
 _FALSE_ALARMS = 0.01
 # No model is exact, and enough rows would show that. It fails under this coverage, or past this
 # bias in its own standard deviations.
 _LEAST_COVERAGE, _MOST_BIAS = 0.85, 0.25
+# A miss is huge past so many standard deviations, if the model gave it under this chance. More
+# than this share of such misses fails a model.
+_HUGE, _UNHEARD_OF, _MOST_HUGE = 6.0, 1e-6, 0.002
 # With fewer rows, even a coverage of 60% would often pass.
 _ENOUGH_ROWS = 30
 
 
-def check(model: Estimator, data: Any, by: str | None = None) -> pd.DataFrame:
-    """`rows`, `rmse`, `bias`, `crps`, `coverage` and the share that is `novel`, for all the rows or
-    for each value of `by`. Dates go by month. Several targets are a first level of the index."""
-    joint, table = model.joint_, as_frame(data)
+def check(model: Estimator, data: Any, by: Any = None) -> pd.DataFrame:
+    """`rows`, `rmse`, `bias`, `crps`, `coverage`, and the share that is `novel`.
+
+    `by` is a column, a list of columns or an array of labels; "prediction" is one more column.
+    Dates go by month, and numbers by ranges. Several targets are a first level of the index.
+    The frame's `attrs["huge_misses"]` has the labels of rows that the model all but ruled out.
+    """
+    joint, table = model.joint_, as_frame(data).reset_index(drop=True)
     names = [model.summary.target for model in joint.models]
-    targets = table[find_columns(names, table.columns)]
+    targets = as_frame(data)[find_columns(names, table.columns)]
     known = targets.notna().any(axis=1).to_numpy()
     warn_of_dropped(int(np.sum(~known)), " or ".join(map(repr, names)))
     if not known.any():
         raise InputError("There are no rows with an outcome to check.")
-    typed, classes = joint.schema.typed(table := table[known]), joint.models[0].summary.classes
-    rows, parts = checked_rows(typed, targets[known], NO_FACTS, classes), None
-    if by is not None:
-        column = table[find_columns([by], table.columns)]
-        parts = parts_of(read_texts(column, infer_spellings(column, Conventions(), {})).iloc[:, 0])
-    figures = summarised(scored(joint, rows, parts))
-    return (figures if joint.models[1:] else figures.droplevel(0)).rename_axis(index={"part": by})
+    typed, classes = joint.schema.typed(as_frame(data)[known]), joint.models[0].summary.classes
+    rows = checked_rows(typed, targets[known], NO_FACTS, classes)
+    lines = scored(joint, rows._replace(x=rows.x.set_axis(table.index[known])))
+    ours = PREDICTION not in map(loose, table.columns)
+    table = table.assign(**{PREDICTION: 0.0} if ours else {})
+    labels = table.iloc[:, :0] if by is None else labels_of(table, by)
+    figures = summarised(parted(lines, labels, ours))
+    figures.index.names = ["target", *(list(labels) or [None])]
+    figures.attrs["huge_misses"] = targets.index[lines.index[lines["huge"]].unique()].tolist()
+    return figures if joint.models[1:] else figures.droplevel(0)
 
 
-def parts_of(column: pd.Series) -> pd.Series:
-    return column.dt.strftime("%Y-%m") if column.dtype.kind == "M" else column
-
-
-def scored(joint: Joint, rows: Rows, parts: pd.Series | None) -> pd.DataFrame:
+def scored(joint: Joint, rows: Rows) -> pd.DataFrame:
     """A line for each target of each row that has it. `rows` hold a typed table."""
     cells, lines = joint.schema.cells_of_typed(rows.x), []
-    labels = (
-        np.full(rows.size, ALL, object)
-        if parts is None
-        else parts.astype(object).fillna(_MISSING).to_numpy()
-    )
     for at, model in enumerate(joint.models):
         if (known := ~np.isnan(rows.y[:, at])).any():
             own = _scores(model, rows._replace(x=cells).output(at).take(known))
-            lines.append(own.assign(target=model.summary.target, part=labels[known]))
-    return pd.concat(lines, ignore_index=True)
+            lines.append(own.assign(target=model.summary.target).set_axis(rows.x.index[known]))
+    return pd.concat(lines)
+
+
+def parted(lines: pd.DataFrame, labels: pd.DataFrame, ours: bool = True) -> pd.DataFrame:
+    """With the `labels` of their rows. Those called "prediction" may be `ours` to fill in."""
+    parts = []
+    for name, column in labels.items():
+        if ours and name == PREDICTION:
+            each = lines.reset_index(drop=True).groupby("target")[PREDICTION]
+            parts.append(pd.concat([binned(own) for _, own in each]).sort_index())
+        else:
+            parts.append(binned(column.loc[lines.index].reset_index(drop=True)))
+    table = without_gaps(pd.concat(parts or [pd.Series([ALL] * len(lines))], axis=1))
+    names = [f"{_PART}{at}" for at in range(table.shape[1])]
+    return pd.concat([lines, table.set_axis(names, axis=1).set_axis(lines.index)], axis=1)
 
 
 def summarised(lines: pd.DataFrame) -> pd.DataFrame:
-    groups = lines.groupby(["target", "part"])
+    groups = _by_part(lines)
     means = groups[["squared_error", "bias", "crps", "coverage", "novel"]].mean()
     return pd.concat(
         [groups.size().rename("rows"), means.pop("squared_error").rename("rmse") ** 0.5, means],
@@ -78,20 +95,24 @@ def verdict(lines: pd.DataFrame) -> tuple[bool, list[str]]:
     """Whether the model holds, on the whole and in each part; and the findings in words."""
     several = lines["target"].nunique() > 1
     whole = [(f"{name}: " * several, own) for name, own in lines.groupby("target")]
-    parts = [
-        (f"{name}, " * several + f"{part}: ", own)
-        for (name, part), own in lines.groupby(["target", "part"])
-        if lines["part"].nunique() > 1
-    ]
-    level = _FALSE_ALARMS / (2 * len(whole + parts))
+    parts = [(", ".join(map(str, key[not several :])) + ": ", own) for key, own in _by_part(lines)]
+    parts *= len(parts) > len(whole)
+    level = _FALSE_ALARMS / (3 * len(whole + parts))
     faults = [where + fault for where, own in whole + parts for fault in _faults(own, level)]
     sentences = ["The model no longer holds." if faults else "The model holds.", *faults]
     if not faults and (count := min(len(own) for _, own in whole)) < _ENOUGH_ROWS:
         sentences[0] = f"Nothing shows that the model fails, but {count} rows are too few to tell."
+    if len(huge := lines.index[lines["huge"]].unique()):
+        sentences.append(f"Huge misses, which may be slips in the data: row {listed(huge, 20)}.")
     novel = whole[0][1]["novel"]
     if stats.binom.sf(novel.sum() - 1, len(novel), 5 * (1 - FLAG)) < _FALSE_ALARMS:
         sentences.append(f"{novel.mean():.0%} of the rows are unlike the training rows.")
     return not faults, sentences
+
+
+def _by_part(lines: pd.DataFrame) -> Any:
+    parts = [name for name in lines if name.startswith(_PART)]
+    return lines.groupby(["target", *parts], observed=True)
 
 
 def _scores(model: Model, rows: Rows) -> pd.DataFrame:
@@ -103,24 +124,30 @@ def _scores(model: Model, rows: Rows) -> pd.DataFrame:
         watched = np.ones(len(y), int) if len(classes) == 2 else scores["predicted"]
         mean = chances.mean()[np.arange(len(y)), watched]
         bias, spread = mean - (y == watched), np.sqrt(np.mean(mean * (1 - mean)))
+        huge = np.zeros(len(y), bool)
         if model.conformal:
             scores["coverage"] = model.conformal.sets(chances, COVERAGE)[
                 np.arange(len(y)), y.astype(int)
             ]
     else:
-        bias, spread = np.where(exact, scores["mean"] - y, np.nan), predictive.std()
+        mean, spread = scores["mean"], predictive.std()
+        bias, (below, at_most) = np.where(exact, mean - y, np.nan), ranks(predictive, rows)
+        huge = (abs(bias) > _HUGE * spread) & (np.minimum(at_most, 1 - below) < _UNHEARD_OF)
         if model.conformal:
             lower, upper = model.interval(predictive, COVERAGE).T
             scores["coverage"] = np.where(exact, (lower <= y) & (y <= upper), scores["coverage"])
     kept = {name: scores[name].astype(float) for name in ("squared_error", "crps", "coverage")}
     novel = model.novelty.score(rows.x) > FLAG
-    return pd.DataFrame(kept | {"bias": bias, "score": bias / (spread + 1e-300), "novel": novel})
+    kept |= {PREDICTION: mean, "bias": bias, "score": bias / (spread + 1e-300)}
+    return pd.DataFrame(kept | {"novel": novel, "huge": huge})
 
 
 def _faults(lines: pd.DataFrame, level: float) -> list[str]:
     faults, covered, scores = [], lines["coverage"], lines["score"].dropna()
     if stats.binom.cdf(round(covered.sum()), len(lines), _LEAST_COVERAGE) < level:
         faults.append(f"The 90% intervals cover only {covered.mean():.0%} of {len(lines):,} rows.")
+    if stats.binom.sf((huge := lines["huge"].sum()) - 1, len(lines), _MOST_HUGE) < level:
+        faults.append(f"{huge:,} of {len(lines):,} rows are huge misses.")
     if len(scores) > 1:
         error = max(scores.std(), 1) / np.sqrt(len(scores))
         if abs(scores.mean()) - _MOST_BIAS > stats.t.isf(level / 2, len(scores) - 1) * error:

@@ -1,6 +1,6 @@
 """A user's table, with the columns that `sbnn predict` adds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,13 @@ from sbnn.shapes import Cells
 @dataclass
 class TableWriter:
     """`specs` has the limits of any target, by its position. It counts the `rows` that it has
-    answered, and those that were `flagged`."""
+    answered, and those that were `flagged`. The `unknown` inputs are taken as gaps."""
 
     joint: Joint
     coverage: float = 0.9
     specs: Mapping[int, tuple[float, float]] = field(default_factory=dict)
     tolerances: Mapping[str, float] = field(default_factory=dict)
+    unknown: Sequence[str] = ()
     rows: int = 0
     flagged: int = 0
 
@@ -44,12 +45,13 @@ class TableWriter:
     def write(self, table: Table, output: Path | None) -> None:
         schema = self.joint.schema
         nothing = pd.DataFrame(self.columns(pd.DataFrame(), schema.typical[:0]))
-        kept, inputs = _make_room(table.names, list(nothing)), schema.readable(table.names)
-        table.find(inputs)
+        kept, inputs = make_room(table.names, list(nothing)), schema.readable(table.names)
+        table.find(inputs := [name for name in inputs if name not in self.unknown])
 
         def answered() -> Iterator[pd.DataFrame]:
             frames = replace(table, records=True).frames(inputs, schema.expected_spellings)
             for verbatim, typed in zip(table.verbatim(), frames, strict=False):
+                typed = typed.assign(**dict.fromkeys(self.unknown))
                 with explained(table.path):
                     cells = schema.cells_of_typed(typed)
                 # A subtotal keeps its place, and gets no answer.
@@ -66,7 +68,7 @@ class TableWriter:
         write_table(answered(), output, unchanged, table.conventions.numbers_in_text)
 
 
-def _make_room(names: list[str], added: list[str]) -> list[str]:
+def make_room(names: list[str], added: list[str]) -> list[str]:
     """Each input column's name in the output: its own, unless one of the `added` takes that."""
     kept = {}
     for name in names:

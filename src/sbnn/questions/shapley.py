@@ -1,16 +1,21 @@
 """Shapley contributions of the user's own columns to the expected target."""
 
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from sbnn.errors import InputError, listed
 from sbnn.estimators import Estimator
 from sbnn.model.model import Model
 from sbnn.numerics.chunks import by_chunks, slices
+from sbnn.parsing.frames import find_columns
+from sbnn.progress import progress_bar
 from sbnn.shapes import Cells
+from sbnn.threads import at_most
 
 _BASE = "base"
 # Training rows that stand in for an unknown value. Fewer do, past `_STEPS` predictions a row.
@@ -22,30 +27,65 @@ _BALANCED_FEATURES = 100
 _CELLS_AT_ONCE = 4_000_000
 
 
-def explain(model: Estimator, X: Any) -> Any:
+def explain(
+    model: Estimator, X: Any, baseline: Any = None, groups: Mapping[str, Any] | None = None
+) -> Any:
     """A frame with `base` and each input's contribution, whose rows add up to `predict(X)`.
 
-    Of two classes it explains the second one's chance. More classes, or several targets, give a
-    dict with a frame for each.
+    `baseline` has the rows to compare with, by default ones like the training rows. `groups` maps a
+    name to columns that count as one. Of two classes it explains the second one's chance. More
+    classes, or several targets, give a dict with a frame for each.
     """
     joint, frames = model.joint_, {}
     table = joint.schema.select(X)
-    cells, names = joint.schema.cells_of_typed(table), joint.schema.names
+    cells, players = (
+        joint.schema.cells_of_typed(table),
+        players_of(joint.schema.names, groups or {}),
+    )
+    others = None if baseline is None else joint.schema.cells(baseline)
+    if others is not None and not len(others):
+        raise InputError("The baseline has no rows.")
     # A column of the user's may have that name too.
+    names = dict.fromkeys(players.values())
     columns = [_BASE, *(f"{name}_input" if name == _BASE else name for name in names)]
-    for target, own in zip(joint.targets, joint.models, strict=True):
-        found = contributions(own, cells)
-        for at, label in enumerate(own.summary.classes if found.shape[2] > 1 else [target]):  # type: ignore[arg-type]
-            frames[label] = pd.DataFrame(found[..., at], table.index, columns)
+    with progress_bar(model.verbose) as report, at_most(model.n_jobs):
+        for target, own in zip(joint.targets, joint.models, strict=True):
+            starts = None if others is None else herded(own, others)
+            found = contributions(own, cells, starts, players, partial(report, "Explaining"))
+            labels = own.summary.classes if found.shape[2] > 1 else [target]
+            for at, label in enumerate(labels or ()):
+                frames[label] = pd.DataFrame(found[..., at], table.index, columns)
     return frames if len(frames) > 1 else frames.popitem()[1]
 
 
-def contributions(model: Model, cells: Cells) -> Float[np.ndarray, "rows 1+names outputs"]:
-    """Each background row turns into the row a column at a time, in its own random order and in
-    the reverse. Such a pair is exact for a function with no interaction of three columns."""
-    schema, used = model.schema, list(model.schema.inputs)
-    owners, count = [used.index(column.name) for column in schema.columns], len(used)
-    starts, firsts = background(model), np.unique(owners, return_index=True)[1]
+def players_of(names: Sequence[str], groups: Mapping[str, Any]) -> dict[str, str]:
+    """For each column, the name under which it contributes."""
+    grouped: dict[str, str] = {}
+    for group, members in groups.items():
+        for name in find_columns(map(str, np.array(members, object).ravel()), names):
+            if grouped.setdefault(name, group) != group:
+                raise InputError(f"Column {name!r} is in {grouped[name]!r} and in {group!r}.")
+    if taken := [group for group in groups if group in names and grouped.get(group) != group]:
+        raise InputError(f"The group {listed(taken)} has the name of a column outside it.")
+    return {name: grouped.get(name, name) for name in names}
+
+
+def contributions(
+    model: Model,
+    cells: Cells,
+    starts: Cells | None = None,
+    players: Mapping[str, str] | None = None,
+    report: Callable[[float], None] = lambda share: None,
+) -> Float[np.ndarray, "rows 1+players outputs"]:
+    """Each of the `starts` turns into the row a player at a time, in its own random order and in
+    the reverse. Such a pair is exact for a function with no interaction of three players."""
+    starts = background(model) if starts is None else starts
+    players = players or players_of(model.schema.names, {})
+    playing = [players[column.name] for column in model.schema.columns]
+    used, everyone = list(dict.fromkeys(playing)), list(dict.fromkeys(players.values()))
+    owners, count = [used.index(name) for name in playing], len(used)
+    # Few starts are each walked from more often.
+    starts = np.tile(starts, (max(_size(model) // len(starts), 1), 1))
     turns = np.random.default_rng(0).random((len(starts), count)).argsort(axis=1)
     shifts = np.unique(np.linspace(0, count, max(_ROTATED // count, 1), endpoint=False, dtype=int))
     turns = np.vstack([(turns + shift) % count for shift in shifts])
@@ -59,7 +99,7 @@ def contributions(model: Model, cells: Cells) -> Float[np.ndarray, "rows 1+names
         same = (rows[:, None] == starts[walks]) | (
             np.isnan(rows[:, None]) & np.isnan(starts[walks])
         )
-        moves = np.logical_or.reduceat(~same, firsts, axis=2)
+        moves = ~same @ np.eye(count, dtype=np.float32)[owners] > 0
         moves = np.take_along_axis(moves, turns[None, walks].argsort(axis=2), 2)
         values = np.zeros((*moves.shape[:2], 1 + count, first.shape[1])) + first[walks, None]
         values[:, :, 1:][moves] = _expected(model, mixed[moves])
@@ -71,12 +111,13 @@ def contributions(model: Model, cells: Cells) -> Float[np.ndarray, "rows 1+names
     walks = max(_CELLS_AT_ONCE // (count * len(owners)), 1)
 
     def part(rows: slice) -> Float[np.ndarray, "rows columns outputs"]:
+        report(rows.start / max(len(cells), 1))
         each = slices(len(turns), walks)
         return np.sum([walked(cells[rows], own) for own in each], axis=0) / len(turns)
 
-    found = np.zeros((len(cells), 1 + len(schema.names), first.shape[1]))
+    found = np.zeros((len(cells), 1 + len(everyone), first.shape[1]))
     found[:, 0] = first.mean(axis=0)
-    places = [1 + schema.names.index(name) for name in used]
+    places = [1 + everyone.index(name) for name in used]
     found[:, places] = by_chunks(part, len(cells), max(walks // len(turns), 1))
     return found
 
@@ -87,16 +128,25 @@ def _expected(model: Model, cells: Cells) -> Float[np.ndarray, "rows outputs"]:
     return model.chances(cells).mean()[:, len(classes) == 2 :]
 
 
+def _size(model: Model) -> int:
+    return int(np.clip(_STEPS // (2 * len(model.schema.inputs)), _FEWEST_BACKGROUND, _BACKGROUND))
+
+
 @lru_cache(maxsize=1)
 def background(model: Model) -> Cells:
-    """Training rows, taken in turn so that their means stay near those of all (Welling, 2009)."""
-    count = np.clip(_STEPS // (2 * len(model.schema.inputs)), _FEWEST_BACKGROUND, _BACKGROUND)
-    rows = model.example_rows[:: 1 + len(model.example_rows) // 2000].astype(float)
+    return herded(model, model.population_rows)
+
+
+def herded(model: Model, rows: Cells) -> Cells:
+    """Rows taken in turn, so that their means stay near those of all (Welling, 2009)."""
+    count, rows = _size(model), rows[:: 1 + len(rows) // 2001].astype(float)
     if len(rows) <= count:
         return rows
     strongest = np.argsort(-model.novelty.weights, kind="stable")[:_BALANCED_FEATURES]
     traits = np.c_[model.schema.features(rows)[:, strongest], _expected(model, rows)]
     traits = (traits - traits.mean(axis=0)) / (traits.std(axis=0) + 1e-300)
+    # The predictions set the base, and so count as much as all the features.
+    traits[:, len(strongest) :] *= np.sqrt(len(strongest))
     # With their spreads too, or the middling rows would be taken alone.
     traits = np.c_[traits, abs(traits) - abs(traits).mean(axis=0)]
     lengths, taken = np.sum(traits**2, axis=1), list[int]()

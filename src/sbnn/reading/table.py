@@ -104,6 +104,10 @@ class Table:
     def whole(self, columns: Sequence[str], known: Spellings) -> pd.DataFrame:
         return pd.concat(self.frames(columns, known))
 
+    def labels(self, columns: Sequence[str]) -> Chunks:
+        """As they are written, so that a code keeps its zeros."""
+        return self.frames(columns, dict.fromkeys(columns, Spelling("label")))
+
     def verbatim(self) -> Chunks:
         """Every row and column as the file has it."""
         with explained(self.path):

@@ -19,6 +19,7 @@ from sbnn.model.joint import Joint
 from sbnn.networks.base import Inputs
 from sbnn.networks.mean_field import MeanField
 from sbnn.predictor.predictor import Predictor
+from sbnn.priors import Formula
 from sbnn.problem import Problem
 from sbnn.processes.ensemble import Ensemble
 from sbnn.settings import PAPER_KL_WEIGHT, Report, Settings
@@ -48,6 +49,7 @@ def fit(problem: Problem, report: Report) -> Joint:
     (data,), seed = read(source, problem.query, settings, warp=False), settings.seed
 
     report("Fitting the prior", 0)
+    assert not isinstance(settings.prior, Formula), "The settings refuse that."
     data, priors, _ = finished(
         pilot(replace(data, sample=data.sample.dealt(_FOLDS)), settings.prior, seed)
     )

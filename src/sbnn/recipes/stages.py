@@ -8,7 +8,7 @@ from sbnn.distillation.distil import compact
 from sbnn.errors import InputError
 from sbnn.model.joint import Fit, Joint
 from sbnn.numerics.chunks import slices
-from sbnn.priors import Simulator
+from sbnn.priors import Formula, Simulator
 from sbnn.problem import Problem
 from sbnn.recipes import updating
 from sbnn.settings import Report
@@ -29,6 +29,11 @@ def fit(problem: Problem, report: Report, start: Fit | None = None) -> Fit:
         raise InputError(
             f"Updates that keep their rows are past their limit of {limits.UPDATE_ROWS:,}. "
             "Fit anew, or let the rows go with keep_rows=False or --drop-rows."
+        )
+    if isinstance(start.joint.models[0].summary.prior, Formula):
+        raise InputError(
+            "A formula's parameters are updated on all the rows, which this model no longer has. "
+            "Fit anew, or save the model with keep_rows=True or --keep-rows."
         )
     # Without the old rows, the old posterior is the prior.
     joint = compact(start.joint, settings)

@@ -23,6 +23,7 @@ from sbnn.model.joint import Joint
 from sbnn.model.model import Model, Summary
 from sbnn.numerics.linalg import squared_norms
 from sbnn.predictor.compact import Compact
+from sbnn.priors import Formula
 from sbnn.problem import Problem
 from sbnn.processes.base import whitenings
 from sbnn.processes.blend import Blend
@@ -77,7 +78,7 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
         )
         widened = any(isinstance(model.noise.likelihood, Widened) for model in joint.models)
         # Networks that have seen the latest rows cannot be validated on them.
-        if widened or joint.schema.time is not None:
+        if widened or joint.schema.time is not None or isinstance(settings.prior, Formula):
             joint = _fitted_anew(joint, datasets, settings)
         else:
             joint = refit(joint, datasets, max(rows.size for rows in fresh), settings)

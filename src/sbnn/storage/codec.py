@@ -13,7 +13,7 @@ from sbnn.kernels.additive import Additive
 from sbnn.kernels.base import Expression, Product, Sum, magnitude
 from sbnn.likelihoods import LIKELIHOODS, Likelihood
 from sbnn.parsing.dates import zone_name
-from sbnn.priors import Simulator
+from sbnn.priors import Formula, Simulator
 from sbnn.storage.schema import attributes, record_of
 
 _KERNELS = {n: getattr(kernels, n) for n in kernels.__all__}
@@ -44,6 +44,9 @@ def encode(value: Any, path: str, arrays: Arrays) -> Any:
         return {"index": encode(value.to_numpy(), path, arrays)}
     if isinstance(value, Simulator):
         return {"simulator": None}
+    if isinstance(value, Formula):
+        fields = {"ranges": value.ranges, "departure": value.departure, "estimate": value.estimate}
+        return {"formula": value.text, "fields": each(fields)}
     if isinstance(value, Expression):
         own = "kernel" if _KERNELS.get(name) is type(value) else "own_kernel"
         return {own: name, "fields": each(value.get_params(deep=False))}
@@ -93,6 +96,9 @@ def decode(node: Any, arrays: Arrays, parts: Mapping[str, Any], build: Callable[
             return pd.Index(arrays[path])
         case {"simulator": None}:
             return Simulator(part("draw", "a simulator"))
+        case {"formula": text, "fields": dict(items)}:
+            fields = each(items)
+            return Formula(text, **fields.pop("ranges")).having(**fields)
         case {"likelihood": name}:
             return LIKELIHOODS[name]
         case {"kernel": name, "fields": dict(items)}:

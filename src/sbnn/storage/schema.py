@@ -9,7 +9,8 @@ from typing import Any
 
 RECORDS = {
     "joint": "model.joint:Joint models targets correlation",
-    "model": "model.model:Model posterior=predictor noise link novelty summary seen conformal rare",
+    "model": "model.model:Model posterior=predictor noise link novelty summary seen conformal rare "
+    "population",
     "rare_values": "distributions.rare:RareValues middle rows sums",
     "seen": "model.model:Seen inputs rows inliers sites kept query",
     "summary": "model.model:Summary target rows updated_rows least_seen most_seen prior devices "
@@ -61,6 +62,10 @@ RECORDS = {
     "factor": "priors.factor:Factor kernel reads blocks units lengthscales",
     "simulated": "priors.simulator:SimulatedProcess simulator table=schema link seed "
     "noise_variance count",
+    "linearised": "priors.linearised:Linearised formula width reads origins units transform offset "
+    "factor best levels shifts spreads departure noise_variance group_variance",
+    "estimate": "priors.formula:Estimate mean covariance degrees spreads levels group_means "
+    "group_deviations gain",
     "ensemble": "processes.ensemble:Ensemble network inputs weights draws",
     "last_layer": "networks.last_layer:GaussianLastLayer depth width rank smooth",
     "monotone": "networks.monotone:Monotone depth width rank smooth",

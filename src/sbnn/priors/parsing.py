@@ -1,4 +1,4 @@
-"""Kernel expressions from text. The text is parsed, and never run."""
+"""Kernels and formulas from text. The text is parsed, and never run."""
 
 import ast
 from collections.abc import Callable
@@ -9,16 +9,17 @@ from typing import Any
 from sbnn import kernels
 from sbnn.errors import InputError, listed
 from sbnn.kernels.base import Expression
+from sbnn.priors.formula import Formula
 
 _KERNELS = [name for name in kernels.__all__ if name != "Kernel"]
 _CALLS: dict[str, Callable[..., Any]] = {name.lower(): getattr(kernels, name) for name in _KERNELS}
-_CALLS |= {"timedelta": timedelta, "matérn": kernels.Matern}
+_CALLS |= {"timedelta": timedelta, "matérn": kernels.Matern, "formula": Formula}
 _LONGEST = 20_000
 _UNREADABLE = SyntaxError, TypeError, ValueError, ArithmeticError, RecursionError, MemoryError
 
 
-def parse_prior(text: str) -> Expression:
-    """The kernel that the same text would give in Python."""
+def parse_prior(text: str) -> Expression | Formula:
+    """The prior that the same text would give in Python."""
     if len(text) > _LONGEST:
         raise InputError(f"The prior has {len(text):,} characters; the limit is {_LONGEST:,}.")
     try:
@@ -27,8 +28,10 @@ def parse_prior(text: str) -> Expression:
         raise
     except _UNREADABLE as error:
         raise InputError(f"Cannot read the prior {text[:200]!r}: {error}") from error
-    if not isinstance(prior, Expression):
-        raise InputError(f"The prior must be a kernel, such as RBF(), not {text[:200]!r}.")
+    if not isinstance(prior, Expression | Formula):
+        raise InputError(
+            f"The prior must be a kernel, such as RBF(), or a Formula, not {text[:200]!r}."
+        )
     return prior
 
 
@@ -45,7 +48,9 @@ def _value(node: ast.expr) -> Any:
             if isinstance(a, str | bytes | list) or isinstance(b, str | bytes | list):
                 raise TypeError("only kernels, numbers and durations can be combined")
             return {ast.Add: add, ast.Mult: mul, ast.Div: truediv}[type(operator)](a, b)
-        case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("kernels" | "datetime"), name)):
+        case ast.Call(
+            ast.Name(name) | ast.Attribute(ast.Name("kernels" | "priors" | "datetime"), name)
+        ):
             if name.lower() not in _CALLS:
                 raise InputError(f"Unknown kernel {name!r}. The kernels are {listed(_KERNELS)}.")
             settings = {str(keyword.arg): _value(keyword.value) for keyword in node.keywords}

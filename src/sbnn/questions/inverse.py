@@ -1,0 +1,171 @@
+"""The input that gave a measured result.
+
+The interval holds the inputs at which that result would lie within the model's own interval. So it
+covers as often as the model's intervals do (Eisenhart, 1939).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sbnn.encoding.columns import number_cells
+from sbnn.errors import InputError, check_coverage, listed
+from sbnn.estimators import Estimator
+from sbnn.model.model import Model
+from sbnn.parsing.frames import as_frame, loose, read_texts, records_in
+from sbnn.parsing.inferring import Conventions, infer_spellings
+from sbnn.rows import row_keys
+from sbnn.shapes import Cells, Positions, Vector
+
+_POINTS = 300
+# On a plateau, the interval takes in over this share of the standards' range.
+_PLATEAU = 0.5
+Solution = tuple[float, float, float, str]
+
+
+class Curve(NamedTuple):
+    """The model along one column. `tested` has the least and greatest of the standards."""
+
+    along: Vector
+    mean: Vector
+    lower: Vector
+    upper: Vector
+    tested: tuple[float, float]
+
+
+def invert(
+    model: Estimator, y: Any, solve_for: str | int, X: Any = None, coverage: float = 0.9
+) -> pd.DataFrame:
+    """For each measured `y`: the `estimate` of the column `solve_for` that gave it, the `lower` and
+    `upper` ends of its interval, and a `note` where it cannot be read off the curve.
+
+    `X` has the other inputs, in one row or in one for each `y`. Of several targets, `y` is a Series
+    with the name of one.
+    """
+    own, readings = target_of(model, getattr(y, "name", None)), readings_in(y)
+    at, coverage = solved_column(own, solve_for), check_coverage(coverage)
+    cells = other_inputs(own, at, X)
+    if len(cells) not in (1, len(readings)):
+        raise InputError(f"X needs 1 row or {len(readings):,}, not {len(cells):,}.")
+    settings = pd.Series(np.broadcast_to(row_keys(cells), len(readings)))
+    lines: dict[int, Solution] = {}
+    for rows in settings.groupby(settings).indices.values():
+        curve = curve_of(own, at, cells[rows[0] % len(cells)], coverage)
+        lines |= {row: _solved(curve, readings.iloc[row]) for row in rows}
+    solutions = [lines[row] for row in range(len(readings))]
+    return pd.DataFrame(solutions, readings.index, ["estimate", "lower", "upper", "note"])
+
+
+def target_of(model: Estimator, name: Any) -> Model:
+    joint = model.joint_
+    named = [own for own in joint.models if loose(own.summary.target) == loose(str(name))]
+    if (own := named[0] if named else joint.only).summary.classes:
+        raise InputError(f"A reading is a number, and {own.summary.target!r} has classes.")
+    return own
+
+
+def solved_column(model: Model, name: str | int) -> int:
+    at = model.schema.position(name)
+    if model.schema.columns[at].kind != "number" or model.novelty.low[at] == model.novelty.high[at]:
+        raise InputError(f"Only a column of numbers that vary can be solved for, not {name!r}.")
+    return at
+
+
+def other_inputs(model: Model, at: int, X: Any) -> Cells:
+    """With any value in the column `at`."""
+    schema, name = model.schema, model.schema.columns[at].name
+    if X is None:
+        if others := [each for each in schema.inputs if each != name]:
+            raise InputError(f"The model also reads {listed(others)}. Give those inputs as X.")
+        return schema.typical[:1]
+    table = as_frame(pd.DataFrame(records) if (records := records_in(X)) else X)
+    if isinstance(X, np.ndarray):
+        names = [each for each in schema.names if each != name or X.shape[1] == len(schema.names)]
+        table = table.set_axis(names, axis=1) if len(names) == X.shape[1] else table
+    table = table[[each for each in table if loose(each) != loose(name)]]
+    return schema.cells_of_typed(schema.typed(table.assign(**{name: schema.typical[0, at]})))
+
+
+def curve_of(model: Model, at: int, row: Vector, coverage: float) -> Curve:
+    """Over the standards' range, and as much again on each side, but not from above 0 to below."""
+    low, high = float(model.novelty.low[at]), float(model.novelty.high[at])
+    reach = high - low
+    along = np.r_[np.linspace(low - reach, high + reach, _POINTS), np.linspace(low, high, _POINTS)]
+    if low >= 0:
+        # Standards are often a series of dilutions.
+        least = min(low or np.inf, high / 1000) / 100
+        along = np.r_[along[along >= least], np.geomspace(least, high, _POINTS), 0]
+    cells = np.tile(row, (len(along := np.unique(along)), 1)).astype(float)
+    cells[:, at] = along
+    cells = cells[model.is_defined(cells)]
+    predictive = model.predictive(cells)
+    lower, upper = model.interval(predictive, coverage).T
+    return Curve(cells[:, at], predictive.mean(), lower, upper, (low, high))
+
+
+def readings_in(y: Any) -> pd.Series:
+    table = as_frame(y if np.ndim(y) == 2 else pd.Series(y if np.ndim(y) else [y]).to_frame("y"))
+    if table.shape[1] != 1:
+        raise InputError(f"y has one reading in each row, and got {table.shape[1]} columns.")
+    column = read_texts(table, infer_spellings(table, Conventions(), {})).iloc[:, 0]
+    return pd.Series(number_cells(column), column.index)
+
+
+def _solved(curve: Curve, y: float) -> Solution:
+    if np.isnan(y):
+        return np.nan, np.nan, np.nan, "there is no reading"
+    along, (low, high) = curve.along, curve.tested
+    tested = (low <= along) & (along <= high)
+    slack = np.minimum(y - curve.lower, curve.upper - y)
+    crossings = np.flatnonzero(np.diff(curve.mean > y))
+    stretches = _stretches(slack, crossings)
+    # Past the standards the interval widens, so what is found among them comes first.
+    among = [own for own in stretches if tested[own].any()]
+    roots = [
+        (own, crossings[np.isin(crossings, np.r_[own[0] - 1, own])]) for own in among or stretches
+    ]
+    solutions = [(own, at) for own, at in roots if at.size]
+    side = "above" if y > np.median(curve.mean[tested]) else "below"
+    if not (held := [own for own, _ in solutions] or among):
+        return np.nan, np.nan, np.nan, f"off the curve: {side} all that it reaches"
+
+    lower, upper = _end(curve, slack, held[0], -1), _end(curve, slack, held[-1], 1)
+    values = [_zero(along, curve.mean - y, at[len(at) // 2]) for _, at in solutions]
+    if not values:
+        return np.nan, lower, upper, f"off the curve, on a plateau: {side} it, but within its noise"
+    if len(values) > 1:
+        listing = " and ".join(f"{value:.4g}" for value in values)
+        return np.nan, lower, upper, f"{'several' if values[2:] else 'two'} solutions: {listing}"
+    inside = min(upper, high) - max(lower, low)
+    notes = {
+        f"off the curve: outside the standards, {low:g} to {high:g}": not low <= values[0] <= high,
+        "on a plateau, or two solutions that are near": solutions[0][1].size > 1,
+        "on a plateau: many values fit": inside > _PLATEAU * (high - low),
+        "on a plateau or at the curve's end: one side is open": np.isinf(upper - lower),
+    }
+    return values[0], lower, upper, next((note for note, holds in notes.items() if holds), "")
+
+
+def _stretches(slack: Vector, crossings: Positions) -> list[Positions]:
+    """The runs of points whose intervals hold the reading. On a steep curve, a run may fall between
+    two points, which then stand for it."""
+    runs = np.split(np.arange(len(slack)), np.flatnonzero(np.diff(slack >= 0)) + 1)
+    between = [np.r_[at, at + 1] for at in crossings if max(slack[at : at + 2]) < 0]
+    return sorted([own for own in runs if slack[own[0]] >= 0] + between, key=min)
+
+
+def _end(curve: Curve, slack: Vector, stretch: Positions, side: int) -> float:
+    """An interval that reaches the end of the curve is open, unless that end is 0."""
+    at = stretch[-1 if side > 0 else 0]
+    if slack[at] < 0:
+        return float(curve.along[at])
+    if 0 <= at + side < len(slack):
+        return _zero(curve.along, slack, min(at, at + side))
+    return 0.0 if side < 0 <= curve.along[0] else side * np.inf
+
+
+def _zero(along: Vector, values: Vector, at: int) -> float:
+    """On the line from the point `at` to the next."""
+    share = values[at] / (values[at] - values[at + 1])
+    return float(along[at] + np.nan_to_num(share) * (along[at + 1] - along[at]))
