@@ -47,6 +47,15 @@ def test_it_says_when_a_reading_cannot_be_read_off():
     assert flat.upper > 6
 
 
+def test_standards_over_many_decades_may_have_a_blank_and_a_reading_may_be_a_limit():
+    x = pd.DataFrame({"c": np.r_[0, 0, np.geomspace(1e-11, 1e-4, 30)]})
+    y = 100 / (1 + x["c"] / 1e-10) + np.random.default_rng(0).normal(0, 1, 32)
+    model = SBNNRegressor(prior=Formula("top / (1 + c / k)", top=(50, 150), k=(1e-11, 1e-6)))
+    found = sbnn.invert(model.fit(x, y), ["80", "50", ">120"], "c")
+    assert (1e10 * found["estimate"][:2]).tolist() == pytest.approx([0.25, 1], rel=0.1)
+    assert "is a limit" in found["note"][2]
+
+
 def test_faulty_questions_are_named(line):
     for arguments, cause in {
         "also reads 'heat'": ([1], "dose"),
@@ -60,11 +69,11 @@ def test_faulty_questions_are_named(line):
 def test_the_command_gives_back_each_row_and_draws(line, sbnn_cli):
     line.save("m.sbnn")
     ROWS.assign(signal=Y).to_csv("standards.csv", index=False)
-    Path("u.csv").write_text("well;heat;Signal\n007;0;10,5\n008;5;\n009;5;99,5\n")
+    Path("u.csv").write_text("well;heat;Signal\n007;0;10,5\n008;5;\n009;5;99,5\n010;5;>30\n")
     picture = "--plot", "p.png", "--standards", "standards.csv"
     sbnn_cli("invert", "m.sbnn", "u.csv", "--solve-for", "dose", "-o", "o.csv", *picture)
     found = pd.read_csv("o.csv", dtype={"well": str})
-    assert found["well"].tolist() == ["007", "008", "009"]
+    assert found["well"].tolist() == ["007", "008", "009", "010"]
     assert found["dose_estimate"][0] == pytest.approx(5.25, abs=0.1)
-    assert found["dose_note"][1:].str[:8].tolist() == ["there is", "off the "]
+    assert found["dose_note"][1:].str[:8].tolist() == ["there is", "off the ", "off the "]
     assert Path("p.png").stat().st_size > 10_000

@@ -48,6 +48,10 @@ def test_a_baseline_is_the_base_and_a_group_is_one_player(model):
     first = model.predict(X.loc[[0] * 3].assign(site=X["site"][1:4].array)) - base
     last = whole - model.predict(X[1:4].assign(site=X["site"][0]))
     assert found["site"].to_numpy() == pytest.approx((first + last) / 2, abs=1e-6)
+    pairs = pd.concat([X[:2]] * 1100)
+    assert sbnn.explain(model, X[:1], pairs)["base"][0] == pytest.approx(
+        model.predict(X[:2]).mean()
+    )
     with pytest.raises(InputError, match="'site' is in 'a' and in 'b'"):
         sbnn.explain(model, X[:1], groups={"a": "site", "b": ["site", "load"]})
 

@@ -61,6 +61,15 @@ def test_segments_are_columns_or_labels_and_hold_every_row(model):
         sbnn.total(model, X.assign(site="Mars"))
 
 
+def test_codes_stay_as_written_and_a_series_goes_by_its_index(model):
+    new = X.assign(output=Y, code=np.resize(["10", "1.1", "1.10", "2"], len(X)))
+    for question in (sbnn.total, sbnn.check):
+        assert question(model, new, "code").index.tolist() == ["1.1", "1.10", "2", "10"]
+        shuffled = new.sort_values("load")
+        expected = question(model, shuffled, ["code", "site"])
+        pd.testing.assert_frame_equal(question(model, shuffled, [new["code"], "site"]), expected)
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_classifier_counts_each_class(classes):
     rng = np.random.default_rng(0)

@@ -26,6 +26,7 @@ def command(
     from sbnn.loading import load_estimator
     from sbnn.parsing.frames import loose
     from sbnn.questions import checking
+    from sbnn.questions.segments import is_continuous
     from sbnn.reading.labelled import labelled_rows
     from sbnn.reading.table import explained, open_table
 
@@ -36,7 +37,11 @@ def command(
         ours = checking.PREDICTION not in map(loose, table.names)
         names = list(dict.fromkeys(table.split(by or ())))
         read = [name for name in names if not (ours and name == checking.PREDICTION)]
-        labels = (table.whole(read, {}) if read else pd.DataFrame()).reindex(columns=names)
+        labels = pd.concat(table.labels(read)) if read else pd.DataFrame()
+        for name, values in table.whole(read, {}).items() if read else ():
+            if values.dtype.kind == "M" or is_continuous(values):
+                labels[name] = values
+        labels = labels.reindex(columns=names)
         inputs, known = schema.readable(table.names), schema.expected_spellings
         for rows in labelled_rows(table, inputs, targets, NO_FACTS, classes, known):
             with explained(data):

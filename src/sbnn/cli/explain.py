@@ -48,7 +48,9 @@ def command(
             return table, typed.reindex(columns=schema.names), pd.concat(table.verbatim())
 
     (table, rows, written), others = read(data), read(baseline)[1] if baseline else None
-    groups = {name.strip(): table.split([members]) for name, members in map(_group, group or ())}
+    groups: dict[str, list[str]] = {}
+    for name, members in map(_group, group or ()):
+        groups.setdefault(name.strip(), []).extend(table.split([members]))
     if row is not None and row not in rows.index:
         raise InputError(
             f"{data} has no row {row}. Its rows are {rows.index[0]} to {rows.index[-1]}."

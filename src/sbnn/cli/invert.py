@@ -39,11 +39,13 @@ def command(
     """
     import pandas as pd
 
+    from sbnn.encoding.targets import with_limits
     from sbnn.loading import load_estimator
+    from sbnn.parsing.frames import loose
     from sbnn.parsing.spelling import Spelling
     from sbnn.questions import inverse
     from sbnn.questions.predicting import make_room
-    from sbnn.reading.table import explained, open_table
+    from sbnn.reading.table import explained, open_table, side_of
     from sbnn.reading.writing import write_table
 
     protect(output, is_untouched, [model, data, standards], overwrite)
@@ -51,7 +53,8 @@ def command(
     if standards and not plot:
         raise InputError("--standards is for a --plot, and there is none.")
     estimator = load_estimator(model)
-    if estimator.joint_.models[1:] and not of:
+    targets = [loose(own.summary.target) for own in estimator.joint_.models]
+    if loose(of) not in targets if of else targets[1:]:
         raise InputError(f"Say what was measured with --of: {listed(estimator.joint_.targets)}.")
     own = inverse.target_of(estimator, of)
     schema, target = own.schema, own.summary.target
@@ -59,9 +62,13 @@ def command(
     wanted = [target, *(each for each in schema.inputs if each != name)]
     known = {target: Spelling("number")} | schema.expected_spellings
     with open_table(data, wanted, reading.file_options()) as table:
-        rows, written = table.whole(wanted, known), pd.concat(table.verbatim())
+        rows, written = (
+            table.with_targets([target]).whole(wanted, known),
+            pd.concat(table.verbatim()),
+        )
+        readings = with_limits(rows[target], rows.pop(side_of(target)).to_numpy()).rename(target)
         with explained(data):
-            found = inverse.invert(estimator, rows[target], name, rows, coverage)
+            found = inverse.invert(estimator, readings, name, rows, coverage)
         added = found.add_prefix(f"{name}_").reindex(written.index)
         kept = make_room(table.names, list(added))
         answered = pd.concat([written.set_axis(kept, axis=1), added], axis=1)
@@ -76,5 +83,5 @@ def command(
         if standards:
             with open_table(standards, [name, target], reading.file_options()) as table:
                 points = table.whole([name, target], known)
-        picture = plots.plot_inversion(estimator, rows[target], name, rows, points, coverage)
+        picture = plots.plot_inversion(estimator, readings, name, rows, points, coverage)
         plots.save_picture(picture, plot)

@@ -35,8 +35,15 @@ from sbnn.rows import Rows
 from sbnn.shapes import Gram, Parameters, Positions, Values, Vector
 
 # Of so many draws from the prior, the best few start a search.
-_DRAWS, _STARTS = 256, 6
-_ROUNDS, _STEPS, _HALVINGS = 12, 30, 20
+_DRAWS, _STARTS, _DECADES = 256, 4, (-5, 2)
+# With errors so much smaller, the rows outweigh the ranges.
+_FREE = 1e-4
+# A range is refused if it costs so many nats, and the rows lie so many of its deviations away.
+_CONFLICT, _FAR_SCORE = 6.0, 4.0
+# Shares of the noise that may follow the formula, and their cost in nats. Without them, a decay
+# with proportional noise had its rate covered 69% of the time.
+_PROPORTIONAL, _COST = (0.0, 0.9, 0.99, 0.9999), 2.0
+_ROUNDS, _STEPS, _HALVINGS, _SETTLED = 20, 30, 20, 1e-3
 # All groups' parameters together.
 _MOST_UNKNOWNS = 1500
 _FIRST_SPREAD, _LEAST_NOISE = 0.2, 1e-10
@@ -51,9 +58,16 @@ def fit_formula(data: Dataset, formula: Formula) -> PriorFit:
         rows = rows.take(slice(EVIDENCE_ROWS))
     if rows.grouped and not process.levels.size:
         rows = rows.take(rows.units < _MOST_UNKNOWNS // len(formula.ranges))
-    alone = solved = _alternated(data, rows, _start(data, rows, process))
+    start, free = _start(data, rows, process)
+    shares = _PROPORTIONAL if _noise_may_vary(data) and not formula.departure else (0.0,)
+    fits = (_alternated(data, rows, _with_share(start, share)) for share in shares)
+    alone = solved = max(
+        fits, key=lambda fit: fit.evidence - _COST * (fit.process.proportional > 0)
+    )
     if formula.departure:
         solved = _alternated(data, rows, _with_departure(data, alone))
+    else:
+        _check_ranges(free, solved.process.best)
     (process := solved.process).check(data.schema, data.given.x)
     estimate = solved.estimate(data.schema)._replace(gain=solved.evidence - alone.evidence)
     process = replace(process, formula=formula.having(formula.departure, estimate))
@@ -128,6 +142,10 @@ class _Problem:
         shifts = (self.process.spreads * own)[: self.process.levels.size]
         return _Problem(replace(self.process, best=common, shifts=shifts), self.sites, at)
 
+    def solved_from(self, start: Parameters) -> "_Problem":
+        """Twice, since the slopes' steps suit the parameters that a search began with."""
+        return _Problem(replace(self.process, best=start), self.sites, start).solved().solved()
+
     @cached_property
     def root(self) -> Gram:
         """R such that Rᵀ R is the unknowns' posterior covariance."""
@@ -161,29 +179,63 @@ def _precision_factor(design: Gram) -> Gram:
     return cholesky(scatter + np.diag(1 + 1e-13 * scatter.diagonal()))
 
 
-def _start(data: Dataset, rows: Rows, process: Linearised) -> _Problem:
-    """With the same parameters in all groups."""
+def _start(data: Dataset, rows: Rows, process: Linearised) -> tuple[_Problem, _Problem]:
+    """With the same parameters in all groups; and the fit that all but ignores their ranges."""
     sites = data.likelihood.first_sites(rows).output(0).with_noise(process.noise_variance)
     count = len(process.best)
     pooled = _Problem(replace(process, levels=process.levels[:0]), sites, process.best)
-    draws = sorted(ndtri(qmc.Sobol(count, rng=0).random(_DRAWS)), key=pooled.loss)
-    if pooled.loss(draws[0]) >= np.finfo(float).max:
+    free = replace(pooled, sites=sites._replace(known_error=_FREE * sites.known_error))
+    levels = qmc.Sobol(2 * count, rng=0).random(_DRAWS)
+    draws = ndtri(levels[:, :count])
+    # A range may be off by decades.
+    far = process.formula.scaled(draws, 10 ** np.interp(levels[:, count:], [0, 1], _DECADES))
+    starts = [each for own in (draws, far) for each in sorted(own, key=free.loss)[:_STARTS]]
+    if free.loss(starts[0]) >= np.finfo(float).max:
         process.check(data.schema, data.given.x)
-    starts = (replace(pooled, unknowns=draw).solved().unknowns for draw in draws[:_STARTS])
-    best = min(starts, key=pooled.loss)
+    free = min((free.solved_from(each) for each in starts), key=lambda fit: fit.loss(fit.unknowns))
+    fits = (pooled.solved_from(each).unknowns for each in (free.unknowns, *starts[:_STARTS]))
+    best = min(fits, key=pooled.loss)
+
     groups = process.levels.size or (rows.units.max() + 1) * rows.grouped
     process = replace(process, best=best, spreads=np.full(count, _FIRST_SPREAD * bool(groups)))
-    return _Problem(process, sites, np.r_[best, np.zeros(groups * count)]).solved()
+    return _Problem(process, sites, np.r_[best, np.zeros(groups * count)]).solved(), free
+
+
+def _check_ranges(free: _Problem, best: Parameters) -> None:
+    """A range far from the truth would hold the parameter back, and the noise would hide that."""
+    squares = [np.sum(free.whitened(free.misses(each)) ** 2) + 1 for each in (best, free.unknowns)]
+    formula, gain = free.process.formula, free.sites.size / 2 * np.log(squares[0] / squares[1])
+    at = int(abs(free.unknowns).argmax())
+    if gain > _CONFLICT and abs(free.unknowns[at]) > _FAR_SCORE:
+        name, (low, high) = list(formula.ranges.items())[at]
+        found = formula.parameters_at(free.unknowns)[at]
+        raise InputError(
+            f"The rows put {name!r} near {found:.3g}, far outside its range ({low:g}, {high:g}). "
+            "Widen the range, or correct the formula or its units."
+        )
+
+
+def _noise_may_vary(data: Dataset) -> bool:
+    return isinstance(data.likelihood, Heteroscedastic) and not data.rows.censoring.any()
+
+
+def _with_share(problem: _Problem, share: float) -> _Problem:
+    values = problem.process.stated(problem.sites.x, problem.process.best)
+    size = float(np.mean(values**2)) or 1.0
+    return replace(problem, process=replace(problem.process, proportional=share, mean_square=size))
 
 
 def _alternated(data: Dataset, rows: Rows, problem: _Problem) -> _Problem:
     for _ in range(_ROUNDS):
-        process, unknowns = _with_variances(data, problem)
-        sites = sites_under(_priors(data, process), data.likelihood, rows)[0].output(0)
-        varying = isinstance(data.likelihood, Heteroscedastic) and not rows.censoring.any()
-        if varying and not rows.grouped:
-            sites = rows.with_noise(noise_variances(process, rows)[:, None])
+        before, (process, unknowns) = problem.evidence, _with_variances(data, problem)
+        if not _noise_may_vary(data):
+            sites = sites_under(_priors(data, process), data.likelihood, rows)[0].output(0)
+        else:
+            noise = process.noise_at(rows.x) if rows.grouped else noise_variances(process, rows)
+            sites = rows.with_noise(noise[:, None])
         problem = _Problem(process, sites, unknowns).solved()
+        if abs(problem.evidence - before) < _SETTLED:
+            break
     return problem
 
 
@@ -214,7 +266,8 @@ def _with_departure(data: Dataset, alone: _Problem) -> _Problem:
     stated = sites._replace(known_error=np.sqrt(np.maximum(sites.known_error**2 - noise, 0)))
     for _ in range(2):
         left = stated._replace(y=problem.misses(problem.unknowns)[:, None], group=0 * sites.group)
-        search = Search.start(data.schema, left, process.formula.departure, 1 / process.factor)
+        unit = data.link.unit * data.link.scale
+        search = Search.start(data.schema, left, process.formula.departure, unit)
         kernel = search.continued(left, _STEPS).process
         process = replace(process, departure=kernel, noise_variance=kernel.noise_variance)
         noisy = stated.with_noise(kernel.noise_variance)
@@ -234,17 +287,20 @@ def _bound(data: Dataset, formula: Formula) -> Linearised:
     schema, link, likelihood = data.schema, data.link, data.likelihood
     if likelihood.classifies and likelihood.outputs > 1:
         raise InputError("A formula gives one chance, so it takes a target of two classes.")
-    if clash := [name for name in formula.ranges if name in schema.names]:
-        raise InputError(f"In the formula, {listed(clash)} is both a parameter and a column.")
+    for name in set(formula.names) & set(schema.names) - set(formula.columns):
+        other = "a parameter" if name in formula.ranges else "a constant"
+        raise InputError(f"In the formula, {name!r} is both {other} and a column.")
     columns = [_position(schema, name) for name in formula.columns]
     links = [cast(NumberColumn, schema.columns[at]).link for at in columns]
     origins, ends = (np.array([own.to_target(np.array(x)) for own in links]) for x in (0.0, 1.0))
     reads = np.searchsorted(schema.owner, np.array(columns, int)), origins, ends - origins
+    # The latent function is for an average exposure, and the formula for one unit of it.
+    average = 1 / schema.exposure(np.ones((1, len(schema.columns))))[0]
     if isinstance(link, Intercepts):
-        offset = -link.intercepts[0] - log_expit(link.intercepts[1:]).sum()
+        offset = np.log(average) - link.intercepts[0] - log_expit(link.intercepts[1:]).sum()
         scale = "logit" if likelihood.classifies else "log", float(offset), 1.0
     else:
-        scale = "none", float(link.to_latent(np.zeros(1))[0]), 1 / (link.unit * link.scale)
+        scale = "none", float(link.to_latent(np.zeros(1))[0]), average / (link.unit * link.scale)
     levels, none = _levels_of_groups(schema, data.rows), np.zeros(len(formula.ranges))
     if levels.size * none.size > _MOST_UNKNOWNS:
         raise InputError(

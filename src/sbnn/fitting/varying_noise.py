@@ -21,7 +21,8 @@ _GAIN = 5.0
 def noise_variances(prior: Prior, rows: Rows) -> Vector:
     """The prior's on average. Each row's comes from the other rows' leave-one-out misses, whose log
     squares are regressed on the first of the prior's basis functions."""
-    sites = rows.with_noise(prior.noise_variance)
+    usual = prior.noise_at(rows.x)
+    sites = rows.with_noise(usual[:, None])
     inducing = choose_inducing(prior, rows.x[:_CANDIDATES], _INDUCING)
     projection = inducing.project(rows.x)
     mean, variance, _ = condition(inducing, sites, 0, projection)[1]
@@ -30,7 +31,7 @@ def noise_variances(prior: Prior, rows: Rows) -> Vector:
     basis = projection.basis[:, :_SMOOTH]
     held_out, gain = _ridge(basis - basis.mean(axis=0), logs - logs.mean())
     relative = np.exp(held_out) if gain > _GAIN else np.ones(rows.size)
-    return prior.noise_variance * relative / relative.mean()
+    return usual * relative / relative.mean()
 
 
 def _ridge(basis: Gram, z: Vector) -> tuple[Vector, float]:

@@ -46,7 +46,7 @@ def plot_inversion(
         ax.plot(*points.T, ".", color=MUTED, label="standards")
     ax.hlines(readings, found["lower"].clip(*ends), found["upper"].clip(*ends), ACCENT)
     ax.plot(found["estimate"], readings, "o", color=ACCENT, label="unknowns")
-    for reading in readings[found["estimate"].isna() & ~np.isnan(readings)]:
+    for reading in readings[found["estimate"].isna() & np.isfinite(readings)]:
         ax.axhline(reading, color=ACCENT, linewidth=1, linestyle=":")
     ax.set(xscale="log" if logarithmic else "linear", xlim=ends)
     ax.legend(frameon=False)

@@ -33,6 +33,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "max": np.maximum,
 }
 _OF_TWO = ("min", "max")
+_TOKEN = re.compile(r"\^|`.*?`|(?<![\w.])[^\W\d][\w.]*(?![\w.]|\s*\()")
 _LONGEST = 2000
 # A plausible range, and a parameter's interval, hold 90%.
 _TOP = 0.95
@@ -75,7 +76,7 @@ class Formula:
             raise InputError("A formula needs a parameter with its range, such as top=(50, 400).")
         if unused := [name for name in ranges if name not in names]:
             raise InputError(f"The formula {text!r} does not use the parameter {listed(unused)}.")
-        self.columns = [name for name in names if name not in (*ranges, "pi")]
+        self.names, self.columns = names, [name for name in names if name not in (*ranges, "pi")]
 
     def __add__(self, kernel: Expression) -> Self:
         if not isinstance(kernel, Expression):
@@ -85,7 +86,7 @@ class Formula:
     __radd__ = __add__
 
     def __repr__(self) -> str:
-        ranges = (f"{name}=({low:g}, {high:g})" for name, (low, high) in self.ranges.items())
+        ranges = (f"{name}=({low:.12g}, {high:.12g})" for name, (low, high) in self.ranges.items())
         departure = f" + {self.departure!r}" if self.departure else ""
         return f"Formula({self.text!r}, {', '.join(ranges)}){departure}"
 
@@ -104,15 +105,31 @@ class Formula:
     def parameters_at(self, scores: Array) -> list[Array]:
         """Under the prior a parameter, or its logarithm, is normal, and so its score standard."""
         found = []
-        for at, (low, high) in enumerate(self.ranges.values()):
-            along = 0.5 + scores[..., at] / (2 * ndtri(_TOP))
-            on_log_scale = 0 < 10 * low <= high
+        for at, (logarithmic, centre, deviation) in enumerate(self._normals):
             with np.errstate(over="ignore"):
-                found.append(
-                    low * np.exp(along * np.log(high / low))
-                    if on_log_scale
-                    else low + along * (high - low)
-                )
+                value = centre + deviation * scores[..., at]
+                found.append(np.exp(value) if logarithmic else value)
+        return found
+
+    def scaled(self, scores: Values, factors: Values) -> Values:
+        """The scores of the parameters times these factors."""
+        logarithmic, centres, deviations = np.transpose(self._normals)
+        zeros = -centres / deviations
+        on_log_scale = scores + np.log(factors) / deviations
+        return np.where(logarithmic, on_log_scale, zeros + factors * (scores - zeros))
+
+    def sizes(self, scores: Parameters) -> Parameters:
+        """Each parameter's distance from 0, in its prior's standard deviations."""
+        return abs(self.scaled(scores, np.full(len(scores), 2)) - scores)
+
+    @property
+    def _normals(self) -> list[tuple[bool, float, float]]:
+        """For each parameter: whether its logarithm is the normal one, the mean and the spread."""
+        found = []
+        for low, high in self.ranges.values():
+            logarithmic = 0 < 10 * low <= high
+            low, high = np.log([low, high]) if logarithmic else (low, high)
+            found.append((logarithmic, (low + high) / 2, (high - low) / (2 * ndtri(_TOP))))
         return found
 
     @property
@@ -161,8 +178,8 @@ def _parsed(text: str) -> ast.expr:
     """A name in backticks may hold any characters, and `^` is a power, as in a spreadsheet."""
     if not isinstance(text, str) or len(text) > _LONGEST:
         raise InputError(f"A formula is a text of at most {_LONGEST:,} characters.")
-    pieces = re.split("`(.*?)`", " ".join(text.splitlines()))
-    source = "".join(repr(p) if at % 2 else p.replace("^", "**") for at, p in enumerate(pieces))
+    # Names become strings, so that `lambda` and `Sepal.Length` are names like any other.
+    source = _TOKEN.sub(_quoted, " ".join(text.splitlines()))
     try:
         tree = ast.parse(source.strip(), mode="eval").body
         with np.errstate(all="ignore"):
@@ -177,9 +194,13 @@ def _parsed(text: str) -> ast.expr:
     return tree
 
 
+def _quoted(token: re.Match[str]) -> str:
+    return "**" if token[0] == "^" else f"({token[0].strip('`')!r})"
+
+
 def _names(node: ast.AST) -> list[str]:
     match node:
-        case ast.Name(name) | ast.Constant(str(name)):
+        case ast.Constant(str(name)):
             return [name]
     parts = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
     return list(dict.fromkeys(name for part in parts for name in _names(part)))
@@ -187,7 +208,7 @@ def _names(node: ast.AST) -> list[str]:
 
 def _value(node: ast.expr, named: Mapping[str, Any]) -> Values:
     match node:
-        case ast.Name(name) | ast.Constant(str(name)):
+        case ast.Constant(str(name)):
             return named[name]
         case ast.Constant(int(number) | float(number)):
             return np.array(float(number))

@@ -24,7 +24,7 @@ from sbnn.processes.sparse import RANDOM_FEATURES, Prior
 from sbnn.shapes import Array, Cells, Features, Gram, Mask, Parameters, Positions, Vector
 
 Slopes = Float[np.ndarray, "rows parameters"]
-_STEP = 1e-5
+_STEP, _FINEST, _ROUNDING = 1e-5, 1e-3, 1e-14
 # A larger value counts as none. Where it has none, the function has this standard deviation.
 _VAST, _UNDEFINED = 1e50, 100.0
 # The least mean of a count or an amount beside its usual one, and the least chance.
@@ -37,7 +37,8 @@ class Linearised(Prior):
     goes through the `transform`, and is then `offset + factor · value` on the latent scale.
 
     Where the features `levels` mark groups, each has its own scores, `best + shifts`, which differ
-    from the common ones with the standard deviations `spreads`.
+    from the common ones with the standard deviations `spreads`. The share `proportional` of the
+    noise's variance follows the formula's square, whose mean over the rows is `mean_square`.
     """
 
     formula: Formula
@@ -55,6 +56,12 @@ class Linearised(Prior):
     departure: GaussianProcess | None = None
     noise_variance: float = 0.01
     group_variance: float = 0.0
+    proportional: float = 0.0
+    mean_square: float = 1.0
+
+    def noise_at(self, x: Features) -> Vector:
+        squares = np.nan_to_num(self.stated(x, self._scores(x)) ** 2 / self.mean_square)
+        return self.noise_variance * (1 - self.proportional + self.proportional * squares)
 
     def stated(self, x: Features, scores: Array) -> Vector:
         """The formula's own value."""
@@ -62,7 +69,7 @@ class Linearised(Prior):
         for at, origin, unit in zip(self.reads, self.origins, self.units, strict=True):
             column = origin + unit * x[:, at]
             # A 0 must come back from its standardising as 0, and not just below it.
-            columns.append(np.where(abs(column) < _TINY * (abs(origin) + unit), 0, column))
+            columns.append(np.where(abs(column) < _ROUNDING * (abs(origin) + unit), 0, column))
         return self.formula(columns, scores) + 0 * x[:, 0]
 
     def latent(self, x: Features, scores: Array) -> Vector:
@@ -77,9 +84,11 @@ class Linearised(Prior):
     def slopes(self, x: Features, scores: Array) -> Slopes:
         """By central differences. Where the formula has no value, they are 0."""
         with np.errstate(all="ignore"):
-            steps = _STEP * np.eye(len(self.best))
+            # A parameter may be far smaller than its range.
+            sizes = _STEP * np.clip(self.formula.sizes(self.best), _FINEST, 1)
+            steps = np.diag(sizes)
             rises = [self.latent(x, scores + own) - self.latent(x, scores - own) for own in steps]
-            slopes = np.column_stack(rises) / (2 * _STEP)
+            slopes = np.column_stack(rises) / (2 * sizes)
             return np.where(abs(slopes) < _VAST, slopes, 0)
 
     def marginals(self, x: Features) -> Marginals:

@@ -46,6 +46,9 @@ class Prior(Process):
     def noise_variance(self) -> Array:
         raise NotImplementedError
 
+    def noise_at(self, x: Features) -> Vector:
+        return np.full(len(x), self.noise_variance)
+
     @property
     def relevance(self) -> PerFeature:
         """From 0 to 1: how much each feature moves the function."""

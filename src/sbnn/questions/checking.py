@@ -50,8 +50,9 @@ def check(model: Estimator, data: Any, by: Any = None) -> pd.DataFrame:
     rows = checked_rows(typed, targets[known], NO_FACTS, classes)
     lines = scored(joint, rows._replace(x=rows.x.set_axis(table.index[known])))
     ours = PREDICTION not in map(loose, table.columns)
-    table = table.assign(**{PREDICTION: 0.0} if ours else {})
-    labels = table.iloc[:, :0] if by is None else labels_of(table, by)
+    given = as_frame(data).assign(**{PREDICTION: 0.0} if ours else {})
+    by = by if isinstance(data, pd.DataFrame) or not isinstance(by, pd.Series) else by.to_numpy()
+    labels = labels_of(given, [] if by is None else by).set_axis(table.index)
     figures = summarised(parted(lines, labels, ours))
     figures.index.names = ["target", *(list(labels) or [None])]
     figures.attrs["huge_misses"] = targets.index[lines.index[lines["huge"]].unique()].tolist()

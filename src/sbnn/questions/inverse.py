@@ -10,17 +10,20 @@ import numpy as np
 import pandas as pd
 
 from sbnn.encoding.columns import number_cells
+from sbnn.encoding.targets import split_limits
 from sbnn.errors import InputError, check_coverage, listed
 from sbnn.estimators import Estimator
 from sbnn.model.model import Model
-from sbnn.parsing.frames import as_frame, loose, read_texts, records_in
+from sbnn.parsing.frames import as_frame, form_of, loose, read_texts, records_in
 from sbnn.parsing.inferring import Conventions, infer_spellings
+from sbnn.parsing.spelling import Spelling, uncategorised
 from sbnn.rows import row_keys
 from sbnn.shapes import Cells, Positions, Vector
 
-_POINTS = 300
+_POINTS, _LEAST = 300, 1e-13
 # On a plateau, the interval takes in over this share of the standards' range.
 _PLATEAU = 0.5
+_NUMBER = {"y": Spelling("number")}
 Solution = tuple[float, float, float, str]
 
 
@@ -66,6 +69,10 @@ def target_of(model: Estimator, name: Any) -> Model:
 
 
 def solved_column(model: Model, name: str | int) -> int:
+    if loose(str(name)) == loose(model.summary.target) and name not in model.schema.names:
+        raise InputError(
+            f"{name!r} is the target. Solve for an input: {listed(model.schema.inputs)}."
+        )
     at = model.schema.position(name)
     if model.schema.columns[at].kind != "number" or model.novelty.low[at] == model.novelty.high[at]:
         raise InputError(f"Only a column of numbers that vary can be solved for, not {name!r}.")
@@ -80,9 +87,11 @@ def other_inputs(model: Model, at: int, X: Any) -> Cells:
             raise InputError(f"The model also reads {listed(others)}. Give those inputs as X.")
         return schema.typical[:1]
     table = as_frame(pd.DataFrame(records) if (records := records_in(X)) else X)
-    if isinstance(X, np.ndarray):
-        names = [each for each in schema.names if each != name or X.shape[1] == len(schema.names)]
-        table = table.set_axis(names, axis=1) if len(names) == X.shape[1] else table
+    if form_of(X) == "array" and not records:
+        names = [
+            each for each in schema.names if each != name or table.shape[1] == len(schema.names)
+        ]
+        table = table.set_axis(names, axis=1) if len(names) == table.shape[1] else table
     table = table[[each for each in table if loose(each) != loose(name)]]
     return schema.cells_of_typed(schema.typed(table.assign(**{name: schema.typical[0, at]})))
 
@@ -94,8 +103,8 @@ def curve_of(model: Model, at: int, row: Vector, coverage: float) -> Curve:
     along = np.r_[np.linspace(low - reach, high + reach, _POINTS), np.linspace(low, high, _POINTS)]
     if low >= 0:
         # Standards are often a series of dilutions.
-        least = min(low or np.inf, high / 1000) / 100
-        along = np.r_[along[along >= least], np.geomspace(least, high, _POINTS), 0]
+        least = low / 100 or high * _LEAST
+        along = np.r_[along[along >= least], np.geomspace(least, high, 2 * _POINTS), 0]
     cells = np.tile(row, (len(along := np.unique(along)), 1)).astype(float)
     cells[:, at] = along
     cells = cells[model.is_defined(cells)]
@@ -105,16 +114,21 @@ def curve_of(model: Model, at: int, row: Vector, coverage: float) -> Curve:
 
 
 def readings_in(y: Any) -> pd.Series:
+    """A limit such as `>3.5` is infinite."""
     table = as_frame(y if np.ndim(y) == 2 else pd.Series(y if np.ndim(y) else [y]).to_frame("y"))
     if table.shape[1] != 1:
         raise InputError(f"y has one reading in each row, and got {table.shape[1]} columns.")
-    column = read_texts(table, infer_spellings(table, Conventions(), {})).iloc[:, 0]
-    return pd.Series(number_cells(column), column.index)
+    column, sides = split_limits(uncategorised(table.iloc[:, 0]))
+    column = read_texts(
+        column.to_frame("y"), infer_spellings({"y": column}, Conventions(), _NUMBER)
+    )["y"]
+    return pd.Series(np.where(sides, np.inf, number_cells(column)), column.index)
 
 
 def _solved(curve: Curve, y: float) -> Solution:
-    if np.isnan(y):
-        return np.nan, np.nan, np.nan, "there is no reading"
+    if not np.isfinite(y):
+        cause = "there is no reading" if np.isnan(y) else "off the curve: the reading is a limit"
+        return np.nan, np.nan, np.nan, cause
     along, (low, high) = curve.along, curve.tested
     tested = (low <= along) & (along <= high)
     slack = np.minimum(y - curve.lower, curve.upper - y)
@@ -137,6 +151,8 @@ def _solved(curve: Curve, y: float) -> Solution:
     if len(values) > 1:
         listing = " and ".join(f"{value:.4g}" for value in values)
         return np.nan, lower, upper, f"{'several' if values[2:] else 'two'} solutions: {listing}"
+    # A skewed mean may lie outside its own interval.
+    lower, upper = min(lower, values[0]), max(upper, values[0])
     inside = min(upper, high) - max(lower, low)
     notes = {
         f"off the curve: outside the standards, {low:g} to {high:g}": not low <= values[0] <= high,

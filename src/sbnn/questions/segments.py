@@ -1,32 +1,47 @@
 """The segments by which rows are totalled or checked."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sbnn.errors import InputError
-from sbnn.parsing.frames import find_columns, loose, read_texts
+from sbnn.errors import InputError, muted
+from sbnn.parsing.frames import as_frame, find_columns, loose, read_texts
 from sbnn.parsing.inferring import Conventions, infer_spellings
 
 ALL, MISSING = "all", "(missing)"
 # Numbers with more distinct values than the first go into so many bins of equal counts.
 _MOST_VALUES, _BINS = 12, 5
+_DATED = r"\d[-/. ]\w+[-/., ]+\d"
 
 
-def labels_of(table: pd.DataFrame, by: Any) -> pd.DataFrame:
-    """A column for each part of `by`: a column of the table, a list of them, or an array."""
-    names = [by] if isinstance(by, str | int | np.integer) else by
-    if isinstance(names, list | tuple) and (len(names) != len(table) or _are_columns(names, table)):
-        if not _are_positions(names, table):
-            names = find_columns(map(str, names), table.columns)
-        columns = table.iloc[:, list(names)] if _are_positions(names, table) else table[names]
-        return read_texts(columns, infer_spellings(columns, Conventions(), {}))
-    labels = by if isinstance(by, pd.Series | pd.DataFrame) else pd.Series(list(by))
+def labels_of(X: Any, by: Any) -> pd.DataFrame:
+    """A column for each part of `by`: a column of `X`, an array of labels, or a list of those."""
+    table = as_frame(X)
+    if isinstance(by, str | int | np.integer):
+        name = table.columns[by] if by in range(table.shape[1]) else str(by)
+        return table[find_columns([name], table.columns)]
+    if isinstance(by, list | tuple) and (len(by) != len(table) or _are_parts(by, table)):
+        return pd.concat([table.iloc[:, :0], *(labels_of(X, part) for part in by)], axis=1)
+    labels = pd.DataFrame(by if isinstance(by, pd.Series | pd.DataFrame) else list(by))
     if len(labels) != len(table):
         raise InputError(f"There are {len(labels):,} labels for {len(table):,} rows.")
-    return pd.DataFrame(labels).set_axis(table.index).rename(columns={0: None})
+    # As in pandas, a Series goes by its index.
+    indexed = isinstance(X, pd.DataFrame) and isinstance(by, pd.Series | pd.DataFrame)
+    if indexed and labels.index.is_unique and labels.index.isin(table.index).all():
+        labels = labels.loc[table.index]
+    return labels.set_axis(table.index).rename(
+        columns=lambda name: None if name in range(9) else name
+    )
+
+
+def in_order(label: Any) -> tuple[bool, float, str]:
+    """Numbers sort by their values, even as text, and the gap comes last."""
+    try:
+        value = float(label)
+    except (TypeError, ValueError):
+        value = np.inf
+    return label == MISSING, value, str(label)
 
 
 def without_gaps(labels: pd.DataFrame) -> pd.DataFrame:
@@ -41,21 +56,28 @@ def without_gaps(labels: pd.DataFrame) -> pd.DataFrame:
 
 
 def binned(column: pd.Series) -> pd.Series:
-    """Dates by month, and many numbers by ranges."""
+    """Dates by month, and many numbers by ranges. Other text stays as it is."""
+    if column.dtype.kind == "O" and column.astype(str).str.contains(_DATED).any():
+        table = column.to_frame("by")
+        with muted():
+            read = read_texts(table, infer_spellings(table, Conventions(), {}))["by"]
+        column = read if read.dtype.kind == "M" else column
     if column.dtype.kind == "M":
         return column.dt.strftime("%Y-%m")
-    if column.dtype.kind not in "iuf" or column.nunique() <= _MOST_VALUES:
-        return column
-    edges = column.quantile(np.linspace(0, 1, _BINS + 1), interpolation="nearest").unique()
-    digits = next(n for n in range(4, 18) if len({f"{edge:.{n}g}" for edge in edges}) == len(edges))
-    names = [f"{low:.{digits}g} to {high:.{digits}g}" for low, high in pairwise(edges)]
-    return pd.cut(column, edges, labels=names, include_lowest=True)
+    if not is_continuous(column):
+        levels = sorted(column.dropna().unique(), key=in_order)
+        return column.astype(object).astype(pd.CategoricalDtype(levels))
+    ranges = (column.rank(method="min") - 1) * _BINS // column.count()
+    ends = column.groupby(ranges).agg(["min", "max"])
+    digits = next(n for n in range(4, 18) if ends["min"].map(f"{{:.{n}g}}".format).is_unique)
+    names = [f"{low:.{digits}g} to {high:.{digits}g}" for low, high in ends.to_numpy()]
+    return ranges.astype("category").cat.rename_categories(names)
 
 
-def _are_columns(names: Any, table: pd.DataFrame) -> bool:
+def is_continuous(column: pd.Series) -> bool:
+    return column.dtype.kind in "iuf" and column.nunique() > _MOST_VALUES
+
+
+def _are_parts(parts: Any, table: pd.DataFrame) -> bool:
     present = set(map(loose, table.columns))
-    return all(isinstance(name, str) and loose(name) in present for name in names)
-
-
-def _are_positions(names: Any, table: pd.DataFrame) -> bool:
-    return all(isinstance(at, int | np.integer) and 0 <= at < table.shape[1] for at in names)
+    return all(loose(own) in present if isinstance(own, str) else np.ndim(own) for own in parts)

@@ -23,7 +23,7 @@ _BACKGROUND, _FEWEST_BACKGROUND, _STEPS = 64, 4, 6400
 # An order of few columns is also rotated, until that has taken about so many steps. On four
 # columns this more than halves the error.
 _ROTATED = 16
-_BALANCED_FEATURES = 100
+_BALANCED_FEATURES, _HERDED = 100, 20_000
 _CELLS_AT_ONCE = 4_000_000
 
 
@@ -60,6 +60,8 @@ def explain(
 
 def players_of(names: Sequence[str], groups: Mapping[str, Any]) -> dict[str, str]:
     """For each column, the name under which it contributes."""
+    if not isinstance(groups, Mapping):
+        raise InputError('groups maps names to columns, as in {"size": ["area", "rooms"]}.')
     grouped: dict[str, str] = {}
     for group, members in groups.items():
         for name in find_columns(map(str, np.array(members, object).ravel()), names):
@@ -91,6 +93,8 @@ def contributions(
     turns = np.vstack([(turns + shift) % count for shift in shifts])
     turns, starts = np.r_[turns, count - 1 - turns], np.tile(starts, (2 * len(shifts), 1))
     first = _expected(model, starts)
+    if not (defined := model.is_defined(cells)).all():
+        _expected(model, cells[~defined])
 
     def walked(rows: Cells, walks: slice) -> Float[np.ndarray, "rows columns outputs"]:
         changed = turns[walks, None, owners] < np.arange(1, count + 1)[:, None]
@@ -102,7 +106,12 @@ def contributions(
         moves = ~same @ np.eye(count, dtype=np.float32)[owners] > 0
         moves = np.take_along_axis(moves, turns[None, walks].argsort(axis=2), 2)
         values = np.zeros((*moves.shape[:2], 1 + count, first.shape[1])) + first[walks, None]
-        values[:, :, 1:][moves] = _expected(model, mixed[moves])
+        if not model.is_defined(mixed := mixed[moves]).all():
+            raise InputError(
+                "The formula is not finite where a row's cells are mixed with another's. Give the "
+                "columns that depend on each other as one of the groups."
+            )
+        values[:, :, 1:][moves] = _expected(model, mixed)
         latest = np.maximum.accumulate(moves * np.arange(1, count + 1), axis=2)
         values = np.take_along_axis(values, latest[..., None], 2) - first[walks, None]
         gains = np.diff(values, axis=2, prepend=0)
@@ -134,12 +143,13 @@ def _size(model: Model) -> int:
 
 @lru_cache(maxsize=1)
 def background(model: Model) -> Cells:
-    return herded(model, model.population_rows)
+    return herded(model, (rows := model.population_rows)[model.is_defined(rows)])
 
 
 def herded(model: Model, rows: Cells) -> Cells:
     """Rows taken in turn, so that their means stay near those of all (Welling, 2009)."""
-    count, rows = _size(model), rows[:: 1 + len(rows) // 2001].astype(float)
+    count, rows = _size(model), rows.astype(float)
+    rows = np.random.default_rng(0).permutation(rows)[:_HERDED] if len(rows) > _HERDED else rows
     if len(rows) <= count:
         return rows
     strongest = np.argsort(-model.novelty.weights, kind="stable")[:_BALANCED_FEATURES]

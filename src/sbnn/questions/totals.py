@@ -19,7 +19,7 @@ from sbnn.model.joint import Joint
 from sbnn.model.model import Model
 from sbnn.numerics.chunks import slices
 from sbnn.parsing.frames import as_frame
-from sbnn.questions.segments import ALL, labels_of, without_gaps
+from sbnn.questions.segments import ALL, in_order, labels_of, without_gaps
 from sbnn.shapes import Cells, Positions, Values, Vector
 
 # A classifier has a sum for each class, and any other model has one.
@@ -45,8 +45,8 @@ def total(
     share one of `groups` share its effect.
     """
     schema, table = model.joint_.schema, as_frame(X)
-    labels = table.iloc[:, :0] if by is None else labels_of(table, by)
-    units = None if groups is None else labels_of(table, groups)
+    labels = labels_of(X, [] if by is None else by)
+    units = None if groups is None else labels_of(X, groups)
 
     def piece(rows: slice) -> Piece:
         cells = schema.cells(X[rows] if isinstance(X, np.ndarray) else table.iloc[rows])
@@ -71,12 +71,13 @@ def total_of(joint: Joint, pieces: Iterable[Piece], coverage: float) -> pd.DataF
         units = None if groups is None else pd.util.hash_pandas_object(groups, index=False)
         for tally in tallies:
             tally.add(cells, codes, len(segments), units)
+    if segments and groups is not None and not any(model.group_share for model in joint.models):
+        warn("The model has no effect that a group's rows share, so groups changes nothing.")
     if not segments:
         raise InputError("There are no rows to add up.")
     index = pd.MultiIndex.from_tuples(list(segments), names=names or [None])
-    frames = [
-        frame.set_axis(index).sort_index() for own in tallies for frame in own.frames(chances)
-    ]
+    order = [segments[key] for key in sorted(segments, key=lambda key: [*map(in_order, key)])]
+    frames = [frame.set_axis(index).iloc[order] for own in tallies for frame in own.frames(chances)]
     if (novel := tallies[0].novel) > _NOVEL:
         warn(f"About {novel:.0%} of the rows are unlike the training rows.")
     if (keys := joint.models[0].summary.classes or joint.targets)[1:]:  # type: ignore[assignment]

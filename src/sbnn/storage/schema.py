@@ -63,7 +63,8 @@ RECORDS = {
     "simulated": "priors.simulator:SimulatedProcess simulator table=schema link seed "
     "noise_variance count",
     "linearised": "priors.linearised:Linearised formula width reads origins units transform offset "
-    "factor best levels shifts spreads departure noise_variance group_variance",
+    "factor best levels shifts spreads departure noise_variance group_variance proportional "
+    "mean_square",
     "estimate": "priors.formula:Estimate mean covariance degrees spreads levels group_means "
     "group_deviations gain",
     "ensemble": "processes.ensemble:Ensemble network inputs weights draws",
