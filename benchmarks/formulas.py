@@ -100,5 +100,13 @@ def run(name: str, rows: int, seed: int, default: bool = True) -> dict[str, floa
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for seed, name, rows in product(range(int(sys.argv[1]) if sys.argv[1:] else 20), CURVES, ROWS):
-        recorded("formulas", {"curve": name, "rows": rows, "seed": seed}, run, name, rows, seed)
+    for seed, name, rows in product(range(int(sys.argv[1]) if sys.argv[1:] else 100), CURVES, ROWS):
+        recorded(
+            "formulas",
+            {"curve": name, "rows": rows, "seed": seed},
+            run,
+            name,
+            rows,
+            seed,
+            seed < 20,
+        )

@@ -6,6 +6,8 @@ import pytest
 from scipy.stats import norm
 
 from benchmarks.hierarchy_sets import QUANTILES, scores
+from sbnn.forecasting.learning import _backtests
+from sbnn.forecasting.model import Mended
 from sbnn.forecasting.robust import LIMIT, winsorised
 from tests.forecasting.helpers import covered, fitted, shops, split, table, width
 
@@ -63,6 +65,13 @@ def test_an_odd_last_day_moves_a_daily_forecast_less_than_a_gaussian_filter_woul
     robust = sum(map(move, range(4)))
     monkeypatch.setattr("sbnn.forecasting.robust.LIMIT", 1e9)
     assert 0 < robust < 0.75 * sum(map(move, range(4)))
+
+
+def test_no_backtest_starts_from_a_past_of_zeros():
+    history = fitted(table(np.r_[np.zeros(40), 3000 + 10 * noise(20, 0)])).fitted_.history
+    every = [Mended(history.series[0], "count", [], np.zeros(0))]
+    cases = _backtests(every, 100, 8, 4, np.random.default_rng(0))[1]
+    assert [case.cut for case in cases] == list(range(41, 60))
 
 
 def test_regular_counts_keep_their_narrow_intervals():

@@ -195,7 +195,7 @@ def test_a_simulator_is_never_asked_below_zero_and_keeps_its_zero():
 @pytest.mark.slow
 @pytest.mark.parametrize("rows", formulas.ROWS)
 def test_parameters_and_inverses_hold_and_are_as_narrow_as_by_least_squares(rows):
-    cases = ((name, rows, seed) for name in formulas.CURVES for seed in range(20))
+    cases = ((name, rows, seed, seed < 20) for name in formulas.CURVES for seed in range(100))
     runs = pd.DataFrame([formulas.run(*case) for case in cases])
     assert runs.filter(like="covered").mean().between(0.85, 0.95).all()
     assert np.all(runs.filter(like="width").median() <= [1.3, 1.3, 2])

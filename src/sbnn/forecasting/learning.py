@@ -154,7 +154,9 @@ def _reach(model: ForecastModel) -> int:
 
 
 def _first_cut(series: Series) -> int:
-    return min(max(series.seen // 3, series.seen - 700, 4), series.seen)
+    """A past of zeros shows no scale, and its misses by a factor of a million would rule a fit."""
+    started = int(np.argmax(series.y != 0)) + 1
+    return min(max(series.seen // 3, series.seen - 700, 4, started), series.seen)
 
 
 def _backtests(
