@@ -56,18 +56,6 @@ def test_noise_that_changes_sharply_is_followed():
     assert noise == pytest.approx([0.05, 0.05, 0.5, 0.5], rel=0.3)
 
 
-def test_the_function_is_known_as_well_as_the_rows_near_it_allow():
-    grid, errors, stds = np.linspace(-2.5, -0.5, 50)[:, None], [], []
-    for seed in range(8):
-        rng = np.random.default_rng(seed)
-        x = rng.uniform(-3, 3, (1000, 1))
-        y = np.sin(x[:, 0]) + np.where(x[:, 0] > 0, 0.5, 0.05) * rng.standard_normal(1000)
-        quiet = SBNNRegressor(random_state=seed).fit(x, y).predict_dist(grid)
-        errors.append(quiet.mean() - np.sin(grid[:, 0]))
-        stds.append(quiet.model_std())
-    assert 0.7 < np.mean(stds) / np.sqrt(np.mean(np.square(errors))) < 2.5
-
-
 @needs_data
 def test_default_beats_the_papers_recipe_and_both_are_near_the_papers_table():
     X, y, X_test, y_test = split_of("concrete")

@@ -186,14 +186,14 @@ class Schema:
         values = {c.name: c.values(v) for c, v in zip(self.columns, cells.T, strict=True)}
         return pd.DataFrame(values).reindex(columns=self.names)
 
-    def rows(self, features: Features) -> Any:
-        """Features back in the user's units, and in the form that `fit` was given. A column
-        that was never negative stays so."""
+    def rows(self, features: Features, keep_signs: bool = False) -> Any:
+        """Features back in the user's units, and in the form that `fit` was given. With
+        `keep_signs`, a column that was never negative stays so."""
         cells = []
         for position, column in enumerate(self.columns):
             own = features[:, self.owner == position]
             if isinstance(column, NumberColumn):
-                least = 0 if column.low >= 0 else -np.inf
+                least = 0 if keep_signs and column.low >= 0 else -np.inf
                 cells.append(np.maximum(column.link.to_target(own[:, 0]), least))
             else:
                 cells.append(own[:, : len(column.levels)].argmax(axis=1))

@@ -64,7 +64,8 @@ def calibrate(
     from_gaps = np.sum(predictor.unknown_factors(rows.x) ** 2, axis=-1)
     parts = np.array([np.minimum(variance, tested), from_gaps, np.maximum(variance - tested, 0)])
     # What fitted parameters hide is an error of the function, though single rows cannot show that.
-    hidden = 1.0 if data.likelihood.classifies else float(optimism[data.used][at].mean())
+    plain = data.likelihood.classifies or (data.likelihood.additive and not likelihoods[1:])
+    hidden = 1.0 if plain else float(optimism[data.used][at].mean())
     parts[0] *= hidden
     held = Validation(rows, rough - miss, parts, covariates(sources))
 

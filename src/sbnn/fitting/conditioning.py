@@ -13,6 +13,7 @@ from sbnn.kernels.base import PerFeature
 from sbnn.likelihoods import Gaussians, Noise
 from sbnn.likelihoods.expectations import saturated
 from sbnn.likelihoods.heteroscedastic import Heteroscedastic
+from sbnn.priors.linearised import Linearised
 from sbnn.processes import sparse
 from sbnn.processes.base import Process
 from sbnn.processes.independent import together
@@ -79,7 +80,9 @@ def condition_prior(
     shared = chosen[priors[0]].project(rows.x) if len(chosen) < len(priors) else None
     folds = data.folds if rows.grouped else min(members, data.folds)
     sites, noise = sites_under(priors, data.likelihood, rows)
-    if isinstance(data.likelihood, Heteroscedastic) and not rows.censoring.any():
+    # Under other priors such weights biased the mean of a long tail.
+    varies = isinstance(data.likelihood, Heteroscedastic) and isinstance(priors[0], Linearised)
+    if varies and not rows.censoring.any():
         sites = rows.with_noise(noise_variances(priors[0], rows)[:, None])
     parts = [
         sparse.condition(chosen[p], sites.output(k), folds, shared, data.forward)

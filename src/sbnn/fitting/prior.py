@@ -44,7 +44,7 @@ def pilot(
     first link. So does any, without `bend`."""
     link = data.link
     if isinstance(stated, Simulator):
-        process = SimulatedProcess(stated, data.schema, link, seed)
+        process = SimulatedProcess(stated, data.schema, link, seed, keep_signs=True)
         return PriorFit(data, (process.fitted(data.rows.take(_HEAD)),), ())
     search = Search.start(data.schema, data.rows, stated, link.unit * link.scale)
     search = search if stated else search.smoothed(data.rows.take(slice(PILOT_ROWS)))

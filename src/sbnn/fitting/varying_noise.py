@@ -1,4 +1,4 @@
-"""How the noise varies from row to row, so that quiet rows count for more in conditioning.
+"""How the noise about a formula varies from row to row, so that quiet rows count for more.
 
 This is one round of the most likely heteroscedastic process (Kersting et al., 2007). Under one size
 of noise, the function would seem as uncertain among quiet rows as among noisy ones.

@@ -41,6 +41,8 @@ _POWERS = -0.85, 0.5
 _SPIKES = 0.1, 0.15, 0.3, 0.15, 0.15
 # A plain trend gains about this much in a step, however short the steps are.
 _PURE_WALK_ODDS, _PLAIN_TREND = 100.0, 0.5
+# With so few steps in a year, the usual drift reaches that.
+_MONTHS = 12.5
 # Where a period is not a whole number of steps, a sharper pattern would pass for noise.
 _SHARPEST = 0.3
 Hyperprior = tuple[tuple[float, float], ...]
@@ -153,7 +155,7 @@ class Structure:
 
     def _trend(self, member: Member) -> list[float]:
         steady, pure_walk, no_memory, trending, _ = self.spikes
-        spikes = (steady, pure_walk), (no_memory, 0), (0, trending)
+        spikes = (steady, pure_walk), (no_memory, 0), (0, trending * (self.year > _MONTHS))
         scores = [_slab(score, *own) for score, own in zip(member, spikes, strict=False)]
         walk, memory, drift, years, slope, *lives = _values(self.trend, [*scores, *member[3:]])
         if walk == math.inf:

@@ -46,6 +46,7 @@ class SimulatedProcess(Prior):
     seed: int
     noise_variance: float = 0.1
     count: int = 2000
+    keep_signs: bool = False
 
     def fitted(self, data: Rows) -> "SimulatedProcess":
         """With the noise that the evidence favours. Nothing else is free."""
@@ -71,7 +72,7 @@ class SimulatedProcess(Prior):
 
     def samples(self, x: Features, count: int | None = None) -> Draws:
         """The first `count` functions at the rows, on the latent scale."""
-        rows = self.schema.rows(x)
+        rows = self.schema.rows(x, self.keep_signs)
         values = [_evaluate(function, rows, len(x)) for function in self._functions[:count]]
         return self.link.to_latent(np.column_stack(values))
 

@@ -61,7 +61,7 @@ RECORDS = {
     "width noise_variance group_variance level_variance",
     "factor": "priors.factor:Factor kernel reads blocks units lengthscales",
     "simulated": "priors.simulator:SimulatedProcess simulator table=schema link seed "
-    "noise_variance count",
+    "noise_variance count keep_signs",
     "linearised": "priors.linearised:Linearised formula width reads origins units transform offset "
     "factor best levels shifts spreads departure noise_variance group_variance proportional "
     "mean_square",
