@@ -63,10 +63,6 @@ def calibrate(
 
     from_gaps = np.sum(predictor.unknown_factors(rows.x) ** 2, axis=-1)
     parts = np.array([np.minimum(variance, tested), from_gaps, np.maximum(variance - tested, 0)])
-    # What fitted parameters hide is an error of the function, though single rows cannot show that.
-    plain = data.likelihood.classifies or (data.likelihood.additive and not likelihoods[1:])
-    hidden = 1.0 if plain else float(optimism[data.used][at].mean())
-    parts[0] *= hidden
     held = Validation(rows, rough - miss, parts, covariates(sources))
 
     # The prior's noise counts as one more row, so that a perfect fit leaves some.
@@ -87,7 +83,6 @@ def calibrate(
     ]
     best = max(fits, key=lambda fit: fit.merit())
     objective, (factor, gap_factor) = best.objective, _factors(best.theta)
-    factor *= hidden
     errors = float(np.median(rows.known_error)), objective.floor
     coefficients = objective.coefficients(best.theta)
     unsure = _student(rows.units.max() + 1) if additive else 1.0

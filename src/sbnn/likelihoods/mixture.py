@@ -14,8 +14,6 @@ _ROWS_FOR_FOUR = 2000
 # So many rows let offsets move by another noise scale. Under a long skew the bulk lies far from the
 # mean, and that cut the pinball loss by 2%.
 _ROWS_A_SCALE = 1000
-# Prior standard deviations. With less for the log scale, a wide component lingered in quiet rows.
-_BY_LOG_SCALE, _BY_SCALE = {ONE: 1.0, LOG_SCALE: 1.0}, {ONE: 1.0, SCALE: 0.4}
 # Components half a step wide add up to a flat density, so rounding can earn no spikes.
 _ROUNDING = 1 / 4
 
@@ -30,11 +28,11 @@ class Mixture(MixtureNoise):
         (logits, offsets, log_variances), scale = shape, np.exp(log_scale)
         start = np.r_[logits, scale * offsets, log_variances + 2 * log_scale]
         reach = scale * np.clip(rows.weight.sum() / _ROWS_A_SCALE, 0.5, 2)
-        parts = (LOGIT, 1.0, _BY_LOG_SCALE), (OFFSET, reach, _BY_SCALE)
+        parts = (LOGIT, 1.0, LOG_SCALE), (OFFSET, reach, SCALE), (LOG_VARIANCE, 1.0, LOG_SCALE)
         each = [
-            along(move(part, size * own), effects, by_level)
+            along(move(part, size * own), {ONE: 1.0, covariate: 0.4}, by_level)
             for own in np.eye(len(logits))
-            for part, size, effects in (*parts, (LOG_VARIANCE, 1.0, _BY_LOG_SCALE))
+            for part, size, covariate in parts
         ]
         together = scaling(move(LOG_VARIANCE, np.ones(len(logits))))
         return [Form(start, np.concatenate([together, *each]), _ROUNDING)]
