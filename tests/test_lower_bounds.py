@@ -26,8 +26,12 @@ explain m.sbnn t.csv --row 2 --plot e.png
 check m.sbnn t.csv --by day
 export m.sbnn -o m.onnx
 inspect m.sbnn
+total m.sbnn t.csv --by site -o totals.csv
+invert m.sbnn t.csv --solve-for load -o found.csv
 evaluate t.csv -t output --ignore remark --max-steps 0 --folds 2 --report r.html
-forecast days.csv --time day -t y --horizon 7 --holidays SE -o f.csv --plot f.png
+forecast days.csv --time day -t y --horizon 7 --holidays SE -o f.csv --plot f.png --save f.sbnn
+update f.sbnn days.csv -o g.sbnn
+predict g.sbnn --horizon 7 -o g.csv
 plan campaign.toml -n 6 -o runs.xlsx
 plan campaign.toml t.csv -n 2 -o next.csv
 suggest m.sbnn t.csv -n 2

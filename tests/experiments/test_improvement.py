@@ -49,7 +49,11 @@ def test_the_gain_is_that_of_joint_draws():
     y, z = (rng.multivariate_normal(*own, 100_000, check_valid="ignore") for own in pairs)
     values = np.where(z >= model.outcomes[1].low, np.maximum(y, -3), -3)
     expected = np.maximum(values[:, rivals:] - values[:, :rivals].max(1, keepdims=True), 0).mean(0)
-    found = np.exp(Improvement(model, np.r_[x, [[0.5, 0.9]]], np.array([-3.0]))(new))
+    found = np.exp(
+        Improvement(model.posterior, model.outcomes, np.r_[x, [[0.5, 0.9]]], np.array([-3.0]), 0)(
+            new
+        )
+    )
     assert found == pytest.approx(expected, abs=0.12 * expected.max())
 
 

@@ -66,9 +66,8 @@ def test_a_workbook_keeps_the_users_own_cells(plan):
 
     saved = Path("1.xlsx").read_bytes()
     assert "holds results" in plan("-o", "1.xlsx", fails=True).err
-    assert "also an input" in plan("1.xlsx", "-o", "1.xlsx", fails=True).err
     assert Path("1.xlsx").read_bytes() == saved
-    plan("1.xlsx", "-n", 1, "-o", "1.xlsx", "--overwrite")
+    plan("1.xlsx", "-n", 1, "-o", "1.xlsx")
     assert "holds results" in plan("-o", "1.xlsx", fails=True).err
     assert len(list(openpyxl.load_workbook("1.xlsx").active.values)) == 10
 

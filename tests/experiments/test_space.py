@@ -43,7 +43,12 @@ def test_a_rule_is_read_as_people_write_it(rule, weights, bound):
         (["a <= 0,6 * b"], "it has ','"),
         (["a) * (2 <= 5"], "cannot be read"),
         (["2 a <= 5"], "cannot be read"),
-        (["a != 5"], "it has '!'"),
+        (["a ! 5"], "it has '!'"),
+        (["kind == 'z'"], "unknown level 'z'"),
+        (
+            ["kind != x", "c < 5", "kind == x or a > 100"],
+            "'kind != x', 'kind == x or a > 100' cannot",
+        ),
         (["open('ran', 'w') <= 1"], "cannot be read|unknown name"),
         (["(" * 900 + "a" + ")" * 900 + " <= 1"], "cannot be read"),
         (["kind <= 1"], "'kind', which has levels"),

@@ -98,3 +98,9 @@ def test_noisy_leaders_are_worth_repeating_and_are_marked():
     notes = notes_on(model.with_rows_.only, candidates)
     assert ["repeat" in note for note in notes] == [False, False, True, True, True, False]
     assert "x" in notes[-1]
+
+
+def test_the_least_count_is_not_sought_where_counts_are_large_and_unsure():
+    x = TRIED[np.argsort(TRIED[:, 0])]
+    model = prior_alone(likelihood="count").fit(x, [0] * 6 + [1, 3, 2, 5, 4, 9])
+    assert GRID[suggest(model, GRID, 3, "min"), 0].max() < 0.5

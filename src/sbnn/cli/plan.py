@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -19,6 +19,7 @@ from sbnn.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from sbnn.experiments.findings import Findings
     from sbnn.experiments.runs import Runs
 
 _BEST_SHOWN = 10
@@ -41,38 +42,35 @@ def command(
 ) -> None:
     """Plan the next runs of an experimental campaign.
 
-    Writes a sheet of all the runs, with blanks for the new results. Fill it in, and pass it back.
+    Adds them to the sheet of runs, with blanks for the results. Fill it in, and pass it back.
     """
-    import pandas as pd
-
-    from sbnn.experiments.files import read_campaign, read_sheet, with_new_runs
+    from sbnn.experiments.files import Sheet, are_appendable, read_campaign, read_sheet, write_sheet
     from sbnn.parsing.frames import loose
-    from sbnn.reading.writing import write_table
 
-    campaign = read_campaign(description)
-    protect(
-        output if n else None, is_untouched, [description, None if overwrite else so_far], overwrite
-    )
+    campaign, kept = read_campaign(description), are_appendable(so_far, output)
+    _protect(output if n else None, description, so_far, overwrite)
     protect(plot, is_picture, [description, so_far], overwrite)
-    options = reading.file_options()
-    runs = read_sheet(so_far, campaign, options) if so_far else campaign.read(None)
-    if plot and not runs.measured.any():
+    options, sheet = reading.file_options(), Sheet(campaign.read(None))
+    sheet = read_sheet(so_far, campaign, options, kept or not n) if so_far else sheet
+    if plot and not sheet.runs.measured.any():
         raise InputError("There is nothing to plot until a run has its results.")
-    new = campaign.suggest(runs, n, seed, coverage=coverage) if n else pd.DataFrame()
+    runs = sheet.runs
+    new, review = campaign.plan(runs, n, seed, coverage)
     if n and (output or not as_json):
-        sheet = with_new_runs(campaign, runs, new)
-        write_table(sheet, output, numbers_in_text=runs.conventions.numbers_in_text)
-        # A sheet with earlier runs may become their only record.
+        write_sheet(campaign, sheet, new, output)
+        # A sheet with earlier runs may be their only record, so it is never marked as replaceable.
         remember(None if so_far else output)
     if plot:
         from sbnn import plots
 
         plots.save_picture(plots.plot_campaign(campaign, runs), plot)
-    best = campaign.best(runs)
+    best, found = campaign.best(runs), review()
     if as_json:
-        return print_json({"next": new.to_dict("records"), "best": best.to_dict("records")})
+        listed = {"next": new.to_dict("records"), "best": best.to_dict("records")}
+        return print_json(listed | {"findings": found and _as_json(found)})
     wanted = set(map(loose, campaign.columns))
     lines = _progress(runs, best[[name for name in best if loose(name) in wanted]])
+    lines += _findings(found, n, coverage) if found else []
     if n and output:
         shown = new.dropna(axis=1, how="all").iloc[:, :-1].astype(object)
         lines += ["", *table_lines(list(shown), shown.to_numpy().tolist()), ""]
@@ -80,6 +78,45 @@ def command(
     for line in lines:
         (tell if n and not output else say)(line)
     return None
+
+
+def _protect(output: Path | None, description: Path, so_far: Path | None, overwrite: bool) -> None:
+    """Check the output. It may be the file of runs itself, if nothing in that would be lost."""
+    from sbnn.experiments.files import are_appendable
+    from sbnn.reading.formats import SPREADSHEETS
+    from sbnn.reading.writing import check_output
+
+    same = bool(
+        output and so_far and output.exists() and so_far.exists() and output.samefile(so_far)
+    )
+    if not are_appendable(so_far, output):
+        if same and so_far and so_far.suffix.lower() in SPREADSHEETS:
+            raise InputError(
+                f"The formats and formulas of {so_far} could not be kept. Save it as .xlsx."
+            )
+        check_output(output)
+    in_place = same and (overwrite or are_appendable(so_far, output))
+    protect(
+        output, is_untouched, [description, None if in_place else so_far], overwrite or in_place
+    )
+
+
+def _findings(found: "Findings", count: int, coverage: float) -> list[str]:
+    shares = found.importance.sort_values(found.importance.columns[0], ascending=False)
+    lines = ["", "How much each input matters, by the model:"]
+    lines += table_lines(["input", *shares], shares.map("{:.0%}".format).itertuples())
+    lines += ["", f"The best setting by the model, with a {coverage:.0%} interval for a run there:"]
+    lines += table_lines(["for", *found.best], found.best.astype(object).itertuples())
+    if count:
+        margins = " or ".join(f"{own:g} in {name}" for name, own in found.margins.items())
+        chance = "under 1%" if found.chance < 0.01 else f"{min(found.chance, 0.99):.0%}"
+        lines += ["", f"The chance that the new runs beat the best by over {margins} is {chance}."]
+    return lines
+
+
+def _as_json(found: "Findings") -> dict[str, Any]:
+    tables = {"importance": found.importance.to_dict(), "best": found.best.to_dict("index")}
+    return found._asdict() | tables
 
 
 def _progress(runs: "Runs", best: "pd.DataFrame") -> list[str]:

@@ -17,7 +17,7 @@ def command(
         Path | None, Option("--output", "-o", metavar="FILE", help="Also write them, to fill in.")
     ] = None,
     overwrite: Overwrite = False,
-    goal: str = option("The highest target, the lowest, or to learn.", "max|min|learn", "max"),
+    goal: str = option("Maximise the target, minimise it, or learn.", "max|min|learn", "max"),
     pending: Path | None = option("Rows under way, which are not repeated.", "FILE"),
     coverage: Coverage = 0.9,
     seed: Seed = 0,
@@ -58,8 +58,8 @@ def command(
         chosen = offered.iloc[positions]
         shown = pd.concat(chunk[chunk.index.isin(chosen.index)] for chunk in table.verbatim())
     numbers = estimator.with_rows_.only.as_numbers()
-    predictive = numbers.predictive(schema.cells(chosen))
-    lower, upper = numbers.interval(predictive, coverage).T
+    predictive = numbers.predictive(cells := schema.cells(chosen))
+    lower, upper = numbers.interval(cells, predictive, coverage).T
     figures = pd.DataFrame({"mean": predictive.mean(), "lower": lower, "upper": upper})
     figures["chance_of_best"] = chance_of_beating(estimator, chosen, goal)
     figures["note"] = notes_on(numbers, schema.select(chosen))

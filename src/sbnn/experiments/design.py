@@ -12,7 +12,7 @@ _REFERENCES = 256
 def spread_out(space: Space, pool: Settings, done: Settings, count: int) -> Settings:
     """Up to `count` of the `pool`. Each lowers the wrap-around discrepancy (Hickernell, 1998) most,
     which evens out every input on its own as well as all together."""
-    # Ranks make the region a cube, and keep the two ends of a few steps apart.
+    # Ranks map the region to a cube, and keep the ends of an input with few steps from wrapping.
     every = np.r_[pool, np.nan_to_num(done)]
     ranks = (rankdata(every, axis=0) - 0.5) / len(every)
     places, earlier = ranks[: len(pool)], ranks[len(pool) :]

@@ -1,4 +1,4 @@
-"""The runs that no other beats, and the region that they leave to be gained. Higher is better."""
+"""The Pareto front of the runs, and the region that it does not dominate. Higher is better."""
 
 import numpy as np
 from jaxtyping import Float
@@ -7,7 +7,7 @@ from sbnn.numerics.chunks import by_chunks
 from sbnn.shapes import Mask, Vector
 
 Merits = Float[np.ndarray, "runs goals"]
-# With many goals there are too many. The largest stand for them, and understate a gain.
+# Many goals give too many boxes, so only the largest are kept, which understates a gain.
 _MOST_BOXES = 64
 
 
@@ -25,7 +25,7 @@ def open_boxes(merits: Merits, reference: Vector) -> tuple[Merits, Merits]:
     merits = merits[(merits > reference).all(axis=1)]
     lower, upper = reference[None], np.full((1, len(reference)), np.inf)
     axes = np.arange(len(reference))
-    # A box that a run cuts gives a piece for each goal: the first in which it exceeds the run.
+    # A cut box splits into a piece per goal: the part that first exceeds the run in that goal.
     exceeded, earlier = (axes == axes[:, None])[:, None], (axes < axes[:, None])[:, None]
     front = merits[unbeaten(merits)]
     for run in front[np.argsort(-front[:, 0])]:

@@ -1,10 +1,11 @@
-"""What one more run is expected to add: noisy log expected improvement, of hypervolume.
+"""What one more run is expected to add: the log of noisy expected hypervolume improvement.
 
 The functions' values at the best runs, and at those under way, are sampled. Given them, the new
 run's expected gain has a closed form in each box that the sampled front leaves open.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -15,28 +16,43 @@ from sbnn.experiments.acquisition import log_expected_excess
 from sbnn.experiments.fronts import open_boxes, unbeaten
 from sbnn.experiments.outcomes import Outcome
 from sbnn.experiments.space import Settings
-from sbnn.experiments.surrogate import Posterior, Surrogate
 from sbnn.numerics.chunks import by_chunks
 from sbnn.shapes import Grams, Mask, Values, Vector
 
+Latents = Float[np.ndarray, "outcomes runs"]
 Fantasies = Float[np.ndarray, "outcomes fantasies runs"]
-# For one goal, and for several, where each has many boxes.
+# The number of posterior draws: for one goal, and for several, where each draw has many boxes.
 _FANTASIES, _FANTASIES_OF_FRONTS = 128, 32
 _ROWS_AT_ONCE = 160
 _LEAST_VARIANCE = 1e-11
 
 
-class Improvement:
-    """Over the `rivals`. Goals count from the `reference` up."""
+class Posterior(NamedTuple):
+    """The joint posterior at some runs, with each outcome scaled to vary by about 1."""
 
-    def __init__(self, surrogate: Surrogate, rivals: Settings, reference: Vector) -> None:
-        self._surrogate, self._outcomes = surrogate, surrogate.outcomes
-        failed = surrogate.runs.x[surrogate.runs.failed]
-        self._known, self._rivals = np.r_[rivals, failed], len(rivals)
+    mean: Latents
+    covariance: Grams
+    noise: Latents
+
+    @property
+    def variance(self) -> Latents:
+        return np.maximum(self.covariance.diagonal(0, 1, 2), 1e-14)
+
+
+class Improvement:
+    """The log expected gain in hypervolume over the `rivals`, measured from `reference`."""
+
+    def __init__(
+        self,
+        posterior: Callable[[Settings], Posterior],
+        outcomes: Sequence[Outcome],
+        rivals: Settings,
+        reference: Vector,
+        seed: int,
+    ) -> None:
+        self._posterior, self._outcomes, self._rivals = posterior, outcomes, rivals
         count = _FANTASIES if len(reference) == 1 else _FANTASIES_OF_FRONTS
-        values, self._whitenings, self._normal = _fantasise(
-            surrogate.posterior(rivals), count, surrogate.seed
-        )
+        values, self._whitenings, self._normal = _fantasise(posterior(rivals), count, seed)
         merits, met = judged(self._outcomes, values)
         boxes = [open_boxes(own[kept], reference) for own, kept in zip(merits, met, strict=True)]
         self._fantasy = np.repeat(np.arange(count), [len(lower) for lower, _ in boxes])
@@ -48,13 +64,11 @@ class Improvement:
         return by_chunks(lambda rows: self._log_gain(x[rows]), len(x), _ROWS_AT_ONCE)
 
     def _log_gain(self, x: Settings) -> Vector:
-        posterior, new = (
-            self._surrogate.posterior(np.r_[self._known, x]),
-            slice(len(self._known), None),
-        )
+        posterior = self._posterior(np.r_[self._rivals, x])
+        old, new = slice(len(self._rivals)), slice(len(self._rivals), None)
         gains, variances = -np.log(self._normal.shape[1]), posterior.variance
         for at, own in enumerate(self._outcomes):
-            across = posterior.covariance[at, : self._rivals, new]
+            across = posterior.covariance[at, old, new]
             loadings = self._whitenings[at] @ across
             mean = posterior.mean[at, new] + self._normal[at] @ loadings
             variance = np.maximum(variances[at, new] - np.sum(loadings**2, axis=0), _LEAST_VARIANCE)
@@ -63,13 +77,7 @@ class Improvement:
             if own.is_goal:
                 box = self._lower[at], self._upper[at]
                 gains = gains + log_overlap(own, mean[self._fantasy], variance, *box)
-        # As far as a run would tell of a failed one, it is taken to share its fate.
-        failed = slice(self._rivals, len(self._known))
-        alike = posterior.covariance[0, failed, new] / np.sqrt(
-            np.outer(variances[0, failed], variances[0, new])
-        )
-        spared = np.log(np.maximum(1 - np.maximum(alike, 0) ** 2, 1e-300)).sum(axis=0)
-        return logsumexp(gains, axis=0) + spared + self._surrogate.log_chance_of_working(x)
+        return logsumexp(gains, axis=0)
 
 
 def _fantasise(posterior: Posterior, count: int, seed: int) -> tuple[Fantasies, Grams, Fantasies]:
@@ -95,7 +103,7 @@ def judged(
 
 
 def contenders(outcomes: Sequence[Outcome], posterior: Posterior, seed: int) -> Mask:
-    """The runs that may well be among the best."""
+    """The runs that are feasible and Pareto-optimal in at least one posterior draw."""
     found = np.zeros(posterior.mean.shape[1], bool)
     for merits, met in zip(
         *judged(outcomes, _fantasise(posterior, _FANTASIES, seed)[0]), strict=True
@@ -112,7 +120,7 @@ def log_overlap(
     def log_excess(level: Values, mean: Values) -> Values:
         if goal.value is None:
             return log_expected_excess(goal.sign * mean - level, variance)
-        # The excess over a level is a triangle about the value, which is three ramps.
+        # With a value to hit, the excess over a threshold is a triangle: a sum of three ramps.
         near, at, far = (
             log_expected_excess(goal.merit(mean) - side * np.minimum(level, 0), variance)
             for side in (1, 0, -1)
@@ -125,7 +133,7 @@ def log_overlap(
 
 
 def _log_chance(own: Outcome, mean: Values, variance: Values) -> Values:
-    """Of meeting its limits, but for a goal's least acceptable value: that is its reference."""
+    """The log-probability of meeting the limits. A goal's worse limit is left to the reference."""
     low, high = -np.inf if own.sign > 0 else own.low, np.inf if own.sign < 0 else own.high
     above, below = (mean - low) / np.sqrt(variance), (high - mean) / np.sqrt(variance)
     if np.isinf([low, high]).any():

@@ -1,19 +1,23 @@
 """What can be varied: a range, on a plain or a log scale and perhaps in steps, or a few levels."""
 
 import math
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from sbnn import limits
 from sbnn.errors import InputError, listed
-from sbnn.parsing.frames import label_of
+from sbnn.parsing.frames import as_frame, form_of, label_of, refuse
+from sbnn.parsing.spelling import fold
 from sbnn.shapes import Vector
 
+Descriptors = Float[np.ndarray, "levels descriptors"]
 # A setting is written to this many digits of its range, which no instrument exceeds.
 _DIGITS = 5
 # On a log scale, a past run at zero is taken as this share of the lowest setting.
@@ -21,9 +25,10 @@ _TRACE = 0.01
 _FORMS = "[LOW, HIGH], or a table of low, high and perhaps step and log, or of levels"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Input:
-    """A level is its position among `levels`, and so a number in steps of 1."""
+    """A setting that can be varied. A level is coded by its position among `levels`, and those past
+    `high` are retired. `described` has any numbers that describe each level."""
 
     name: str
     low: float
@@ -31,6 +36,32 @@ class Input:
     step: float = 0.0
     log: bool = False
     levels: tuple[Any, ...] = ()
+    described: Descriptors | None = None
+
+    @property
+    def amounts(self) -> Vector | None:
+        """The levels, if they are numbers."""
+        numbers = self.levels and all(map(is_number, self.levels))
+        return np.array(self.levels, float) if numbers else None
+
+    @property
+    def descriptors(self) -> Descriptors | None:
+        """Numbers that describe each level: the table's (NaN if retired), or a numeric level."""
+        if self.described is None:
+            return None if self.amounts is None else self.amounts[:, None]
+        retired = len(self.levels) - len(self.described)
+        return np.pad(self.described, [(0, retired), (0, 0)], constant_values=np.nan)
+
+    def position(self, word: str) -> int | None:
+        """The position of the level that `word` names, whatever its case or punctuation."""
+        for spelt in (label_of, lambda level: fold(label_of(level)), _unspaced, _as_number):
+            found = [at for at, level in enumerate(self.levels) if spelt(level) == spelt(word)]
+            if len(found) == 1:
+                return found[0]
+        return None
+
+    def held_at(self, value: float) -> "Input":
+        return replace(self, low=value, high=value)
 
     def to_unit(self, x: Vector) -> Vector:
         if self.log:
@@ -61,12 +92,25 @@ class Input:
         return pd.Series(x.astype(int) if whole else x)
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: Any) -> TypeGuard[float]:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
+def _unspaced(level: Any) -> str:
+    """A spelling under which X-Phos, X Phos and XPhos are equal."""
+    return re.sub(r"(?<=[a-z])[\s_-]+(?=\w)", "", fold(label_of(level)))
+
+
+def _as_number(level: Any) -> float:
+    """The level as a number. A word gives NaN, which equals nothing."""
+    try:
+        return float(str(level).replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
 def significant(x: Any, digits: int = 13) -> np.ndarray:
-    """Without the last digits, in which sums of decimals differ from what one would write."""
+    """Rounded to significant `digits`, by default just enough to remove floating-point error."""
     return np.array([float(f"{each:.{digits}g}") for each in np.ravel(x)]).reshape(np.shape(x))
 
 
@@ -103,10 +147,28 @@ def _input(name: str, form: Any) -> Input:
 
 
 def _of_levels(name: str, levels: Any) -> Input:
+    if form_of(levels) != "array":
+        return _of_table(name, as_frame(levels))
+    levels = levels.tolist() if isinstance(levels, np.ndarray | pd.Series | pd.Index) else levels
     labels = list(map(label_of, levels)) if isinstance(levels, list | tuple) else []
-    if not 0 < len(labels) <= limits.INPUT_LEVELS or not all(labels):
-        wanted = f"a list of 1 to {limits.INPUT_LEVELS} levels, none of them blank"
+    if not 0 < len(labels) <= limits.CAMPAIGN_LEVELS or not all(labels):
+        wanted = f"a list of 1 to {limits.CAMPAIGN_LEVELS} levels, none of them blank"
         raise InputError(f"The input {name!r} needs {wanted}.")
     if len(set(labels)) < len(labels):
         raise InputError(f"The input {name!r} has a level twice: {listed(levels)}.")
     return Input(name, 0.0, len(labels) - 1.0, 1.0, levels=tuple(levels))
+
+
+def _of_table(name: str, table: pd.DataFrame) -> Input:
+    """The first column has the levels, unless the index does."""
+    labelled = table.index.name is not None or table.index.dtype.kind not in "iu"
+    if table.empty and not labelled:
+        raise InputError(f"The table of levels for {name!r} is empty.")
+    levels, cells = (table.index, table) if labelled else (table.iloc[:, 0], table.iloc[:, 1:])
+    refuse(np.asarray(levels.isna()), pd.Series(levels, name=name), "Each row needs its level")
+    numbers = cells.apply(pd.to_numeric, errors="coerce").astype(float)
+    for column in cells:
+        faulty = (cells[column].notna() & ~np.isfinite(numbers[column])).to_numpy()
+        refuse(faulty, cells[column], f"The descriptors of {name!r} must be numbers")
+    described = numbers.dropna(axis=1, how="all").to_numpy()
+    return replace(_of_levels(name, levels), described=described if described.size else None)

@@ -1,7 +1,7 @@
 """The runs so far: measured, pending or failed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,14 @@ from jaxtyping import Float, Int
 
 from sbnn import limits
 from sbnn.encoding.targets import censored_at, split_limits
-from sbnn.errors import InputError, ReadingError, listed
+from sbnn.errors import InputError
+from sbnn.experiments.cells import check_percentages, check_results, level_codes, numbers_of, passes
 from sbnn.experiments.fronts import unbeaten
 from sbnn.experiments.inputs import Input
-from sbnn.experiments.outcomes import Outcome
+from sbnn.experiments.outcomes import PASS, Outcome
 from sbnn.experiments.space import Settings
-from sbnn.parsing.frames import as_frame, find_columns, label_of, loose, read_texts, refuse
-from sbnn.parsing.inferring import Conventions, infer_spellings
-from sbnn.parsing.spelling import Spelling, fold
+from sbnn.parsing.frames import as_frame, find_columns, label_of, loose, refuse
+from sbnn.parsing.inferring import Conventions
 from sbnn.shapes import Mask, Vector
 
 ROUND, NOTE, CHANCE = "round", "note", "chance_of_limits"
@@ -28,9 +28,11 @@ Results = Float[np.ndarray, "runs outcomes"]
 
 @dataclass(frozen=True, eq=False)
 class Runs:
-    """`sides` is -1 or 1 where a result is only known to lie below or above its value."""
+    """`sides` is -1 or 1 where a result is only known to lie below or above its value. The
+    `inputs` also have the levels that are retired."""
 
     table: pd.DataFrame
+    inputs: Sequence[Input]
     outcomes: Sequence[Outcome]
     x: Settings
     y: Results
@@ -54,15 +56,21 @@ class Runs:
 
     @property
     def within_limits(self) -> Mask:
-        """Of a result such as `<0.3`, every value that it allows must be."""
+        """Whether each run meets the limits. For a result like `<0.3`, all it allows must do so."""
         beyond = np.where(self.sides, np.copysign(np.inf, self.sides), self.y)
         ends = zip(self.outcomes, self.y.T, beyond.T, strict=True)
         return np.all([own.meets(near) & own.meets(far) for own, near, far in ends], axis=0)
 
     @property
     def best(self) -> Mask:
-        best = self.within_limits & ~np.isnan(self.merits).any(axis=1)
-        best[best] = unbeaten(self.merits[best])
+        return self.best_of(np.ones(len(self.y), bool))
+
+    def best_of(self, rows: Mask) -> Mask:
+        """The Pareto-optimal `rows` within the limits. A censored result counts as its worst."""
+        best = rows & self.within_limits & ~np.isnan(self.merits).any(axis=1)
+        signs = np.array([own.sign for own in self.outcomes if own.is_goal])
+        sides = self.sides[:, : len(signs)]
+        best[best] = unbeaten(np.where((sides != 0) & (sides != signs), -np.inf, self.merits)[best])
         return best
 
 
@@ -72,71 +80,76 @@ def read_runs(
     outcomes: Sequence[Outcome],
     conventions: Conventions = _TYPED,
 ) -> Runs:
-    table, targets = (
-        pd.DataFrame() if given is None else as_frame(given),
-        [o.name for o in outcomes],
-    )
+    table = pd.DataFrame() if given is None else as_frame(given)
     if len(table) > limits.RUNS:
         raise InputError(f"There are {len(table):,} runs; the limit is {limits.RUNS:,}.")
-    cells = _cells(table, [own.name for own in inputs], targets)
-    words = cells.map(lambda cell: "" if pd.isna(cell) else label_of(cell))
+    cells = _cells(table, inputs, outcomes)
+    words = cells.map(lambda cell: "" if pd.isna(cell) else label_of(cell)).astype(object)
     used = (words != "").any(axis=1).to_numpy()
     table, cells, words = table[used], cells[used], words[used]
-    failed = words[targets].map(str.casefold).isin(_FAILED).any(axis=1).to_numpy()
 
-    sides = np.zeros((len(table), len(targets)), int)
-    for at, name in enumerate(targets):
-        cells[name], sides[:, at] = split_limits(cells[name].mask(failed))
-    amounts = [own.name for own in inputs if not own.levels]
-    numbers = _numbers(cells[[*amounts, *targets]], conventions)
-    x = [_codes(own, words[own.name]) if own.levels else numbers[own.name] for own in inputs]
-    y, sides = censored_at(numbers[targets].to_numpy(float), sides)
-    runs = Runs(
-        table, outcomes, np.array(x, float).T, y, sides, failed, _rounds(table), conventions
-    )
-    for own, values in zip(inputs, runs.x.T, strict=True):
-        unset = np.isnan(values) & ~runs.measured
-        refuse(unset, cells[own.name], "A run without results needs all its settings")
-        refuse(own.log & (values < 0), cells[own.name], "A log scale has no negative values")
+    failed, sides = np.zeros(len(table), bool), np.zeros((len(table), len(outcomes)), int)
+    classes: dict[str, pd.Series] = {}
+    for at, own in enumerate(outcomes):
+        folded = words[own.name].map(str.casefold)
+        if own.word or (folded == PASS).any():
+            classes[own.name] = words[own.name]
+            continue
+        check_results(own, words[own.name])
+        failed |= (lost := folded.isin(_FAILED).to_numpy())
+        cells[own.name], sides[:, at] = split_limits(cells[own.name].mask(lost))
+    for varied in (varied for varied in inputs if not varied.levels):
+        check_percentages(words[varied.name], [varied.high])
+    plain = [own.name for own in inputs if not own.levels]
+    plain += [own.name for own in outcomes if own.name not in classes]
+    numbers = numbers_of(cells[plain], conventions)
+    for own in (own for own in outcomes if own.name in classes):
+        # A run that could not be done has not failed a test.
+        tested = classes[own.name].mask(
+            failed & classes[own.name].map(str.casefold).isin(_FAILED), ""
+        )
+        numbers[own.name] = passes(replace(own, word=own.word or PASS), tested)
+    coded = [level_codes(i, words[i.name]) if i.levels else (i, numbers[i.name]) for i in inputs]
+    x = np.array([codes for _, codes in coded], float).T
+    y, sides = censored_at(numbers[[own.name for own in outcomes]].to_numpy(float), sides)
+    known = [own for own, _ in coded]
+    runs = Runs(table, known, outcomes, x, y, sides, failed, _rounds(table), conventions)
+    _check(runs, words)
     return runs
 
 
-def _cells(table: pd.DataFrame, inputs: list[str], targets: list[str]) -> pd.DataFrame:
-    names, present = [*inputs, *targets], set(map(loose, table.columns))
-    # Suggestions that come back as they were given are pending.
-    unrun = [n for n in targets if loose(n) not in present and loose(f"{n}_mean") in present]
-    table = table.assign(**dict.fromkeys(unrun)) if len(table) else pd.DataFrame(columns=names)
+def _check(runs: Runs, words: pd.DataFrame) -> None:
+    cells = words.mask(words == "")
+    unset, first = np.isnan(runs.x).all(axis=1), cells[runs.inputs[0].name]
+    refuse(unset, first, "A row with a result needs the settings of its run")
+    for own, values in zip(runs.inputs, runs.x.T, strict=True):
+        unset = np.isnan(values) & ~runs.measured
+        refuse(unset, cells[own.name], "A run without results needs all its settings")
+        refuse(own.log & (values < 0), cells[own.name], "A log scale has no negative values")
+    for outcome, y, sides in zip(runs.outcomes, runs.y.T, runs.sides.T, strict=True):
+        (lower, upper), column = outcome.range, cells[outcome.name]
+        outside = ((y < lower) & (sides <= 0)) | ((y > upper) & (sides >= 0))
+        rule = f"Correct the result, or widen its range, which is {lower:g} to {upper:g}"
+        refuse(outside, column, rule)
+        if outcome.kind == "log":
+            refuse(y <= 0, column, "On a log scale a result is above 0, or a limit such as <0.01")
+        if outcome.kind == "count":
+            refuse((sides == 0) & ((y < 0) | (y % 1 > 0)), column, "A count is 0, 1, 2 and so on")
+
+
+def _cells(
+    table: pd.DataFrame, inputs: Sequence[Input], outcomes: Sequence[Outcome]
+) -> pd.DataFrame:
+    names = [own.name for own in inputs] + [own.name for own in outcomes]
+    present = set(map(loose, table.columns))
+    # A table of suggestions has predictions but no result columns, so its runs are pending.
+    absent = (own for own in outcomes if loose(own.name) not in present)
+    unrun = [own.name for own in absent if loose(own.predicted[0]) in present]
+    table = table.assign(**dict.fromkeys(unrun)) if table.shape[1] else pd.DataFrame(columns=names)
     return table[find_columns(names, table.columns)].astype(object).set_axis(names, axis=1)
 
 
-def _numbers(cells: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:
-    typed = cells.infer_objects()
-    spellings = infer_spellings(typed, conventions, dict.fromkeys(typed, Spelling("number")))
-    try:
-        numbers = read_texts(typed, spellings)
-    except ReadingError as error:
-        if "missing" not in error.choices:
-            raise
-        advice = "For a run that could not be done, write failed as its result."
-        raise InputError(f"{error.cause} {advice}") from error
-    for name, column in numbers.items():
-        faulty = np.isinf(column) if column.dtype.kind in "biuf" else column.notna()
-        refuse(faulty.to_numpy(), cells[name], "Settings and results are finite numbers")
-    return numbers
-
-
 def _rounds(table: pd.DataFrame) -> Vector:
-    """A run without one is of round 0."""
+    """Each run's round, or 0 where none is given."""
     given = next((table[name] for name in table if loose(name) == ROUND), np.zeros(len(table)))
     return np.nan_to_num(np.asarray(pd.to_numeric(given, "coerce"), float), posinf=0, neginf=0)
-
-
-def _codes(own: Input, words: pd.Series) -> pd.Series:
-    """A sheet may have changed a level's case or punctuation."""
-    exact = {label_of(level): at for at, level in enumerate(own.levels)}
-    folded = pd.Series(exact).rename(fold)
-    known = folded[~folded.index.duplicated(keep=False)].to_dict()
-    loosely = words.map(lambda word: known.get(fold(word), np.nan))
-    codes = words.map(exact).astype(float).fillna(loosely.astype(float))
-    refuse((codes.isna() & (words != "")).to_numpy(), words, f"The levels are {listed(own.levels)}")
-    return codes

@@ -10,18 +10,24 @@ from sbnn.encoding.schema import Schema
 from sbnn.errors import InputError, check_count
 from sbnn.estimators import Estimator
 from sbnn.experiments import acquisition
+from sbnn.experiments.acquisition import Moments
+from sbnn.experiments.improvement import Improvement, Posterior
+from sbnn.experiments.outcomes import Outcome
 from sbnn.model.model import Model
 from sbnn.numerics.chunks import by_chunks
 from sbnn.settings import seed_from
-from sbnn.shapes import Cells, Mask, Positions, Vector
+from sbnn.shapes import Cells, Gram, Mask, Positions, Values, Vector
 
 GOALS = ("max", "min", "learn")
+_POSITIVE = ("count", "hurdle", "gamma")
 _SHORTLIST = 1000
 _MOST_IN_A_BATCH = 2000
-# Shares of a column's range, within which a pending row is a candidate, and a measured one is.
+# A candidate equals a pending row, or a measured row, within these shares of a column's range.
 _ROUNDING, _LAST_DIGITS = 1e-3, 1e-5
-# Of the measured rows, so many of the best are there to be beaten.
+# Improvement is measured against this many of the best measured rows.
 _RIVALS = 32
+# After this many picks, several are taken at once, which keeps a batch of thousands to minutes.
+_ONE_BY_ONE = 48
 
 
 def suggest(
@@ -59,10 +65,11 @@ def suggest(
 
     sign = {"max": 1, "min": -1, "learn": 0}[goal]
     tried = np.unique(fitted.example_rows if fitted.seen else _best_known(fitted), axis=0)
-    known = fitted.predictive(tried)
-    means, variances = sign * known.location, known.model_variance
+    log = goal == "min" and model.model_.noise.likelihood.kind in _POSITIVE
+    known = Moments.of(fitted.predictive(tried), log)
+    means, variances = sign * known.mean, known.variance
     size = max(_SHORTLIST, 2 * count)
-    shortlist = left[_shortlist(fitted, cells[left], size, sign, means.max(), rng)]
+    shortlist = left[_shortlist(fitted, cells[left], size, sign, log, means.max(), rng)]
     if goal == "learn":
         marginals, covariance = fitted.with_covariance(np.vstack([under_way, cells[shortlist]]))
         return shortlist[acquisition.most_informative(marginals, covariance, busy, count) - busy]
@@ -70,14 +77,39 @@ def suggest(
     hopes = acquisition.log_expected_excess(means - means.max(), variances + 1e-300)
     rivals = np.vstack([tried[np.argsort(-hopes)[:_RIVALS]], under_way])
     spread = np.sqrt(means.var() + variances.mean())
-    worth = acquisition.log_worth_of_repeats(means, variances, acquisition.noise_of(known), spread)
+    noise = known.noise / spread**2
+    worth = acquisition.log_worth_of_repeats(means / spread, variances / spread**2, noise)
     earlier = _same_as(tried, cells[shortlist], fitted.schema)
     repeats = np.r_[np.full(len(rivals), np.nan), np.r_[worth, np.nan][earlier]]
     marginals, covariance = fitted.with_covariance(np.vstack([rivals, cells[shortlist]]))
-    picks = acquisition.most_improving(
-        sign * marginals.location, covariance, len(rivals), count, repeats, rng
-    )
+    joint = Moments.of(marginals, log)
+    mean, covariance = sign * joint.mean / spread, joint.covariance(covariance) / spread**2
+    picks = _most_improving(mean, covariance, len(rivals), count, repeats, rng)
     return shortlist[picks - len(rivals)]
+
+
+def _most_improving(
+    mean: Vector,
+    covariance: Gram,
+    rivals: int,
+    count: int,
+    repeats: Vector,
+    rng: np.random.Generator,
+) -> Positions:
+    """Greedy picks by expected improvement over the first `rivals` rows. `repeats` has the log
+    value of measuring a row again, or NaN for a row that was never measured."""
+
+    def posterior(rows: Values) -> Posterior:
+        return Posterior(mean[None, rows], covariance[np.ix_(rows, rows)][None], np.zeros(0))
+
+    taken, seed, lowest = np.arange(rivals), seed_from(rng), mean.min(keepdims=True) - 10
+    while (picked := len(taken) - rivals) < count:
+        left = np.setdiff1d(np.arange(len(mean)), taken)
+        gains = Improvement(posterior, [Outcome("", 1)], taken, lowest, seed)(left)
+        gains = np.where(np.isnan(repeats[left]), gains, repeats[left])
+        at_once = min(1 + picked // _ONE_BY_ONE, count - picked)
+        taken = np.r_[taken, left[np.argsort(-gains, kind="stable")[:at_once]]]
+    return taken[rivals:]
 
 
 def notes_on(model: Model, table: pd.DataFrame) -> list[str]:
@@ -103,13 +135,13 @@ def chance_of_beating(model: Estimator, rows: Any, goal: str) -> Vector:
 
 
 def _best_known(model: Model) -> Cells:
-    """In place of rows that are gone, as many made-up ones, where the model is surest."""
+    """Stand-ins for training rows that were not kept: the made-up rows of least model variance."""
     rows, count = model.novelty.made_up_rows, model.summary.rows + model.summary.updated_rows
     return rows[np.argsort(model.predictive(rows).model_variance)[: max(count, len(rows) // 2)]]
 
 
 def _same_as(tried: Cells, cells: Cells, schema: Schema) -> Positions:
-    """For each row of `cells`, the position of one like it in `tried`, or else their number."""
+    """For each row of `cells`, the position of an equal row in `tried`, or else `len(tried)`."""
     scaled = _scaled(np.vstack([tried, cells]), schema)
     tree = KDTree(scaled[: len(tried)])
     return tree.query(scaled[len(tried) :], p=np.inf, distance_upper_bound=_LAST_DIGITS)[1]
@@ -124,15 +156,21 @@ def _scaled(settings: Cells, schema: Schema) -> Cells:
 
 
 def _shortlist(
-    model: Model, cells: Cells, size: int, sign: int, best: float, rng: np.random.Generator
+    model: Model,
+    cells: Cells,
+    size: int,
+    sign: int,
+    log: bool,
+    best: float,
+    rng: np.random.Generator,
 ) -> Positions:
-    """Half by each row's own merit, and half at random among the better rows, for variety."""
+    """`size` candidates: half the best by their own merit, and half at random for variety."""
     if len(cells) <= size:
         return np.arange(len(cells))
 
     def merit(rows: slice) -> Vector:
-        marginals = model.predictive(cells[rows])
-        excess, variance = sign * marginals.location - best, marginals.model_variance
+        marginals = Moments.of(model.predictive(cells[rows]), log)
+        excess, variance = sign * marginals.mean - best, marginals.variance
         return acquisition.log_expected_excess(excess, variance) if sign else variance
 
     order = np.argsort(-by_chunks(merit, len(cells), 16384), kind="stable")
@@ -141,7 +179,7 @@ def _shortlist(
 
 
 def _open_candidates(settings: Cells, offered: int, schema: Schema) -> Positions:
-    """The first of each distinct candidate, without any that is a pending row but for rounding."""
+    """The positions of the distinct candidates, less any that equals a pending row when rounded."""
     scaled = _scaled(settings, schema)
     open_rows: Mask = ~pd.DataFrame(scaled[:offered].round(7)).duplicated().to_numpy()
     for row in scaled[offered:]:

@@ -17,8 +17,8 @@ _PANELS_IN_A_ROW = 3
 
 
 def plot_campaign(campaign: Campaign, runs: Any, ax: Axes | None = None) -> Axes:
-    """The front of each pair of goals, and each goal's progress by round. `ax` gets the first of
-    these alone. Runs that have no rounds count in their order."""
+    """The Pareto front of each pair of goals, and each goal's progress by round, or by run if there
+    are no rounds. With `ax`, only the first panel is drawn."""
     known = campaign.read(runs)
     goals = range(known.merits.shape[1])
     views = [*combinations(goals, 2), *((goal,) for goal in goals)][: 1 if ax else None]
