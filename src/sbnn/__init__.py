@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from sbnn.errors import DivergenceError, InputError, ModelFileError, SbnnError, SbnnWarning
 
 if TYPE_CHECKING:
-    from sbnn import kernels, plots, priors
+    from sbnn import functional, kernels, plots, priors
     from sbnn.distributions import Predictive
     from sbnn.estimators import SBNNClassifier, SBNNRegressor
     from sbnn.evaluation.comparison import evaluate
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from sbnn.export.onnx_file import export_onnx
     from sbnn.forecasting.forecaster import Forecaster, forecast
     from sbnn.loading import load
+    from sbnn.networks.own import Network
     from sbnn.questions.changes import contrast
     from sbnn.questions.checking import check
     from sbnn.questions.inverse import invert
@@ -26,12 +27,14 @@ __version__ = "0.1.0"
 __all__ = ["DivergenceError", "InputError", "ModelFileError", "SbnnError", "SbnnWarning"]
 __all__ += ["Predictive", "SBNNRegressor", "evaluate", "forecast", "load", "suggest", "tune"]
 __all__ += ["Campaign", "Forecaster", "SBNNClassifier", "kernels", "plots", "priors"]
+__all__ += ["Network", "functional"]
 __all__ += ["check", "contrast", "explain", "export_onnx", "invert", "total"]
 
 # Imported on first use, so that `sbnn --help` starts at once.
 _HOMES = {
     "Campaign": "experiments.campaign",
     "Forecaster": "forecasting.forecaster",
+    "Network": "networks.own",
     "Predictive": "distributions",
     "SBNNClassifier": "estimators",
     "SBNNRegressor": "estimators",

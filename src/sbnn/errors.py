@@ -54,16 +54,32 @@ class SbnnWarning(UserWarning):
 
 
 _muted: ContextVar[tuple[type[SbnnWarning], ...]] = ContextVar("muted", default=())
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
 def warn(message: str, kind: type[SbnnWarning] = SbnnWarning) -> None:
-    if not issubclass(kind, _muted.get()):
+    if issubclass(kind, _muted.get()):
+        return
+    if (messages := _collected.get()) is None:
         warnings.warn(message, kind, stacklevel=3)
+    elif message not in messages:
+        messages.append(message)
+
+
+@contextmanager
+def collected() -> Iterator[list[str]]:
+    """Collect the block's warnings in a list, for a user who does not see the terminal."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
 
 
 @contextmanager
 def muted(kind: type[SbnnWarning] = SbnnWarning) -> Iterator[None]:
-    """For this work alone. Python's own filters would silence every thread of the process."""
+    """Silence these warnings in this context only. Python's filters would affect every thread."""
     token = _muted.set((*_muted.get(), kind))
     try:
         yield

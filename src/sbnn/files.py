@@ -81,7 +81,7 @@ def discard(path: Path) -> None:
 
 @contextmanager
 def discards_at_end() -> Iterator[None]:
-    """So that a fit's checkpoints outlast any failure in the block."""
+    """Put off each `discard` until the block succeeds, so that checkpoints survive a failure."""
     spent: list[Path] = []
     token = _spent.set(spent)
     try:
@@ -93,7 +93,7 @@ def discards_at_end() -> Iterator[None]:
 
 
 def json_text(content: object, indent: int | None = None) -> str:
-    """With null for NaN and infinity, which JSON lacks, and with dates as text."""
+    """Strict JSON, with null for NaN and infinity, and with dates as text."""
     return json.dumps(
         json.loads(json.dumps(content, default=str), parse_constant=lambda _: None), indent=indent
     )

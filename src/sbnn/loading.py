@@ -10,13 +10,13 @@ from sbnn.storage.model_file import damage_named, read_model
 
 
 def load(path: str | os.PathLike[str], /, **parts: Any) -> Any:
-    """Read a saved regressor, classifier or forecaster. If its prior has code of your own, pass
-    that by name: `draw=` for a simulator, and a kernel's class under the class's name."""
+    """Read a saved regressor, classifier or forecaster. If it has code of your own, pass that by
+    name: `network=`, `draw=` for a simulator, and a kernel's class under the class's name."""
     fitted, settings = read_model(path, parts)
     with damage_named(path):
         if isinstance(fitted, Fit):
             kind: Any = SBNNClassifier if fitted.joint.models[0].summary.classes else SBNNRegressor
-            # A file that holds rows keeps them.
+            # If the file holds training rows, saving the model again keeps them.
             return kind(**settings | {"keep_rows": fitted.exact is not None})._adopt(fitted)
         from sbnn.forecasting.forecaster import Forecaster
 

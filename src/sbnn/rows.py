@@ -53,7 +53,7 @@ class Rows(NamedTuple):
         return pd.factorize(np.where(self.group, self.group, np.arange(self.size, dtype="u8")))[0]
 
     def dealt(self, folds: int) -> "Rows":
-        """To the folds in turn, so that more rows at the end move none of the earlier ones."""
+        """Deal the groups to the folds in turn, so that adding rows moves no earlier one."""
         return self._replace(fold=(self.units % folds).astype(np.int8))
 
     def take(self, rows: Any) -> "Rows":
@@ -66,12 +66,12 @@ class Rows(NamedTuple):
         return self._replace(y=y, known_error=error, censoring=censoring)
 
     def as_sites(self, y: Array, variance: Array) -> "Rows":
-        """Gaussian values of the latent functions, in place of the targets."""
+        """Replace the targets by Gaussian pseudo-observations (sites) of the latent functions."""
         error, uncensored = np.sqrt(variance + 0 * y), np.zeros(y.shape, np.int8)
         return self._replace(y=y, known_error=error, censoring=uncensored)
 
     def less(self, known: Array) -> "Rows":
-        """Encoded rows, for functions that leave out a `known` part."""
+        """Take a `known` part of the latent functions out of encoded rows, leaving the rest."""
         if self.offset is None:
             return self._replace(y=self.y - known)
         return self._replace(offset=self.offset + known)
@@ -81,13 +81,13 @@ class Rows(NamedTuple):
 
     @property
     def variance(self) -> Float[Array, "rows targets"]:
-        """Of Gaussian rows, on which a weight acts as a precision."""
+        """The noise variance of Gaussian rows, which a row's weight divides."""
         return self.known_error**2 / self.weight[:, None]
 
 
 @replaceable
 def row_keys(cells: Cells) -> UInt[np.ndarray, " rows"]:
-    """The same for rows that are the same."""
+    """A hash of each row, so that equal rows have equal keys."""
     return pd.util.hash_pandas_object(pd.DataFrame(cells.astype(float)), index=False).to_numpy()
 
 

@@ -13,9 +13,10 @@ import pandas as pd
 from sbnn.encoding.columns import exposure_cells
 from sbnn.encoding.learning import Declared
 from sbnn.errors import InputError, check_count, listed
-from sbnn.kernels.base import Columns
+from sbnn.kernels.base import Columns, Expression
 from sbnn.likelihoods import LIKELIHOODS, of_kind
 from sbnn.likelihoods.base import readable
+from sbnn.networks.own import Network
 from sbnn.parsing.frames import find_columns, refuse
 from sbnn.priors import Formula, Stated
 from sbnn.priors.parsing import parse_prior
@@ -47,6 +48,7 @@ class Settings:
     keep_rows: bool
     checkpoint: str | Path | None
     seed: int
+    network: Network | None = field(default=None, repr=False)
     started: float = field(default_factory=monotonic, repr=False)
 
     def __post_init__(self) -> None:
@@ -80,9 +82,27 @@ class Settings:
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
         if not isinstance(self.target_range, Mapping):
             bounds_of(self.target_range)
+        if self.network is not None:
+            self._check_network()
+
+    def _check_network(self) -> None:
+        if not isinstance(self.network, Network):
+            raise InputError(
+                f"network must be sbnn.Network(init, apply), not {self.network!r:.80}."
+            )
+        refusals = {
+            "only a kernel as its prior": not isinstance(self.prior, Expression | None),
+            "the default recipe": self.recipe != "default",
+            "max_steps of at least 1": self.max_steps == 0,
+            "no exposure or time": (self.exposure, self.time) != (None, None),
+            "no increasing or decreasing": self.monotone,
+            "no keep_rows or frequency_weights": self.keep_rows or self.frequency_weights,
+        }
+        for refusal in (words for words, applies in refusals.items() if applies):
+            raise InputError(f"A network of your own takes {refusal}.")
 
     def of_each(self, targets: Sequence[Any]) -> list["Settings"]:
-        """With each target's own likelihood and range."""
+        """The settings for each target, with its own likelihood and range."""
         each: list[dict[str, Any]] = [{} for _ in targets]
         for name, default in (("likelihood", "auto"), ("target_range", None)):
             if isinstance(given := getattr(self, name), Mapping):
@@ -97,8 +117,8 @@ class Settings:
         return [replace(self, **own) for own in each]
 
     def admit(self, rows: Rows, targets: Sequence[Any]) -> Rows:
-        """The rows of a typed table, less any with no exposure. Refuses one that breaks a
-        setting."""
+        """Refuse any row of a typed table that breaks a setting, and drop the rows whose exposure
+        is 0."""
         exposed, timed = (_name_in(rows.x, each) for each in (self.exposure, self.time))
         exposure = np.ones(rows.size) if exposed is None else exposure_cells(rows.x[exposed])
         if timed is not None:
@@ -115,7 +135,7 @@ class Settings:
             refuse(
                 (exposure == 0) & (abs(own.y[:, 0]) > 0) & (side >= 0),
                 y,
-                "With no exposure a target is 0",
+                "With no exposure the target must be 0",
             )
             for likelihood in of_kind(str(settings.likelihood))[:1]:
                 rule = f"The likelihood {likelihood.kind!r} takes {likelihood.support}"
@@ -132,7 +152,7 @@ class Settings:
         return Declared(_name_in(table, self.exposure), _name_in(table, self.time), directions)
 
     def halved(self) -> "Settings":
-        """With half of the time that is left."""
+        """A copy whose `max_time` is half of the time that is left."""
         now = monotonic()
         return replace(
             self, started=now, max_time=self.max_time and max(self.deadline - now, 1e-9) / 2
@@ -152,9 +172,9 @@ class Settings:
 
     @property
     def budget(self) -> dict[str, Any]:
-        """What the user has set of the recipe's training."""
+        """The training settings that the user gave, which override the recipe's."""
         given = {name: getattr(self, name) for name in ("kl_weight", "batch_size", "learning_rate")}
-        # Networks would leave a formula, which the conditioned prior keeps to exactly.
+        # No networks are trained under a formula, as they would stray from its exact form.
         given["steps"] = 0 if isinstance(self.prior, Formula) else self.max_steps
         return {n: v for n, v in given.items() if v is not None}
 

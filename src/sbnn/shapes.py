@@ -15,7 +15,7 @@ Cells: TypeAlias = Float[np.ndarray, "rows columns"]
 Features: TypeAlias = Float[np.ndarray, "rows features"]
 # One number for each of a likelihood's latent functions.
 Outputs: TypeAlias = Float[np.ndarray, "rows outputs"]
-# Between two sets of rows, for one output and for each.
+# Covariances between two sets of rows: for one output, and for every output.
 Gram: TypeAlias = Float[np.ndarray, "rows other_rows"]
 Grams: TypeAlias = Float[np.ndarray, "outputs rows other_rows"]
 Draws: TypeAlias = Float[np.ndarray, "rows draws"]

@@ -7,20 +7,27 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import Context, ContextVar, copy_context
 from functools import cache
+from numbers import Integral
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from sbnn.errors import InputError
+
 T = TypeVar("T")
-# Past this, Python's lock leaves nothing to gain.
+# With more threads than this, Python's global interpreter lock leaves nothing to gain.
 _MOST = 8
 _bound: ContextVar[int | None] = ContextVar("bound", default=None)
 _nested = ContextVar("nested", default=False)
 
 
 def available() -> int:
+    return 1 if _nested.get() else _bound.get() or _cores()
+
+
+def _cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return 1 if _nested.get() else _bound.get() or min(cores or 1, _MOST)
+    return min(cores or 1, _MOST)
 
 
 def is_bounded() -> bool:
@@ -29,11 +36,13 @@ def is_bounded() -> bool:
 
 @contextmanager
 def at_most(jobs: int | None) -> Iterator[None]:
-    """As in scikit-learn, -1 is all the cores and -2 all but one."""
+    """Limit the block to `jobs` threads. As in scikit-learn, -1 is all cores and -2 all but one."""
+    if jobs is not None and not (isinstance(jobs, Integral) and jobs):
+        raise InputError(f"n_jobs must be a whole number other than 0, not {jobs!r}.")
     if jobs is None or jobs == -1:
         yield
         return
-    token = _bound.set(jobs if jobs > 0 else max((os.cpu_count() or 1) + 1 + jobs, 1))
+    token = _bound.set(jobs if jobs > 0 else max(_cores() + 1 + jobs, 1))
     try:
         with one_blas_thread():
             yield
@@ -42,7 +51,7 @@ def at_most(jobs: int | None) -> Iterator[None]:
 
 
 def pool_of(count: int) -> ThreadPoolExecutor:
-    """Its threads start no more of their own, and share the caller's context, such as any bound."""
+    """A pool whose threads inherit the caller's context variables, and start no more threads."""
     return ThreadPoolExecutor(max(count, 1), initializer=_enter, initargs=(copy_context(),))
 
 
@@ -53,7 +62,7 @@ def _enter(context: Context) -> None:
 
 
 def in_threads(work: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
-    """As `map`."""
+    """As `map`, but shared among the available threads."""
     calls = list(zip(*arguments, strict=True))
     if (count := min(available(), len(calls))) < 2:
         return [work(*call) for call in calls]
@@ -62,7 +71,7 @@ def in_threads(work: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
 
 
 class _Blas:
-    """Its limit is process-wide, so the first user sets it and the last restores it."""
+    """BLAS's thread limit is process-wide, so the first user sets it and the last restores it."""
 
     lock, users, limit = threading.Lock(), 0, ExitStack()
     libraries = staticmethod(cache(ThreadpoolController))

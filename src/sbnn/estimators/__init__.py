@@ -1,4 +1,4 @@
-"""The scikit-learn fronts."""
+"""The estimators, which follow scikit-learn's interface."""
 
 from sbnn.estimators.base import Estimator
 from sbnn.estimators.classifier import SBNNClassifier

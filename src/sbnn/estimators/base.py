@@ -5,20 +5,28 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from functools import wraps
-from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
 from sbnn.distributions import Conformal
-from sbnn.encoding.source import NO_FACTS, Facts, Source, check_some_count, checked_rows
+from sbnn.encoding.source import (
+    NO_FACTS,
+    Facts,
+    Source,
+    check_some_count,
+    checked_rows,
+    memory_source,
+)
 from sbnn.encoding.targets import target_frame
 from sbnn.errors import InputError, listed
 from sbnn.estimators.scikit_learn import ScikitLearnProtocol
 from sbnn.files import discards_at_end
 from sbnn.model.joint import Fit, Joint
 from sbnn.model.model import Model
+from sbnn.networks.own import Network
+from sbnn.own.inputs import network_source
 from sbnn.parsing.frames import form_of, loose
 from sbnn.priors import Formula
 from sbnn.problem import Problem
@@ -41,8 +49,6 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 def within_n_jobs(method: Method) -> Method:
     @wraps(method)
     def bounded(self: "Estimator", *arguments: Any, **keywords: Any) -> Any:
-        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
-            raise InputError(f"n_jobs must be a whole number other than 0, not {self.n_jobs!r}.")
         with at_most(self.n_jobs):
             return method(self, *arguments, **keywords)
 
@@ -53,6 +59,7 @@ class Estimator(ScikitLearnProtocol):
     _distils: ClassVar[bool] = True
     frequency_weights: bool
     keep_rows: bool
+    network: Network | None
     time: str | int | None
     checkpoint: str | os.PathLike[str] | None
     n_jobs: int | None
@@ -61,7 +68,8 @@ class Estimator(ScikitLearnProtocol):
 
     @within_n_jobs
     def novelty(self, X: Any) -> Vector:
-        """From 0 to 1. About 1% of rows like the training rows score above 0.99."""
+        """How unlike the training rows each row is, from 0 to 1. About 1% of rows like them score
+        above 0.99."""
         return self.joint_.novelty.score(self.joint_.schema.cells(X))
 
     @within_n_jobs
@@ -74,8 +82,8 @@ class Estimator(ScikitLearnProtocol):
     @within_n_jobs
     def calibrate(self, X: Any, y: Any) -> Self:
         """Make intervals, or sets of classes, split-conformal on rows that the fit did not see."""
-        problem = self._later_problem(X, y, NO_FACTS)
-        (rows, _), models = problem.as_cells(self.joint_.schema), []
+        schema = self.joint_.schema
+        (rows, _), models = self._later_problem(X, y, NO_FACTS).as_cells(schema), []
         if rows.censoring.any():
             raise InputError(
                 "calibrate needs exact targets: a limit cannot show if an interval holds."
@@ -102,21 +110,22 @@ class Estimator(ScikitLearnProtocol):
 
     @property
     def joint_(self) -> Joint:
-        """What sbnn's own tasks read of a fit: see docs/architecture.md."""
+        """The fitted models of all targets, for sbnn's own use: see docs/architecture.md."""
         if not self.__sklearn_is_fitted__():
             from sklearn.utils.validation import check_is_fitted
 
             check_is_fitted(self)
-        return self._fitted.joint
+        return self._settled()._fitted.joint
 
     @property
     def with_rows_(self) -> Joint:
         """The exact posterior while the rows are at hand, and else `joint_`."""
-        return self.joint_ if self._fitted.exact is None else self._fitted.exact
+        joint = self.joint_
+        return self._fitted.exact or joint
 
     @property
     def without_rows_(self) -> Joint:
-        """`joint_`, which has to be distilled first only if it came from an old file."""
+        """`joint_` without training rows. A model from an old file is distilled to drop them."""
         if not self.joint_.holds_rows:
             return self.joint_
         from sbnn.distillation.distil import compact
@@ -146,7 +155,8 @@ class Estimator(ScikitLearnProtocol):
         return hasattr(self, "_fitted")
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | ({"_fitted": self._stored()} if self.__sklearn_is_fitted__() else {})
+        stored = {"_fitted": self._stored()} if self.__sklearn_is_fitted__() else {}
+        return vars(self) | stored
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """A copy stays in memory, so unlike a pickle it keeps the rows."""
@@ -154,8 +164,20 @@ class Estimator(ScikitLearnProtocol):
         vars(copy).update(deepcopy(vars(self), memo))
         return copy
 
+    @property
+    def _so_far(self) -> Joint:
+        """The fit as it stands, without first taking in the rows that wait for an update."""
+        return self._fitted.joint if hasattr(self, "_fitted") else self.joint_
+
     def _stored(self) -> Fit:
-        return self._fitted if self._settings().keep_rows else Fit(self.without_rows_)
+        return self._settled()._fitted if self._settings().keep_rows else Fit(self.without_rows_)
+
+    def _settled(self) -> Self:
+        """The estimator, after it has taken in any rows that wait for an update."""
+        return self
+
+    def _source(self, X: Any, y: Any, facts: Facts, classes: Any = None) -> Source:
+        return (memory_source if self.network is None else network_source)(X, y, facts, classes)
 
     def _fit(self, source: Source, X_query: Any) -> Self:
         problem = Problem(source, self._settings(), X_query)
@@ -182,7 +204,7 @@ class Estimator(ScikitLearnProtocol):
             return self._adopt(Fit(exact, exact))
 
     def _later_problem(self, X: Any, y: Any, facts: Facts) -> Problem:
-        joint, rows = self.joint_, X if isinstance(X, Rows) else self._read(X, y, facts)
+        joint, rows = self._so_far, X if isinstance(X, Rows) else self._read(X, y, facts)
         source = Source(lambda: iter([rows]), {}, joint.schema.form, joint.targets)
         stated = facts.y_std is not None, facts.sample_weight is not None
         return Problem(source, self._settings(), None, *stated)
@@ -193,7 +215,7 @@ class Estimator(ScikitLearnProtocol):
 
     def _adopt(self, fit: Fit) -> Self:
         self._fitted, joint = fit, fit.joint
-        self.n_features_in_ = len(joint.schema.names)
+        self.n_features_in_ = joint.schema.width
         self.scores_ = self._by_target(lambda model: model.summary.scores)
         self.prior_ = self._by_target(lambda model: model.summary.prior)
         self.likelihood_ = self._by_target(lambda model: model.noise.likelihood.kind)
@@ -205,14 +227,14 @@ class Estimator(ScikitLearnProtocol):
 
     def _by_target(self, work: Callable[[Model], Any]) -> Any:
         """One answer or, for several targets, a dict of them."""
-        found = dict(zip(self.joint_.targets, map(work, self.joint_.models), strict=True))
+        found = dict(zip(self._so_far.targets, map(work, self._so_far.models), strict=True))
         return found if len(found) > 1 else found.popitem()[1]
 
     def _read(self, X: Any, y: Any, facts: Facts) -> Rows:
-        """As a typed table. Several named targets may come in any order, and some may be left
-        out."""
-        names, table = self.joint_.targets, self.joint_.schema.select(X)
-        given, classes = target_frame(y, table.index), self.joint_.models[0].summary.classes
+        """New rows, with `X` as a typed table. Several named targets may come in any order, and
+        some may be left out."""
+        names, table = self._so_far.targets, self._so_far.schema.select(X)
+        given, classes = target_frame(y, table.index), self._so_far.models[0].summary.classes
         wanted, found = ([loose(str(name)) for name in each] for each in (names, given.columns))
         named = len(names) > 1 and form_of(y) != "array" and isinstance(names[0], str)
         if not set(found) <= set(wanted) if named else len(found) != len(wanted):

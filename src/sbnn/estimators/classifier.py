@@ -1,4 +1,4 @@
-"""The front for a target of classes."""
+"""The estimator for a target of classes."""
 
 import os
 from typing import Any, Self
@@ -6,11 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from sbnn.distributions.classes import ClassProbabilities, PerClass, Sets
-from sbnn.encoding.source import Facts, Source, memory_source
+from sbnn.encoding.source import Facts, Source
 from sbnn.encoding.targets import classes_of, target_frame
 from sbnn.estimators.base import Estimator, within_n_jobs
 from sbnn.kernels.base import Columns, Expression
 from sbnn.model.joint import Fit
+from sbnn.networks.own import Network
+from sbnn.own.inputs import flattened
 from sbnn.parsing.frames import as_frame
 from sbnn.priors import Formula
 
@@ -34,6 +36,7 @@ class SBNNClassifier(Estimator):
         self,
         *,
         prior: Expression | Formula | None = None,
+        network: Network | None = None,
         time: str | int | None = None,
         increasing: Columns = None,
         decreasing: Columns = None,
@@ -50,6 +53,7 @@ class SBNNClassifier(Estimator):
         random_state: Any = None,
     ) -> None:
         self.prior = prior
+        self.network = network
         self.time = time
         self.increasing = increasing
         self.decreasing = decreasing
@@ -70,8 +74,9 @@ class SBNNClassifier(Estimator):
     ) -> Self:
         """Rows that share one of `groups` are held out together."""
         if not isinstance(X, Source):
-            classes = classes_of(target_frame(y, as_frame(X).index))
-            X = memory_source(X, y, Facts(None, groups, sample_weight), classes)
+            labels = as_frame(X).index if self.network is None else flattened(X)[0].index
+            classes = classes_of(target_frame(y, labels))
+            X = self._source(X, y, Facts(None, groups, sample_weight), classes)
         return self._fit(X, X_query)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -80,16 +85,16 @@ class SBNNClassifier(Estimator):
         return self.classes_[likeliest]
 
     def predict_proba(self, X: Any) -> PerClass:
-        """A column for each of `classes_`."""
+        """The probability of each class, with a column for each of `classes_`."""
         return self._chances(X).mean()
 
     def predict_proba_std(self, X: Any) -> PerClass:
-        """How unsure each chance is. More rows would shrink this."""
+        """The standard deviation of each class's probability. More rows would shrink it."""
         return self._chances(X).std()
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> Sets:
-        """Which classes it takes to hold the true one that often. After `calibrate` the sets are
-        split-conformal."""
+        """A mask of the fewest classes that hold the true one with probability `coverage`. After
+        `calibrate` the sets are split-conformal."""
         chances, conformal = self._chances(X), self.model_.conformal
         return conformal.sets(chances, coverage) if conformal else chances.sets(coverage)
 

@@ -1,4 +1,4 @@
-"""For tasks that have the rows at hand and hand no model on, such as a campaign."""
+"""Estimators that skip distillation, for tasks that keep the rows and return no model."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The front for targets that are numbers."""
+"""The estimator for targets that are numbers."""
 
 import os
 from collections.abc import Callable
@@ -9,11 +9,13 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from sbnn.distributions.joint import observation_covariance
-from sbnn.encoding.source import Facts, Source, memory_source
+from sbnn.encoding.source import Facts, Source
 from sbnn.errors import InputError, check_count
-from sbnn.estimators.base import Estimator, within_n_jobs
+from sbnn.estimators.base import within_n_jobs
+from sbnn.estimators.online import Online, Rounds
 from sbnn.kernels.base import Columns
 from sbnn.model.model import Model
+from sbnn.networks.own import Network
 from sbnn.priors import Stated
 from sbnn.settings import Range, seed_from
 from sbnn.shapes import Cells, Values
@@ -21,7 +23,7 @@ from sbnn.shapes import Cells, Values
 Draws = Float[np.ndarray, "rows *targets draws"]
 
 
-class SBNNRegressor(Estimator):
+class SBNNRegressor(Online):
     """Regression with error bars, by stochastic Bayesian neural networks.
 
     Takes arrays, and pandas or polars data frames with text, dates and gaps. Nothing needs
@@ -40,6 +42,8 @@ class SBNNRegressor(Estimator):
         Bounds on every quantile and draw. For several targets, this and `likelihood` may be dicts.
     exposure : a column of X
         The expected target is proportional to it.
+    network : `sbnn.Network`
+        A JAX network of your own. X is then an array of inputs of any shape.
     time : a column of X
         The model is for later rows: it is validated forwards, and its intervals allow for drift.
     increasing, decreasing : columns of X
@@ -49,9 +53,9 @@ class SBNNRegressor(Estimator):
     kl_weight : float
         The paper's λ, before it is divided by the batch size.
     batch_size, learning_rate, max_steps
-        Of the networks' training. With `max_steps=0` the conditioned prior predicts alone.
+        For training the networks. With `max_steps=0` the conditioned prior predicts alone.
     max_time : float
-        Seconds after which training gives way to calibration.
+        A time budget in seconds. Training is shortened to leave time for calibration.
     keep_rows : bool
         Whether `save` and pickle store the training rows, for a loaded model's `update`.
     checkpoint : a folder
@@ -67,7 +71,7 @@ class SBNNRegressor(Estimator):
     ----------
     scores_ : out-of-fold `rmse`, `ll`, `crps`, `coverage` and `width`; None for the paper's recipe.
     prior_ : the fitted prior, in the user's units.
-    parameters_ : of a formula, each one's `mean`, `lower` and `upper` (90%), as a frame.
+    parameters_ : for a `Formula` prior, a frame of each parameter's `mean` and 90% interval.
     likelihood_ : the name of the likelihood that was chosen.
     history_ : the SELBO and its two terms through training, as a frame.
 
@@ -85,6 +89,7 @@ class SBNNRegressor(Estimator):
         likelihood: str | dict[Any, str] = "auto",
         target_range: Range | dict[Any, Range] | None = None,
         exposure: str | int | None = None,
+        network: Network | None = None,
         time: str | int | None = None,
         increasing: Columns = None,
         decreasing: Columns = None,
@@ -105,6 +110,7 @@ class SBNNRegressor(Estimator):
         self.likelihood = likelihood
         self.target_range = target_range
         self.exposure = exposure
+        self.network = network
         self.time = time
         self.increasing = increasing
         self.decreasing = decreasing
@@ -140,10 +146,14 @@ class SBNNRegressor(Estimator):
         out together. `X_query` has rows where predictions will be wanted. `censored` is -1 where
         the truth is at or below `y`, and 1 where it is at or above."""
         facts = Facts(y_std, groups, sample_weight, censored)
-        return self._fit(X if isinstance(X, Source) else memory_source(X, y, facts), X_query)
+        if isinstance(X, Source):
+            return self._fit(X, X_query)
+        self._fit(source := self._source(X, y, facts), X_query)
+        self._rounds = Rounds.after(source, X_query)
+        return self
 
     def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
-        """The mean, and on request the spread of a new observation, noise included."""
+        """The mean, and on request the standard deviation or covariance, noise included."""
         if return_std and return_cov:
             raise InputError("Ask for return_std or return_cov, not both.")
 
@@ -169,15 +179,17 @@ class SBNNRegressor(Estimator):
     def predict_interval(
         self, X: Any, coverage: float = 0.9
     ) -> Float[np.ndarray, "rows *targets 2"]:
-        """Lower and upper ends. After `calibrate` they are split-conformal."""
+        """Each row's prediction interval, as two ends. After `calibrate` it is split-conformal."""
         return _stacked(
-            self._each(X, lambda model, cells: model.interval(model.predictive(cells), coverage))
+            self._each(
+                X, lambda model, cells: model.interval(cells, model.predictive(cells), coverage)
+            )
         )
 
     def predict_quantiles(
         self, X: Any, quantiles: ArrayLike
     ) -> Float[np.ndarray, "rows *targets levels"]:
-        """One column for each level, such as [0.05, 0.5, 0.95]."""
+        """The predictive quantiles: a column for each of `quantiles`, such as [0.05, 0.5, 0.95]."""
         levels = np.reshape(quantiles, (-1, 1))
         return _stacked(self._each(X, lambda model, cells: model.predictive(cells).ppf(levels).T))
 
@@ -187,11 +199,23 @@ class SBNNRegressor(Estimator):
         count, seed = check_count("n_samples", n_samples), seed_from(random_state)
         return _squeezed(self.joint_.observations(self.joint_.schema.cells(X), count, seed))
 
-    def sample_functions(self, n_samples: int = 1, random_state: Any = 0) -> Callable[[Any], Draws]:
-        """Noise-free functions from the posterior, the same ones at every call."""
-        joint = self.joint_
-        functions = joint.functions(check_count("n_samples", n_samples), seed_from(random_state))
-        return lambda X: _squeezed(functions(joint.schema.cells(X)))
+    def sample_functions(
+        self, n_samples: int = 1, random_state: Any = None
+    ) -> Callable[[Any], Draws]:
+        """Noise-free functions from the posterior or, before there are rows, from the prior. They
+        are new at each call of this method, unless a `random_state` is given."""
+        count, seed = check_count("n_samples", n_samples), seed_from(random_state)
+        rounds = self._rounds = self._rounds._replace(drawn=True)
+        if not hasattr(self, "_fitted"):
+            from sbnn.recipes.unfitted import prior_functions
+
+            return prior_functions(self._settings(), count, seed)
+        schema = self._fitted.joint.schema
+        if rounds.filtered:
+            alone = rounds.filtered.functions(count, seed)
+            return lambda X: alone(schema.cells(X))
+        functions = self.joint_.functions(count, seed)
+        return lambda X: _squeezed(functions(schema.cells(X)))
 
     def update(
         self,
@@ -203,8 +227,9 @@ class SBNNRegressor(Estimator):
         sample_weight: Any = None,
         censored: Any = None,
     ) -> Self:
-        """Take in more rows, in a fraction of a fit's time and without the earlier ones."""
-        return self._update(X, y, Facts(y_std, groups, sample_weight, censored))
+        """Take in more rows, in a fraction of a fit's time and without the earlier ones. A single
+        row given after `sample_functions` takes milliseconds."""
+        return self._next_round(X, y, Facts(y_std, groups, sample_weight, censored))
 
     @within_n_jobs
     def _each(self, X: Any, work: Callable[[Model, Cells], Any]) -> list[Any]:

@@ -21,13 +21,13 @@ def answer_columns(
 
 
 def answers(model: Model, table: pd.DataFrame, cells: Cells, coverage: float) -> dict[str, Any]:
-    """For the rows of a typed table. The last column has the notes."""
+    """The output columns for the rows of a typed table. The last column holds the notes."""
     target, classes = model.summary.target, model.summary.classes
     novelty = model.novelty.score(cells)
     notes = model.novelty.notes(table, cells, novelty)
     if not classes:
         predictive = model.predictive(cells)
-        interval = model.interval(predictive, coverage)
+        interval = model.interval(cells, predictive, coverage)
         return answer_columns(target, predictive, interval, novelty, notes)
     chances = model.chances(cells).mean()
     labels = np.array(classes, object if isinstance(classes[0], str) else None)

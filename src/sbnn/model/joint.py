@@ -1,4 +1,4 @@
-"""A fit's targets together."""
+"""The models of all the targets of one fit."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,15 +14,15 @@ from sbnn.model.model import Model, in_parts
 from sbnn.shapes import Cells, Values
 
 TargetDraws = Float[np.ndarray, "rows targets draws"]
-# Fewer draws than this are too few to rank, so more are drawn and the rest left unused.
+# Ranking needs at least this many draws. If fewer are asked for, the rest are discarded.
 _RANKED = 256
 
 
 @dataclass(frozen=True, eq=False)
 class Joint:
-    """A model for each of `targets`, whose errors have this `correlation` as normal scores.
+    """A model for each of `targets`, with the `correlation` between their errors' normal scores.
 
-    They were trained as one, and one's function may be built on another's.
+    The models were trained together, and one target's function may be built on another's.
     """
 
     models: tuple[Model, ...]
@@ -35,12 +35,12 @@ class Joint:
 
     @property
     def novelty(self) -> Novelty:
-        """That of the target which was measured in most rows."""
+        """The novelty detector of the target that was measured in the most rows."""
         return max(self.models, key=lambda model: len(model.novelty.ranked)).novelty
 
     @property
     def only(self) -> Model:
-        """For a task that takes one target."""
+        """The single model, for a task that cannot take several targets."""
         if self.models[1:]:
             raise InputError(
                 f"This takes a model of one target, and got one of {listed(self.targets)}."
@@ -73,8 +73,9 @@ class Joint:
         return in_parts(part)
 
     def observations(self, cells: Cells, count: int, seed: int) -> TargetDraws:
-        """Each target's own draws, put in the order of correlated normal ones (Iman and Conover,
-        1982). Those are s · f + √(1 - s²) · e, where s is the function's share of the spread."""
+        """Each target's own draws, reordered to have the ranks of correlated normal draws (Iman and
+        Conover, 1982). The normal draws are s · f + √(1 - s²) · e, for the function's score f, the
+        noise's score e, and the function's share s of the standard deviation."""
         if not self.models[1:]:
             return self.models[0].observations(cells, count, seed)[:, None]
         drawn, rng = max(count, _RANKED), self.models[0]._generator(cells, seed)
@@ -104,7 +105,8 @@ class Joint:
     def _correlated(
         self, predictives: list[Any], scores: list[Values]
     ) -> tuple[list[Values], Values]:
-        """Each target's scores, and the one combination of them that its expected value follows.
+        """Correlate the targets' scores z. Also return, for each target, the combination of its
+        scores that its expected value follows.
 
         That combination is u = loadingsᵀ z. Across targets it becomes u' = C^(1/2) u, for their
         correlation C, and each z gains loadings · (u' - u).
@@ -125,14 +127,14 @@ class Joint:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """The `joint` model that answers and, while the rows are at hand, the `exact` one that taught
-    it. They are one if it has not been distilled."""
+    """The `joint` model that predicts and, while the rows are kept, the `exact` one from which it
+    was distilled. If nothing was distilled, they are the same model."""
 
     joint: Joint
     exact: Joint | None = None
 
     def observing_as(self, models: Sequence[Model]) -> "Fit":
-        """With these models' likelihoods and conformal calibration."""
+        """The same fit, with these models' noise, links and conformal calibration."""
 
         def changed(joint: Joint) -> Joint:
             each = (

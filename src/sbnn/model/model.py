@@ -21,12 +21,13 @@ from sbnn.likelihoods.base import readable
 from sbnn.likelihoods.binary import Binary
 from sbnn.likelihoods.noise import NoiseModel
 from sbnn.likelihoods.widened import Widened
-from sbnn.model.posterior import GivenSites, Posterior
+from sbnn.model.posterior import Posterior
 from sbnn.numerics.chunks import by_chunks, slices
 from sbnn.predictor.compact import Compact
 from sbnn.predictor.predictor import Predictor
 from sbnn.priors import Simulator, Stated
 from sbnn.priors.linearised import Linearised
+from sbnn.processes.base import Conditioned, Marginals
 from sbnn.processes.sparse import Prior, SparsePosterior
 from sbnn.rows import Rows
 from sbnn.shapes import Cells, Draws, Gram, Intervals, Mask, OutputDraws, Values, Vector
@@ -35,15 +36,15 @@ from sbnn.threads import in_threads, one_blas_thread
 T = TypeVar("T")
 # Enough rows that threads seldom wait for Python's lock, and few enough for the processor's cache.
 _PREDICTED_TOGETHER = 1024
-# Draws take far more memory a row.
+# Draws take far more memory for each row, so their batches are smaller.
 _DRAWN_TOGETHER = 256
 _MADE_UP = 2000
 
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """What a fit reports of itself. `history` has each ensemble's training, and `weight_unit` is
-    the mean weight."""
+    """What a fit reports of itself. `history` has each ensemble's training curve, and `weight_unit`
+    is the mean of the rows' weights."""
 
     target: str
     rows: int
@@ -62,7 +63,7 @@ class Summary:
 
 @dataclass(frozen=True, eq=False)
 class RefitState:
-    """What an update needs, beside the rows, to go on with the fit."""
+    """What an update needs, besides the rows, to continue the fit."""
 
     members: int
     folds: int
@@ -72,12 +73,12 @@ class RefitState:
 
 @dataclass(frozen=True, eq=False)
 class Seen:
-    """All that a model holds of its rows. A compact model has none.
+    """The training data that an exact model holds. A compact model holds none.
 
-    `inputs` are the cells of the fit's rows, or of a sample. `rows` are those of updates, after the
-    fit's own if they were `kept`. Those that are `inliers`, and that the posterior has not learned
-    from, have `sites`: Gaussian rows that stand for them, as in expectation propagation.
-    `query` has the rows where predictions will be wanted.
+    `inputs` are the cells of the fit's rows, or of a sample. `rows` holds the rows of updates,
+    after the fit's own if those were `kept`. The `inliers` that the predictor was not fitted to
+    enter as `sites`: Gaussian pseudo-observations, as in expectation propagation. `query` has the
+    rows where predictions will be wanted.
     """
 
     inputs: Cells
@@ -97,7 +98,7 @@ class Seen:
 class Model:
     """The posterior of one target: exact, with the rows that it has `seen`, or else compact.
 
-    If the rows had weights, the `population` has clusters of them in those proportions.
+    If the rows had weights, `population` holds clusters of them, sized by those weights.
     """
 
     predictor: Predictor
@@ -113,7 +114,7 @@ class Model:
     @cached_property
     def posterior(self) -> Posterior:
         if self.seen and self.seen.sites.size:
-            return GivenSites(self.predictor, self.seen.sites)
+            return Conditioned(self.predictor, self.seen.sites)
         return self.predictor
 
     @property
@@ -125,7 +126,7 @@ class Model:
         return self.seen or Seen.nothing(len(self.schema.columns))
 
     def layers(self, kind: type[T]) -> list[T]:
-        """The processes of this kind that an exact posterior is built on."""
+        """The processes of this kind among those that make up the predictor's function."""
 
         def under(layer: object) -> list[T]:
             if isinstance(layer, kind):
@@ -137,7 +138,7 @@ class Model:
 
     @cached_property
     def prior(self) -> Prior | None:
-        """Of the first output. The paper's network keeps none."""
+        """The prior of the first output, or None if the function is a network alone."""
         projections = [own for compact in self.layers(Compact) for own in compact.projections]
         holders: list[Any] = [*projections, *self.layers(SparsePosterior)]
         return holders[0].inducing.prior if holders else None
@@ -149,7 +150,7 @@ class Model:
         return shared / (shared + self.prior.noise_variance) if self.prior else 0.0
 
     def is_defined(self, cells: Cells) -> Mask:
-        """A formula may have no value at a row."""
+        """Whether the model has a value at each row. Only a formula can lack one."""
         if isinstance(self.prior, Linearised):
             return self.prior.is_defined(self.schema.features(cells))
         return np.ones(len(cells), bool)
@@ -163,7 +164,7 @@ class Model:
 
     @property
     def population_rows(self) -> Cells:
-        """Rows like the training rows, each as often as its weight says."""
+        """Rows like the training rows, which occur in proportion to their weights."""
         if not self.population:
             return self.example_rows
         return self.population.draw(self.schema, self.novelty.low, self.novelty.high, _MADE_UP)
@@ -172,14 +173,18 @@ class Model:
         self._check(cells)
 
         def part(rows: slice) -> Predictive:
-            f, exposure = self.posterior.marginals(cells[rows]), self.schema.exposure(cells[rows])
-            usual = self.noise.predictive(f.gaussians, f.sources, self.link, exposure)
-            return self.rare.mixed_into(usual, exposure) if self.rare else usual
+            return self.observed(cells[rows], self.posterior.marginals(cells[rows]))
 
         return concatenate(self._in_pieces(part, len(cells)))
 
+    def observed(self, cells: Cells, f: Marginals) -> Predictive:
+        """The distribution of new observations at rows whose latent functions are `f`."""
+        exposure = self.schema.exposure(cells)
+        usual = self.noise.predictive(f.gaussians, f.sources, self.link, exposure)
+        return self.rare.mixed_into(usual, exposure) if self.rare else usual
+
     def mean(self, cells: Cells) -> Vector:
-        """The expected target. Where that is the function itself, the noise is not worked out."""
+        """The expected target. If it is linear in the function, the noise is not computed."""
         plain = self.noise.likelihood.additive and type(self.noise) is NoiseModel and not self.rare
         if not (plain and self.link.is_affine and self.schema.exposed is None):
             return self.predictive(cells).mean()
@@ -206,11 +211,11 @@ class Model:
         return np.where(np.all(cells == others, axis=1)[:, None], 0, first - second)
 
     def chances(self, cells: Cells) -> ClassProbabilities:
-        """Of a model with classes."""
+        """The class probabilities at each row, for a model with classes."""
         return cast(ClassProbabilities, self.predictive(cells))
 
     def as_numbers(self) -> "Model":
-        """With two classes read as 0 and 1."""
+        """The same model, with a target of two classes read as the numbers 0 and 1."""
         if not self.summary.classes:
             return self
         if len(self.summary.classes) > 2:
@@ -222,7 +227,7 @@ class Model:
         return replace(self, noise=noise, summary=summary, conformal=None)
 
     def as_gaussian(self) -> "Model":
-        """With the same means and variances, and a latent function that rises with the target."""
+        """The same model, with a count, amount or class read as a Gaussian of equal moments."""
         numbers = self.as_numbers()
         if (likelihood := numbers.noise.likelihood).additive or isinstance(likelihood, Widened):
             return numbers
@@ -230,7 +235,7 @@ class Model:
         return replace(numbers, noise=noise, conformal=None)
 
     def widened_for(self, rows: Rows) -> "Model":
-        """Able to give the targets of these rows, which what "auto" chose may not be."""
+        """The model, widened if these rows' targets lie outside the support of its likelihood."""
         likelihood, y = self.noise.likelihood, rows.y[:, 0]
         if isinstance(likelihood, Widened):
             return self
@@ -240,15 +245,30 @@ class Model:
         taken = "never negative" if likelihood.additive else f"{likelihood.support}, known exactly"
         warn(
             f"The target {self.summary.target!r} was taken as {taken}, and now has {y[odd][0]:g}. "
-            "The model's choice is widened to allow for that."
+            "The model's distribution is widened to allow for such values."
         )
         unbounded = replace(self, link=replace(self.link, lower=-np.inf))
         return unbounded if likelihood.additive else self.as_gaussian()
 
-    def interval(self, predictive: Predictive, coverage: float) -> Intervals:
+    def interval(self, cells: Cells, predictive: Predictive, coverage: float) -> Intervals:
+        """The interval at each row, given the rows' `predictive` distribution.
+
+        Beyond the data a monotone function cannot turn back, though a symmetric error would let it.
+        So the end of the interval that faces the data is held at its value on their edge.
+        """
         if self.conformal:
             return self.conformal.interval(predictive, coverage)
-        return predictive.interval(coverage)
+        ends, directions = predictive.interval(coverage), self.schema.directions
+        if directions is None:
+            return ends
+        edge = np.minimum(np.maximum(cells, self.novelty.low), self.novelty.high)
+        rise = directions * (cells - edge)
+        if not (abs(rise) > 0).any():
+            return ends
+        below, above = np.where(rise > 0, edge, cells), np.where(rise < 0, edge, cells)
+        lower = np.maximum(ends[:, 0], self.predictive(below).interval(coverage)[:, 0])
+        upper = np.minimum(ends[:, 1], self.predictive(above).interval(coverage)[:, 1])
+        return np.column_stack([lower, upper])
 
     def with_covariance(self, cells: Cells) -> tuple[Predictive, Gram]:
         """Each row's distribution, and the covariance of the latent function between rows."""
@@ -285,7 +305,7 @@ class Model:
         return draws
 
     def functions_and_observations(self, count: int) -> Callable[[Cells], tuple[Values, Values]]:
-        """Joint draws of both, by rows, classes and draws. A number counts as one class."""
+        """A joint sampler of both, shaped (rows, classes, draws). A number is one class."""
         rng = np.random.default_rng(0)
         departures, scales = self.posterior.sample(rng, count), self.noise.scales.draw(rng, count)
 
@@ -300,7 +320,7 @@ class Model:
         return draws
 
     def _check(self, cells: Cells) -> None:
-        # An exported graph cannot stop. It gives such a row a vast interval.
+        # An exported graph cannot raise an error. It gives an undefined row a vast interval.
         if isinstance(self.prior, Linearised) and isinstance(cells, np.ndarray):
             self.prior.check(self.schema, cells)
 
@@ -310,7 +330,7 @@ class Model:
         pieces = slices(rows, size)
         if len(pieces) < 2 or isinstance(self.summary.prior, Simulator):
             return list(map(work, pieces))
-        # Most of the work is elementwise, which threads of our own share out and BLAS's do not.
+        # Most of the work is elementwise, which our own threads can share and BLAS's cannot.
         with one_blas_thread():
             return in_threads(work, pieces)
 
@@ -318,7 +338,7 @@ class Model:
         return self.predictive(cells[:_DRAWN_TOGETHER])._generator([seed, 1])
 
     def _scores(self, count: int, seed: int) -> tuple[Callable[[Cells], OutputDraws], Vector]:
-        """Fixed functions in standard normal scores, and the random scale of each."""
+        """Function draws as standard normal scores at any rows, and each draw's random scale."""
         rng = self.predictive(self.schema.typical)._generator(seed)
         departures, scales = self.posterior.sample(rng, count), self.noise.scales.draw(rng, count)
 

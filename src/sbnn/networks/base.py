@@ -28,12 +28,18 @@ class Functions(NamedTuple):
         return Functions(*(part[:, rows] for part in self))
 
 
-class Inputs(NamedTuple):
-    """How a network reads features: held to a box, scaled, and some spread over hat functions.
+def moments(values: Float[Array, "*shape draws"]) -> tuple[Array, Float[Array, "*shape draws"]]:
+    """The mean of sampled functions, and factors of their covariance."""
+    mean = values.mean(axis=-1)
+    return mean, (values - mean[..., None]) / values.shape[-1] ** 0.5
 
-    The features at `coded` are levels' codes, and those under `embedded` have an embedding. Along
-    each feature, a monotone network keeps the sign of any `slopes`. Past their box the features at
-    `clocks` are forgotten, at the rates `forgetting`, and one more input says so.
+
+class Inputs(NamedTuple):
+    """How a network reads features: clipped to a box, scaled, and some expanded in hat functions.
+
+    The features at `coded` are codes of levels, and codes below `embedded` have an embedding.
+    `slopes` gives a monotone network's sign along each feature. Past their upper end, the time
+    features at `clocks` fade to 0 at the rates `forgetting`, and an extra input says how much.
     """
 
     low: Float[np.ndarray, " features"]
@@ -69,7 +75,7 @@ class Inputs(NamedTuple):
         return xp.concatenate(parts, axis=1) if parts[1:] else plain
 
     def places(self, x: Features, xp: ModuleType) -> Int[Array, "rows coded"]:
-        """In one table of embeddings, where the other levels share a place after each column's."""
+        """Each code's row in the embedding table. A column's other levels share one extra row."""
         codes = x[:, self.coded]
         own = xp.where((codes >= 0) & (codes < self.embedded), codes, self.embedded).astype("int32")
         return own + xp.cumsum(self.embedded + 1) - self.embedded - 1
@@ -79,7 +85,7 @@ class Inputs(NamedTuple):
 
 
 class Network(Protocol):
-    """Hashable, since it is part of the key of a compiled program."""
+    """A network must be hashable, since it is part of the key of a compiled program."""
 
     def initial(self, rng: np.random.Generator, inputs: Inputs, members: int) -> Weights: ...
 

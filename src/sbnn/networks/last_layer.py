@@ -16,7 +16,7 @@ _EMBEDDING = 8
 
 @dataclass(frozen=True)
 class GaussianLastLayer:
-    """The last layer gives its weights' mean, `rank` factors of their covariance, and the noise."""
+    """For each output, the last layer gives a mean, `rank` covariance factors, and the noise."""
 
     depth: int = 2
     width: int = 64
@@ -63,7 +63,7 @@ class GaussianLastLayer:
     def with_pullback(
         self, weights: Weights, inputs: Inputs, x: Features
     ) -> tuple[Functions, Pullback]:
-        """`functions`, and backpropagation from a gradient by them to one by the weights."""
+        """`functions`, and the map from a gradient in those functions to one in the weights."""
         layers = [("first", "first_bias"), *self._hidden_layers, ("last", "last_bias")]
         activations, slopes = [inputs(x, np).astype(x.dtype, copy=False)], []
         z = activations[0] @ weights["first"] + weights["first_bias"]

@@ -7,15 +7,15 @@ import numpy as np
 from jaxtyping import Float
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sbnn.networks.base import Functions, Inputs, Weights
+from sbnn.networks.base import Functions, Inputs, Weights, moments
 from sbnn.shapes import Array, Features
 
-_INITIAL_LOG_STD = -2.0
+INITIAL_LOG_STD = -2.0
 
 
 @dataclass(frozen=True)
 class MeanField:
-    """One hidden layer of ReLUs, seen through `samples` functions. Biases are a last row."""
+    """One hidden layer of ReLUs, sampled `samples` times. Each matrix's last row is its bias."""
 
     width: int = 50
     samples: int = 32
@@ -24,7 +24,7 @@ class MeanField:
         weights = {"noise": np.full((members, 1, inputs.outputs), -1.0)}
         for name, shape in self._shapes(inputs).items():
             weights[name] = rng.standard_normal((members, *shape)) / np.sqrt(shape[0])
-            weights[f"{name}_log_std"] = np.full((members, *shape), _INITIAL_LOG_STD)
+            weights[f"{name}_log_std"] = np.full((members, *shape), INITIAL_LOG_STD)
         return weights
 
     def draw(self, rng: np.random.Generator, inputs: Inputs, steps: int) -> Weights:
@@ -51,8 +51,7 @@ class MeanField:
             return xp.stack([(hidden * own[:-1]).sum(axis=1) + own[-1] for own in last], axis=1)
 
         values = xp.stack([sampled(member) for member in range(len(weights["noise"]))])
-        mean = values.mean(axis=-1)
-        factors = (values - mean[..., None]) / values.shape[-1] ** 0.5
+        mean, factors = moments(values)
         log_scale = inputs.log_scale(weights["noise"], xp)
         return Functions(mean, factors, xp.broadcast_to(log_scale, mean.shape))
 

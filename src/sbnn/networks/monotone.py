@@ -1,4 +1,4 @@
-"""A network whose mean keeps its direction along some features, whatever its weights."""
+"""A network whose mean is monotone in chosen features, whatever its weights."""
 
 from dataclasses import dataclass
 from types import ModuleType
@@ -12,13 +12,13 @@ from sbnn.shapes import Array, Features
 
 @dataclass(frozen=True)
 class Monotone(GaussianLastLayer):
-    """Only the second half of each layer's units sees those features, and every weight on a path
-    through them has one sign. Convex and concave units take turns there, so that any rising shape
-    can be built (Runje and Shankaranarayana, 2023)."""
+    """Only the second half of each layer's units sees the monotone features, and every weight on a
+    path through them has one sign. Convex and concave units take turns there, so that any rising
+    shape can be built (Runje and Shankaranarayana, 2023)."""
 
     def initial(self, rng: np.random.Generator, inputs: Inputs, members: int) -> Weights:
         weights, half = super().initial(rng, inputs, members), self.width // 2
-        # Weights of one sign add up, where others cancel.
+        # Weights of one sign add up instead of cancelling, so they start smaller.
         for layer in range(1, self.depth):
             weights[f"hidden{layer}"][:, half:, half:] *= 2 / np.sqrt(half)
         weights["first_bias"][..., half:] *= 3

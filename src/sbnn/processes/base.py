@@ -1,4 +1,4 @@
-"""The one shape that priors, networks and posteriors share."""
+"""The interface that priors, networks and posteriors share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ Sampled = Callable[[Features], OutputDraws]
 
 
 class Marginals(NamedTuple):
-    """A process at each row on its own, with the `sources` that the row's noise may depend on."""
+    """A process's mean and variance at each row, and the `sources` that the noise may depend on."""
 
     mean: Outputs
     variance: Outputs
@@ -31,7 +31,7 @@ class Marginals(NamedTuple):
         return cls(mean, variance, np.concatenate([first, log_scale, variance[:, :1]], axis=1))
 
     def plus(self, mean: Outputs, variance: Outputs) -> "Marginals":
-        """With an independent term added."""
+        """The marginals after an independent term is added."""
         return self.of(self.mean + mean, self.variance + variance, self.sources[:, 1:2])
 
     @property
@@ -49,27 +49,22 @@ class Process:
         raise NotImplementedError
 
     def covariance(self, a: Features, b: Features) -> Gram:
-        """Of the first output."""
+        """The covariance of the first output."""
         return self.covariances(a, b)[0]
 
     def covariances(self, a: Features, b: Features) -> Grams:
         return self.covariance(a, b)[None]
 
     def sample(self, rng: np.random.Generator, count: int) -> Sampled:
-        """Fixed functions, less the mean."""
+        """Draw `count` functions, less the mean, which can then be evaluated at any rows."""
         raise NotImplementedError
-
-    def roots(self, x: Features) -> OutputDraws:
-        """For each output, a matrix R for which R Rᵀ is the covariance of these rows."""
-        sizes, directions = np.linalg.eigh(self.covariances(x, x))
-        return (directions * np.sqrt(sizes.clip(0))[:, None]).swapaxes(0, 1)
 
     def mean(self, x: Features) -> Outputs:
         return self.marginals(x).mean
 
 
 class LowRank(Process):
-    """Its departures from the mean are `factors` times normal numbers, plus any `base`'s."""
+    """The mean plus `factors` times standard normal variables, plus the error of any `base`."""
 
     def factors(self, x: Features) -> OutputDraws:
         raise NotImplementedError
@@ -93,7 +88,7 @@ class LowRank(Process):
 
 @dataclass(frozen=True, eq=False)
 class Conditioned(Process):
-    """Any process given Gaussian rows, exactly. The noise's sources stay those of `base`.
+    """Any process, conditioned exactly on Gaussian rows. The noise's sources stay those of `base`.
 
     With Σ the rows' covariance plus their noise, and c(x) the covariance of x with them, the mean
     gains c(x)ᵀ Σ⁻¹ (y - E y) and the covariance loses c(x)ᵀ Σ⁻¹ c(x') (Rasmussen and Williams,
@@ -113,7 +108,7 @@ class Conditioned(Process):
         return self.base.covariances(a, b) - left @ (left if a is b else self._gain(b)).mT
 
     def sample(self, rng: np.random.Generator, count: int) -> Sampled:
-        """Matheron's rule: each draw is corrected by its own miss at the rows."""
+        """Matheron's rule: each draw is corrected by its own residual at the rows."""
         before = self.base.sample(rng, count)
         noise = rng.normal(0, np.sqrt(self.rows.variance)[..., None], (*self.rows.y.shape, count))
         misses = self._whitening @ (before(self.rows.x) + noise).swapaxes(0, 1)

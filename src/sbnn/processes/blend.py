@@ -17,9 +17,9 @@ from sbnn.shapes import Array, Features, OutputDraws, Outputs, Values
 
 @dataclass(frozen=True, eq=False)
 class Blend(LowRank):
-    """Each member's distance from `base`, the conditioned prior, moves the mean and adds variance.
+    """A blend in which each network's departure from `base` moves the mean and adds variance.
 
-    With p the base, s an ensemble's share, and q a member of it, on average over the members:
+    With p the conditioned prior `base`, s an ensemble's share and q a member, averaged over q:
 
         mean     = p.mean     + Σ s · (q.mean - p.mean)
         variance = p.variance + Σ s · ((q.mean - p.mean)² + q.variance)

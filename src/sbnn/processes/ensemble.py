@@ -13,14 +13,14 @@ from sbnn.processes.base import LowRank, Marginals
 from sbnn.shapes import Features, OutputDraws, Outputs
 
 # Networks this wide are most of a prediction's cost. They run in single precision, as they were
-# trained, which takes under half the time. Whole tiles of rows keep BLAS's rounding the same for a
-# row in any batch.
+# trained, which takes under half the time. Rows are padded to a multiple of `_TILE`, so that BLAS
+# rounds a row alike in any batch.
 _WIDE, _TILE = 128, 16
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble(LowRank):
-    """An even mixture of members. Any `draws` are fixed, so that a row's answer never changes."""
+    """An equal mixture of networks. Any weight `draws` are fixed, so that answers repeat."""
 
     network: Network
     inputs: Inputs
@@ -55,7 +55,7 @@ class Ensemble(LowRank):
 
     @cached_property
     def _single(self) -> tuple[Weights, Inputs]:
-        """In single precision, but for the last layer."""
+        """The weights and inputs in single precision, except for the last layer."""
         weights = {name: own.astype(np.float32) for name, own in self.weights.items()}
         box = {name: np.float32(getattr(self.inputs, name)) for name in ("low", "high", "scales")}
         inputs = self.inputs._replace(hats=Hats(*np.float32(self.inputs.hats)), **box)  # type: ignore[arg-type, misc]
@@ -66,6 +66,6 @@ Ensembles = tuple[Ensemble, ...]
 
 
 def factors_about(q: Functions, center: Outputs) -> OutputDraws:
-    """Of the members' mean square distance from `center`."""
+    """Factors of the members' average second moment about `center`."""
     each = np.concatenate([(q.mean - center)[..., None], q.factors], axis=-1)
     return np.concatenate(list(each), axis=-1) / np.sqrt(len(each))

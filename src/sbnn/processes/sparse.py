@@ -37,8 +37,8 @@ _UNEXPLAINED = 2e-3
 
 
 class Prior(Process):
-    """A process before any rows, with the variance by which one row's noise hides it. Rows
-    of one group share a further effect, of the variance `group_variance`."""
+    """A process before it has seen any rows, with the variance of one row's noise. Rows of one
+    group also share a random effect, whose variance is `group_variance`."""
 
     group_variance: float = 0.0
 
@@ -51,7 +51,7 @@ class Prior(Process):
 
     @property
     def relevance(self) -> PerFeature:
-        """From 0 to 1: how much each feature moves the function."""
+        """How much each feature moves the function, from 0 to 1."""
         raise NotImplementedError
 
     def random_features(
@@ -61,11 +61,11 @@ class Prior(Process):
         raise NotImplementedError
 
     def against(self, points: Features) -> Callable[[Features], Gram]:
-        """The covariance of any rows with fixed `points`."""
+        """A function that gives the covariance of any rows with the fixed `points`."""
         return partial(self.covariance, b=points)
 
     def in_user_units(self, schema: Schema, target_unit: float) -> Any:
-        """As the user would state it."""
+        """The fitted prior as the user would state it."""
         raise NotImplementedError
 
     def sample(self, rng: np.random.Generator, count: int) -> Sampled:
@@ -78,7 +78,7 @@ class Prior(Process):
 
 
 class OnBasis(NamedTuple):
-    """Rows on the inducing points' `basis`, with the prior's `mean` and the variance left over."""
+    """The inducing points' `basis` at some rows, the prior's `mean`, and the variance left over."""
 
     basis: Gram
     mean: Vector
@@ -114,7 +114,7 @@ class Inducing:
 
 @dataclass(frozen=True, eq=False)
 class SparsePosterior(Process):
-    """`weights` is E w, and `to_error` is the inverse Cholesky factor of A.
+    """The FITC posterior. `weights` is E w, and `to_error` is the inverse Cholesky factor of A.
 
     mean(x)    = m(x) + φ(x)ᵀ E w
     cov(x, x') = k(x, x') - φ(x)ᵀ φ(x') + φ(x)ᵀ A⁻¹ φ(x')
@@ -145,8 +145,8 @@ class SparsePosterior(Process):
         return self.prior.covariance(a, b) - left @ right.T + errors
 
     def sample(self, rng: np.random.Generator, count: int) -> Sampled:
-        """Prior draws from random features, conditioned pathwise (Wilson et al., 2020). Scaling
-        each row to its exact variance removes the features' error from that."""
+        """Prior draws from random features, conditioned pathwise (Wilson et al., 2020). Each row is
+        rescaled to its exact variance, which the random features only approximate."""
         points, to_basis = self.inducing.points, self.inducing.to_basis
         features = self.prior.random_features(rng, points)
         at_points = to_basis @ features(points)
@@ -171,7 +171,7 @@ class HeldOut(NamedTuple):
 
 
 def choose_inducing(prior: Prior, candidates: Features, most: int) -> Inducing:
-    """Greedily, by a pivoted Cholesky factorisation (Burt et al., 2020)."""
+    """Choose inducing points greedily, by a pivoted Cholesky factorisation (Burt et al., 2020)."""
     gram = prior.covariance(candidates, candidates)
     gram[np.diag_indices_from(gram)] += 1e-13 * (1 + gram.diagonal())
     tolerance = max(_UNEXPLAINED * prior.noise_variance, 1e-12 * gram.diagonal().max())
@@ -186,8 +186,9 @@ def condition(
     projection: OnBasis | None = None,
     forward: bool = False,
 ) -> tuple[SparsePosterior, HeldOut]:
-    """Rows are held out one at a time or, if they are in groups, with the first `folds` folds.
-    Going `forward`, a fold is predicted from the higher ones alone."""
+    """The posterior and its held-out predictions. These leave out one row at a time or, if rows are
+    grouped, each of the first `folds` folds. With `forward`, a fold is predicted from the
+    higher-numbered folds alone, which are earlier in time."""
     basis, prior_mean, unexplained = projection or inducing.project(rows.x)
     by_fold, shared = folds > 0 and (forward or rows.grouped), inducing.prior.group_variance
     deviation = np.sqrt(rows.variance[:, 0] + unexplained + shared * (not by_fold))
@@ -196,7 +197,7 @@ def condition(
     units = rows.units if shared and by_fold else None
 
     def information(some: Mask | slice) -> tuple[Gram, Values]:
-        """What these rows add to the weights' precision, and their pull on the weights."""
+        """What these rows add to the weights' precision A, and to Φᵀ D⁻¹ (y - m)."""
         own, left = basis[some], residuals[some]
         if units is not None:
             apart = partial(_apart, units=units[some], loadings=shared**0.5 / deviation[some])
@@ -228,8 +229,8 @@ def condition(
 
 
 def _apart(values: Features, units: Positions, loadings: Vector) -> Features:
-    """Rows with unit noise, plus these `loadings` on their unit's effect, made independent: each
-    gives up a part of its unit's mean, as in generalised least squares.
+    """Decorrelate rows that have noise of variance 1 and these `loadings` on their group's effect.
+    A part of the group's mean is subtracted from each, as in generalised least squares.
 
     With u the loadings and s = √(1 + uᵀu), (I + u uᵀ)^(-1/2) = I - u uᵀ / (s (1 + s)) (Fuller and
     Battese, 1973).

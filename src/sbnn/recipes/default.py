@@ -36,9 +36,9 @@ from sbnn.training.devices import hosts, on_first_host
 from sbnn.training.loop import STEPS_PER_CALL, Budget, cosine
 
 _LEARNING_RATE = 1.2e-2
-# A call holds 50 batches several times over, which then take about 1 GB.
+# A cap on a batch's rows times features. A call holds 50 batches several times over: about 1 GB.
 _BATCH_CELLS = 640_000
-# Up to so many steps times rows of a batch times outputs, NumPy ends sooner than JAX.
+# Up to this product of steps, batch size and outputs, NumPy finishes sooner than JAX.
 _UNCOMPILED = 1_000_000
 # An update trains on for this share of a fit's steps, plus the new rows' share, at a lower rate.
 _UPDATE_STEPS, _UPDATE_RATE = 0.1, 0.6
@@ -79,7 +79,7 @@ def fit_read(source: Source, datasets: list[Dataset], settings: Settings, report
         )
         final = ensembles
         if datasets[0].forward and starts:
-            # Those have shown how far later rows can be predicted, but lack the latest themselves.
+            # Those networks were validated on later rows. The final ones train on the latest too.
             both_ways = [replace(data, forward=False) for data in datasets]
             priors = [each.priors for each in conditioned_priors]
             final, history = trained(
@@ -109,8 +109,8 @@ def fit_read(source: Source, datasets: list[Dataset], settings: Settings, report
 
 
 def refit(joint: Joint, datasets: list[Dataset], added: int, settings: Settings) -> Joint:
-    """The later stages again, on all rows, with the priors' parameters as they were. Each target's
-    networks go on from its own best step."""
+    """Repeat the later stages on all rows, keeping the priors' parameters. Each target's networks
+    continue from its own best step."""
     models, stacks, each_settings = list(joint.models), [], settings.of_each(joint.targets)
     kept = [model.held.kept for model in models if model.held.kept]
     plan, members = (
@@ -171,7 +171,7 @@ def _reconditioned(
     lenders: Sequence[tuple[int, ...]],
     plan: networks.Plan,
 ) -> list[ConditionedPrior]:
-    """With the priors' parameters, and the targets that each borrows from, as they were."""
+    """Condition again, keeping the priors' parameters and the targets that each borrows from."""
 
     @cache
     def of_target(at: int) -> ConditionedPrior:
@@ -183,10 +183,10 @@ def _reconditioned(
 
 
 def _plan(rows: int, groups: int, datasets: list[Dataset], settings: Settings) -> networks.Plan:
-    """docs/scale.md has these sizes as a table."""
+    """The sizes of the ensembles and of their training. docs/scale.md has them as a table."""
     if rows <= 3000:
         steps = 50 * int(np.clip(rows // 10, 6, 26)) * (rows >= 16 or settings.monotone)
-        # The prior follows a smooth function, unless a direction leaves it no share of the mean.
+        # The prior covers smooth functions, so one ensemble is enough unless the model is monotone.
         layers: tuple[Network, ...] = (GaussianLastLayer(),) * (1 + settings.monotone)
         decay, members, folds, batch_size = 0.05, 8, 8, 64
     else:
@@ -195,7 +195,7 @@ def _plan(rows: int, groups: int, datasets: list[Dataset], settings: Settings) -
         layers = GaussianLastLayer(3, width), GaussianLastLayer(3, width, smooth=False)
         batch_size, calls = (256, 36) if rows < 200_000 else (512, 28)
         steps = 50 * round(calls * (max(rows, 10_000) / 10_000) ** 0.25)
-        # Of few groups, each must be held out by some member, or too few are left to calibrate on.
+        # With few groups, each must be held out by some member, or too few are left to calibrate.
         members, folds = (5, 5) if groups < 500 else (members, 16)
     batch_size = min(batch_size, _BATCH_CELLS // len(datasets[0].schema.owner))
     budget = Budget(steps, batch_size, _LEARNING_RATE, PAPER_KL_WEIGHT, cosine)

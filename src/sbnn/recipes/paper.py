@@ -1,4 +1,4 @@
-"""The paper's: one network with random weights, as it was trained."""
+"""The paper's recipe: one network with random weights, used as trained, with no calibration."""
 
 from dataclasses import replace
 
@@ -31,9 +31,9 @@ from sbnn.training.optimiser import Optimiser
 from sbnn.training.step import Method
 
 _EPOCHS, _BATCH_SIZE, _LEARNING_RATE = 2000, 16, 2e-4
-# About two minutes. All the epochs of a large table would take hours.
+# These steps take about two minutes. All the epochs of a large table would take hours.
 _MOST_STEPS = 100_000
-# For the prior's held-out error, where rows come in groups.
+# The folds that measure the prior's held-out error, if rows come in groups.
 _FOLDS = 5
 # From this share of noise in the variance, features are scaled by their relevance, which keeps the
 # network from fitting noise with the weak ones. A precise target needs them at full scale.
@@ -76,7 +76,7 @@ def fit(problem: Problem, report: Report) -> Joint:
 
 
 def _inputs(conditioned: ConditionedPrior) -> Inputs:
-    """The noise stays above the prior's held-out error."""
+    """How the network reads the features. Its noise stays above the prior's held-out error."""
     rows = conditioned.data.rows
     inputs = scaled_inputs(region_of([conditioned.data]), conditioned.relevance, 1, knots=0)
     misses = (conditioned.held_out.mean - rows.y)[rows.censoring == 0]
@@ -92,7 +92,7 @@ def _checked(source: Source, given: Settings) -> Settings:
         "takes one target": len(source.targets) > 1,
         "has Gaussian noise only": settings.likelihood not in ("auto", "gaussian"),
         "needs max_steps of at least 1": settings.max_steps == 0,
-        "takes no time": settings.time is not None,
+        "takes no time column": settings.time is not None,
         "has no monotone effects": settings.monotone,
         "runs on one host": hosts() > 1,
     }

@@ -10,18 +10,26 @@ from sbnn.model.joint import Fit, Joint
 from sbnn.numerics.chunks import slices
 from sbnn.priors import Formula, Simulator
 from sbnn.problem import Problem
+from sbnn.processes.linear import LastLayer
 from sbnn.recipes import updating
 from sbnn.settings import Report
 from sbnn.training import devices
 
 
 def fit(problem: Problem, report: Report, start: Fit | None = None) -> Fit:
+    if start.joint.models[0].layers(LastLayer) if start else problem.settings.network:
+        # Imported only when needed, since it imports JAX.
+        from sbnn.recipes import own
+
+        if start is None:
+            return Fit(own.fit(_admitted(problem), report))
+        return Fit(own.update(start.joint, problem.new_rows(start.joint)[0]))
     if start is None:
         exact = exact_posterior(problem, report)
-        report("Distilling", 0)
+        report("Making the model compact", 0)
         return Fit(compact(exact, problem.settings), exact)
 
-    settings, (rows, labels) = problem.settings, updating.new_rows(problem, start.joint)
+    settings, (rows, labels) = problem.settings, problem.new_rows(start.joint)
     if start.exact and rows.size <= updating.room_in(start.exact):
         exact = updating.update(start.exact, rows, labels, settings)
         return Fit(compact(exact, settings, start.joint), exact)
@@ -45,11 +53,16 @@ def fit(problem: Problem, report: Report, start: Fit | None = None) -> Fit:
 
 def exact_posterior(problem: Problem, report: Report) -> Joint:
     source, settings = problem.source, problem.settings
-    admitted = replace(
-        source, chunks=lambda: (settings.admit(rows, source.targets) for rows in source.chunks())
-    )
-    # The paper's recipe imports JAX.
+    # The recipe is imported only when needed, since the paper's imports JAX.
     recipe = import_module(f"sbnn.recipes.{settings.recipe}")
     priors = [own.prior for own in settings.of_each(source.targets)]
     with devices.with_own(*(prior.draw for prior in priors if isinstance(prior, Simulator))):
-        return recipe.fit(replace(problem, source=admitted), report)
+        return recipe.fit(_admitted(problem), report)
+
+
+def _admitted(problem: Problem) -> Problem:
+    source, admit = problem.source, problem.settings.admit
+    checked = replace(
+        source, chunks=lambda: (admit(rows, source.targets) for rows in source.chunks())
+    )
+    return replace(problem, source=checked)

@@ -1,4 +1,4 @@
-"""Taking in more rows."""
+"""Updating a fitted model with more rows."""
 
 from dataclasses import replace
 
@@ -24,7 +24,6 @@ from sbnn.model.model import Model, Summary
 from sbnn.numerics.linalg import squared_norms
 from sbnn.predictor.compact import Compact
 from sbnn.priors import Formula
-from sbnn.problem import Problem
 from sbnn.processes.base import whitenings
 from sbnn.processes.blend import Blend
 from sbnn.recipes.default import fit_read, refit
@@ -33,20 +32,8 @@ from sbnn.settings import Settings
 from sbnn.shapes import Mask
 
 
-def new_rows(problem: Problem, joint: Joint) -> tuple[Rows, pd.Index]:
-    """As cells, and their labels. What was not stated is as in an average row of the fit."""
-    rows, labels = problem.as_cells(joint.schema)
-    exposure = joint.schema.exposure(rows.x)
-    for at, model in enumerate(joint.models) if not problem.errors_stated else ():
-        slope = model.link.slope(np.nan_to_num(rows.y[:, at]) / exposure)
-        rows.known_error[:, at] = model.noise.known_error * exposure * slope
-    if problem.weights_stated:
-        rows = rows._replace(weight=rows.weight / joint.models[0].summary.weight_unit)
-    return rows, labels
-
-
 def room_in(joint: Joint) -> int:
-    """The rows on which it can still be conditioned, at a cost of their cube for each output."""
+    """How many more rows an exact update can take. Its cost is cubic in them for each output."""
     first = joint.models[0]
     outputs = 1 if first.held.kept else first.noise.likelihood.outputs
     taken = first.summary.updated_rows if first.seen else 0
@@ -54,8 +41,8 @@ def room_in(joint: Joint) -> int:
 
 
 def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joint:
-    """A model that kept its fit's rows is fitted on, from where it stood. The rows that such a
-    fit cannot read, or all if there is none, then condition the posterior exactly."""
+    """Continue the fit on all rows, if the model kept them. Any new rows that this cannot use, or
+    all of them if no rows were kept, then condition the posterior exactly."""
     first = joint.models[0]
     kept, added = first.held.kept, first.summary.updated_rows + new.size
     each = [join([model.held.rows, new.output(at)]) for at, model in enumerate(joint.models)]
@@ -65,9 +52,9 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
     rare = [rows.take(verdict.rare) for rows, verdict in zip(each, verdicts, strict=True)]
     fresh = [new.output(at).take(inlier[-new.size :]) for at, inlier in enumerate(inliers)]
     before, joint = joint, replace(joint, models=tuple(map(_ready_for, joint.models, fresh, rare)))
-    due = [_is_new_fit_due(m, own, added) for m, own in zip(joint.models, fresh, strict=True)]
+    due = [is_new_fit_due(m, own, added) for m, own in zip(joint.models, fresh, strict=True)]
     for model, own in zip(joint.models, fresh, strict=True):
-        _warn_of_costs(model, own)
+        warn_of_costs(model, own)
 
     readable = np.all([_readable(model, each[0]) for model in joint.models], axis=0)
     learned = [inlier & readable for inlier in inliers]
@@ -84,7 +71,7 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
             joint = refit(joint, datasets, max(rows.size for rows in fresh), settings)
     models = []
     for at, model in enumerate(joint.models):
-        summary = _counting(before.models[at].summary, fresh[at], added, model.summary)
+        summary = counting(before.models[at].summary, fresh[at], added, model.summary)
         summary = replace(summary, new_fit_due=due[at])
         model = replace(model, rare=_rare_values(before.models[at], each[at], verdicts[at]))
         model = replace(model, summary=summary, novelty=model.novelty.including(fresh[at].x))
@@ -93,7 +80,7 @@ def update(joint: Joint, new: Rows, labels: pd.Index, settings: Settings) -> Joi
 
 
 def _ready_for(model: Model, new: Rows, rare: Rows) -> Model:
-    """Widened, and with its ceiling raised to the largest size among the new rows."""
+    """Widen the model for the new rows, and raise its link's ceiling to their largest size."""
     model, rates = model.widened_for(join([new, rare])), new.y[:, 0] / model.schema.exposure(new.x)
     if not isinstance(link := model.link, Intercepts):
         return model
@@ -102,7 +89,7 @@ def _ready_for(model: Model, new: Rows, rare: Rows) -> Model:
 
 
 def _rare_values(model: Model, rows: Rows, verdict: Verdict) -> RareValues | None:
-    """Those of the `model`, and of the last `rows`, which are new. Kept rows are counted again."""
+    """The model's rare values with those of the new `rows`. Any kept rows are counted afresh."""
     summary = model.summary
     middle = (summary.least_seen + summary.most_seen) / 2
     if model.held.kept:
@@ -118,13 +105,13 @@ def _rare_values(model: Model, rows: Rows, verdict: Verdict) -> RareValues | Non
     return replace(found, rows=found.rows + new.weight @ (inliers | rare))
 
 
-def _counting(old: Summary, new: Rows, added: int, refitted: Summary) -> Summary:
+def counting(old: Summary, new: Rows, added: int, refitted: Summary) -> Summary:
     least, most = float(new.y.min(initial=old.least_seen)), float(new.y.max(initial=old.most_seen))
     return replace(refitted, rows=old.rows, updated_rows=added, least_seen=least, most_seen=most)
 
 
 def _holding(model: Model, rows: Rows, inliers: Mask, learned: Mask) -> Model:
-    # Such a row is left out, since it would move the answers of all rows with that gap.
+    # A row with a column's first gap is left out, or it would move all rows with that gap.
     first_gap = _has_first_gap(model, rows)
     model = replace(model, predictor=for_conditioning(model.predictor))
     sites = _sites(model, rows.take(inliers & ~learned & ~first_gap))
@@ -133,7 +120,7 @@ def _holding(model: Model, rows: Rows, inliers: Mask, learned: Mask) -> Model:
 
 
 def _has_first_gap(model: Model, rows: Rows) -> Mask:
-    """In a column that had none at the fit."""
+    """Whether each row has a gap in a column that had none at the fit."""
     return np.any(model.schema.never_seen(rows.x) & np.isnan(rows.x), axis=1)
 
 
@@ -150,7 +137,7 @@ def _dataset(model: Model, rows: Rows, learned: Mask, rare: Rows, settings: Sett
 
 
 def _fitted_anew(joint: Joint, datasets: list[Dataset], settings: Settings) -> Joint:
-    """With each likelihood chosen again, so that it can give all the values seen."""
+    """Fit from the start, choosing each likelihood again so that it admits all the values seen."""
     classes = joint.models[0].summary.classes
     possible = np.hstack([data.sample.y for data in datasets])
     source = Source(lambda: iter(()), {}, joint.schema.form, joint.targets, classes, possible)
@@ -160,7 +147,7 @@ def _fitted_anew(joint: Joint, datasets: list[Dataset], settings: Settings) -> J
 
 
 def _verdict(model: Model, rows: Rows, labels: pd.Index) -> Verdict:
-    """Where the fit's rows are gone, draws from the model stand in for them."""
+    """Find the inliers and rare values. If the fit's rows are gone, draws stand in for them."""
     if model.summary.classes:
         return Verdict(np.ones(rows.size, bool), np.zeros(rows.size, bool))
     cells = model.novelty.made_up_rows[: 0 if model.held.kept else model.summary.rows]
@@ -171,7 +158,7 @@ def _verdict(model: Model, rows: Rows, labels: pd.Index) -> Verdict:
 
 
 def _readable(model: Model, rows: Rows) -> Mask:
-    """The fit's own rows, and later ones with familiar cells that the networks do not clip."""
+    """The rows that a refit can use: the fit's, and later ones with no new or clipped cells."""
     if not model.held.kept:
         return np.zeros(rows.size, bool)
     schema, x = model.schema, model.schema.features(rows.x)
@@ -190,8 +177,8 @@ def _sites(model: Model, given: Rows) -> Rows:
     before, covariances = posterior.marginals(rows.x), posterior.covariances(rows.x, rows.x)
 
     def cavity(sites: Rows) -> Gaussians:
-        """Each row left out (Rasmussen and Williams, 2006, eq. 5.12). With Σ = K + diag(s²), its
-        mean is yᵢ - [Σ⁻¹ (y - m)]ᵢ / [Σ⁻¹]ᵢᵢ and its variance 1 / [Σ⁻¹]ᵢᵢ - sᵢ²."""
+        """Leave-one-out moments (Rasmussen and Williams, 2006, eq. 5.12). With Σ = K + diag(s²),
+        the mean is yᵢ - [Σ⁻¹ (y - m)]ᵢ / [Σ⁻¹]ᵢᵢ and the variance 1 / [Σ⁻¹]ᵢᵢ - sᵢ²."""
         whitening = whitenings(covariances, sites)
         total = 1 / squared_norms(whitening.mT).T
         pull = (whitening.mT @ (whitening @ (sites.y - before.mean).T[..., None]))[..., 0].T
@@ -202,13 +189,13 @@ def _sites(model: Model, given: Rows) -> Rows:
     sites = propagate(likelihood, rows, first, cavity, lambda _: noise)[0]
     if not isinstance(posterior.function, Compact):
         return sites
-    # A compact model's usual variance is mostly detail that it cannot hold, and so acts as noise.
+    # A compact model's usual variance is mostly detail that it cannot hold, so it acts as noise.
     usual = np.quantile(posterior.marginals(model.novelty.made_up_rows).variance, 0.25, axis=0)
     return sites.with_noise(np.minimum(before.variance, usual))
 
 
-def _is_new_fit_due(model: Model, new: Rows, added: int) -> bool:
-    """The first update to find so says why."""
+def is_new_fit_due(model: Model, new: Rows, added: int) -> bool:
+    """Whether a new fit is due. The first update that finds so warns, and gives the reason."""
     if model.summary.new_fit_due:
         return True
     missed, fitted = 0, model.summary.rows
@@ -227,7 +214,7 @@ def _is_new_fit_due(model: Model, new: Rows, added: int) -> bool:
     return bool(reason)
 
 
-def _warn_of_costs(model: Model, new: Rows) -> None:
+def warn_of_costs(model: Model, new: Rows) -> None:
     fitted = model.summary.rows
     if model.held.kept and model.held.rows.take(slice(fitted)).grouped and not new.group.all():
         warn("The fit had groups and the new rows have none, so each is taken as a new group.")

@@ -12,6 +12,7 @@ from sbnn.errors import InputError, ModelFileError
 from sbnn.kernels.additive import Additive
 from sbnn.kernels.base import Expression, Product, Sum, magnitude
 from sbnn.likelihoods import LIKELIHOODS, Likelihood
+from sbnn.networks.own import Network
 from sbnn.parsing.dates import zone_name
 from sbnn.priors import Formula, Simulator
 from sbnn.storage.schema import attributes, record_of
@@ -44,6 +45,8 @@ def encode(value: Any, path: str, arrays: Arrays) -> Any:
         return {"index": encode(value.to_numpy(), path, arrays)}
     if isinstance(value, Simulator):
         return {"simulator": None}
+    if isinstance(value, Network):
+        return {"own_network": None}
     if isinstance(value, Formula):
         fields = {"ranges": value.ranges, "departure": value.departure, "estimate": value.estimate}
         return {"formula": value.text, "fields": each(fields)}
@@ -64,7 +67,7 @@ def encode(value: Any, path: str, arrays: Arrays) -> Any:
 
 
 def decode(node: Any, arrays: Arrays, parts: Mapping[str, Any], build: Callable[..., Any]) -> Any:
-    """`parts` has the user's own kernel classes, and `draw`. `build` makes a version's records."""
+    """`parts` has the user's kernel classes, `draw` and `network`. `build` makes the records."""
 
     def each(items: Mapping[str, Any]) -> dict[str, Any]:
         return {name: decode(item, arrays, parts, build) for name, item in items.items()}
@@ -72,7 +75,7 @@ def decode(node: Any, arrays: Arrays, parts: Mapping[str, Any], build: Callable[
     def part(name: str, what: str) -> Any:
         if name not in parts:
             raise ModelFileError(
-                f"The model's prior has {what}, and a model file holds no code. Load it in Python "
+                f"The model has {what}, and a model file holds no code. Load it in Python "
                 f"with sbnn.load(path, {name}={name})."
             )
         return parts[name]
@@ -96,6 +99,12 @@ def decode(node: Any, arrays: Arrays, parts: Mapping[str, Any], build: Callable[
             return pd.Index(arrays[path])
         case {"simulator": None}:
             return Simulator(part("draw", "a simulator"))
+        case {"own_network": None}:
+            if not isinstance(network := part("network", "a network of your own"), Network):
+                raise ModelFileError(
+                    f"network must be sbnn.Network(init, apply), not {network!r:.80}."
+                )
+            return network
         case {"formula": text, "fields": dict(items)}:
             fields = each(items)
             return Formula(text, **fields.pop("ranges")).having(**fields)

@@ -83,7 +83,12 @@ def damage_named(path: FilePath) -> Iterator[None]:
 
 
 def _check_parts(path: FilePath, model: Model) -> None:
-    """Under the prior of the fit, the inducing points' own basis is the inverse of `to_basis`."""
+    """Refuse a network, kernel or simulator other than the fit's. Only under the fit's prior is the
+    basis at the inducing points the inverse of `to_basis`."""
+    try:
+        model.schema.check_code()
+    except InputError as error:
+        raise ModelFileError(f"The network given is not that of {path}: {error}.") from error
     projections = (own.projections[0] for own in model.layers(Compact))
     parts: list[Any] = [*projections, *model.layers(SparsePosterior)]
     for posterior in parts[:1]:
@@ -115,6 +120,6 @@ def _checksum(content: str, arrays: Arrays) -> str:
 
 
 def format_version(path: FilePath) -> int:
-    """Of a file that `read_model` accepts."""
+    """The format version of a file that `read_model` accepts."""
     with safe_open(path, "numpy") as file:
         return int(file.metadata()["format_version"])

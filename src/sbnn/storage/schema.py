@@ -22,6 +22,11 @@ RECORDS = {
     "kept": "model.model:RefitState members folds optimism query",
     "table": "encoding.schema:Schema names columns spellings form time directions "
     "contrasts=whitening clocks",
+    "network_table": "own.schema:NetworkSchema names columns spellings form network shape whole "
+    "seed arrays narrow fading rotation probe",
+    "fading": "own.fading:Fading low high lengths size",
+    "linear": "processes.linear:LastLayer weights noise least_noise",
+    "gaussian_weights": "processes.linear:GaussianWeights mean root",
     "contrasts": "encoding.whitening:Whitening at whitening",
     "spelling": "parsing.spelling:Spelling kind decimal unit order missing marks middle_year zone",
     "numbers": "encoding.columns:NumberColumn name gaps typical low high link codes",

@@ -1,4 +1,4 @@
-"""All that only files of format version 1 need: their records, read into today's model."""
+"""Reading files of format version 1: their records are converted to the present classes."""
 
 from dataclasses import dataclass
 from types import SimpleNamespace as Record
@@ -43,7 +43,7 @@ _UNSTORED: dict[str, dict[str, Any]] = {
     "Novelty": {"neighbours": 3, "saturation": 3.0},
     "Conformal": {"levels": (0.05, 0.5, 0.95)},
 }
-# Enough knots to follow its curve of variances to a part in 100,000.
+# Enough knots to follow version 1's calibration of variances to a part in 100,000.
 _KNOTS = 1000
 
 

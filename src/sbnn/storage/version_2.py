@@ -1,4 +1,4 @@
-"""All that only files of format version 2 need: their records, read into today's exact model."""
+"""Reading files of format version 2: their records are converted to the present classes."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,7 +21,7 @@ from sbnn.storage import schema
 
 @dataclass(frozen=True)
 class LinkByQuadrature(Link):
-    """The target's variance came from quadrature, which is a few percent off far from the rows."""
+    """The link of old files, whose variance is a few percent off far from the training rows."""
 
     exact_variance = False
 
@@ -32,7 +32,7 @@ def as_released(link: Link) -> Link:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NoveltyByRows(Novelty):
-    """Its distance is the mean one to so many `neighbours` among the `reference` rows."""
+    """The novelty of old files, by the mean distance to the nearest few `reference` rows."""
 
     reference: Cells
     neighbours: int

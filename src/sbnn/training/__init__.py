@@ -1,1 +1,1 @@
-"""Training by the SELBO. Only this package imports JAX."""
+"""Training by the SELBO, in JAX or, for short runs, in NumPy."""

@@ -29,7 +29,7 @@ def host() -> int:
 
 
 def counts(compiled: bool) -> tuple[int, int]:
-    """The devices that a run uses: on this host, and on all."""
+    """The number of devices that a run uses: on this host, and on all hosts."""
     if not compiled:
         return 1, 1
     import jax
@@ -48,12 +48,12 @@ def describe(compiled: bool) -> str:
 
 
 def place(tree: T, split_axis: int | None = None) -> T:
-    """On the devices: whole on each, or this host's share split over them."""
+    """Puts `tree` on the devices: a copy on each, or split over them along `split_axis`."""
     import jax
     from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
     if jax.device_count() == 1:
-        # The compiled call takes NumPy's arrays faster by itself.
+        # On one device it is faster to pass NumPy arrays straight to the compiled call.
         return tree
     spec = PartitionSpec() if split_axis is None else PartitionSpec(*[None] * split_axis, "rows")
     sharding = NamedSharding(Mesh(np.array(jax.devices()), ("rows",)), spec)
@@ -115,5 +115,5 @@ def agreed(value: Any) -> Any:
 
 
 def on_first_host(work: Callable[..., T], *arguments: object) -> T:
-    """Done once and sent to the others, since hosts can differ in their last digits."""
+    """Runs `work` on the first host and shares the result, since hosts can round differently."""
     return cast(T, gather(lambda: None if host() else work(*arguments))[0])

@@ -24,11 +24,11 @@ def gaussian_kl(q: Functions, at: MeasurementSet) -> Float[Array, " members"]:
 
 
 def stein_kl(q: Functions, at: MeasurementSet) -> Float[Array, " members"]:
-    """Its gradient comes from sampled functions (Sun et al., 2019), and its value from the closed
-    form for their moments.
+    """The KL, with its gradient from sampled functions (Sun et al., 2019) and its value from the
+    closed form for their moments.
 
-    The networks' score comes from the spectral Stein estimator. The prior's is exact for a
-    Gaussian process, and comes from the same estimator for a prior that can only be sampled.
+    The networks' score comes from the spectral Stein estimator. The prior's is exact for a Gaussian
+    process, and comes from the same estimator for a prior that can only be sampled.
     """
     mean, factors = _flattened(q)
     draws = mean[:, None] + factors.mT * factors.shape[-1] ** 0.5 + at.jitter[None]
@@ -82,7 +82,7 @@ def _sweep(matrices: Float[Array, "members rank rank"]) -> tuple[Array, Array]:
     def eliminate(rest: Array, unit: Array) -> tuple[Array, Array]:
         column = jnp.sum(rest * unit[None, None], axis=2)
         pivot = jnp.maximum(jnp.sum(column * unit[None], axis=1), 1.0)
-        # Masks, since the inverse's entries would drown in a difference of the matrix's own.
+        # Masks replace a subtraction, in which the inverse's small entries would be lost.
         others = 1 - unit[None]
         scaled = (column * others - unit[None] / 2) / pivot[:, None]
         rest = (rest - column[:, :, None] * scaled[:, None]) * others[..., None] * others[:, None]

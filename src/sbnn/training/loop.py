@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from jaxtyping import Float, Int
 from sbnn.errors import DivergenceError
 from sbnn.likelihoods import output_slices
 from sbnn.networks.base import Inputs, Weights
+from sbnn.numerics.chunks import slices
 from sbnn.numerics.trees import mapped
 from sbnn.processes.ensemble import Ensemble, Ensembles
 from sbnn.rows import Rows
@@ -24,11 +26,13 @@ from sbnn.training.step import Method, Step, Terms
 
 T = TypeVar("T")
 STEPS_PER_CALL = 50
+# Training gets this share of the time left before a deadline, and calibration gets the rest.
+TRAINING_SHARE = 0.8
 _WARM_UP_STEPS = 20
 _CHECKS = 40
-# Shares of the run after which training may give up, or may stop for want of progress.
+# Shares of the run: before a hopeless one is abandoned, and without progress before it stops.
 _PILOT, _PATIENCE = 0.2, 0.25
-# A smaller fall in the error is no progress.
+# A relative fall in the error that is smaller than this does not count as progress.
 _LEAST_GAIN = 2e-3
 # For each call: the steps taken so far, then the means of the SELBO and its two terms.
 History = Float[np.ndarray, "calls 4"]
@@ -40,7 +44,7 @@ def constant(step: Vector, share: Vector) -> Vector:
 
 
 def cosine(step: Vector, share: Vector) -> Vector:
-    """Not Optax's, since under `max_time` the `share` of the run follows the clock."""
+    """A warm-up, then a cosine decay by `share`, which follows the clock if time is short."""
     return np.minimum((step + 1) / _WARM_UP_STEPS, 1) * (1 + np.cos(np.pi * share)) / 2
 
 
@@ -51,10 +55,12 @@ class Budget(NamedTuple):
     kl_weight: float
     schedule: Callable[[Vector, Vector], Vector]
     compiled: bool = True
+    # Steps in one compiled loop. In a loop, XLA's convolutions on a CPU take five times as long.
+    looped: int = STEPS_PER_CALL
 
 
 class EarlyStopping(NamedTuple):
-    """`errors` are each member's on its own fold. Past a mean of `hopeless`, training gives up."""
+    """`errors` gives each member's held-out error. A mean above `hopeless` ends training early."""
 
     errors: Callable[[Ensemble], Errors]
     hopeless: Float[np.ndarray, " targets"]
@@ -62,8 +68,8 @@ class EarlyStopping(NamedTuple):
 
 class Progress(NamedTuple):
     """All that a checkpoint holds. Each target has its own `best` weights, along a first axis.
-    `share` is how much of the schedule has been used, and at `best_share` the mean errors last
-    fell clearly, to their `marks`."""
+    `share` is how much of the schedule has been used, `best_share` is its value at the last clear
+    gain, and `marks` are the mean errors at that point."""
 
     state: State
     best: Weights
@@ -115,9 +121,9 @@ class Trainer:
                 checkpoint.save(progress)
             pace = time.monotonic() - started
             report(min(progress.share, 1.0))
-        slices = enumerate(output_slices(self.method.likelihoods))
+        outputs = enumerate(output_slices(self.method.likelihoods))
         best = (
-            ({name: each[at] for name, each in progress.best.items()}, own) for at, own in slices
+            ({name: each[at] for name, each in progress.best.items()}, own) for at, own in outputs
         )
         return tuple(
             self.ensemble(weights).of_outputs(own) for weights, own in best
@@ -140,7 +146,7 @@ class Trainer:
         return self._placed(drawn)._replace(batch=self._placed(batch, split_axis=1))
 
     def ensemble(self, weights: Weights) -> Ensemble:
-        """With four steps' draws of any random weights, fixed for good."""
+        """The ensemble with these weights. Any random weights keep four steps' worth of draws."""
         network, rng = self.method.network, np.random.default_rng([self.seed, 0, 1])
         drawn = network.draw(rng, self.start.inputs, 4)
         draws = {name: np.concatenate(steps, -1) for name, steps in drawn.items()}
@@ -155,9 +161,14 @@ class Trainer:
 
         from sbnn.training.selbo import take_steps, take_steps_in_one_thread
 
-        if not is_bounded():
-            return take_steps(self.method, inputs, state, steps)
-        return jax.block_until_ready(take_steps_in_one_thread(self.method, inputs, state, steps))
+        take, parts = take_steps_in_one_thread if is_bounded() else take_steps, []
+        if self.budget.looped == STEPS_PER_CALL:
+            taken = take(self.method, inputs, state, steps)
+            return jax.block_until_ready(taken) if is_bounded() else taken
+        for some in slices(STEPS_PER_CALL, self.budget.looped):
+            state, terms = take(self.method, inputs, state, mapped(itemgetter(some), steps))
+            parts.append(terms)
+        return state, Terms(*np.concatenate(parts, axis=1))
 
     def _placed(self, tree: T, split_axis: int | None = None) -> T:
         tree = mapped(_in_single_precision, tree)

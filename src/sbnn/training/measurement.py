@@ -1,6 +1,7 @@
 """Measurement points: where the networks are compared with the prior, and what it says there."""
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -15,21 +16,21 @@ Sets = Float[np.ndarray, "sets points features"]
 Covariances = Float[np.ndarray, "sets outputs points points"]
 Means = Callable[[Features], Float[np.ndarray, "rows outputs members"]]
 Box = tuple[Float[np.ndarray, " features"], Float[np.ndarray, " features"]]
-# How far past the rows the default measures, as a share of their range.
+# How far past the rows the default recipe puts measurement points, as a share of their range.
 MARGIN = 0.25
 # Standard deviations past which a training value no longer stretches the box.
 _WILD = 25.0
-_PAPER_JITTER, _PAPER_POINTS = 0.01, 5
+PAPER_JITTER, _PAPER_POINTS = 0.01, 5
 _SET_SIZE, _POINTS_TOGETHER = 16, 128
 # Below this, the KL of a nearly noiseless target would outweigh its likelihood.
-_LEAST_GAMMA = 1e-3
+LEAST_GAMMA = 1e-3
 
 
 class MeasurementSet(NamedTuple):
     """One step's points. The prior is given at the last `size` values of the batch and points.
 
-    `whitening` inverts the Cholesky factor of its covariance plus `gamma` on the diagonal.
-    Sampled routes add `jitter` to their functions, and may give the prior by its `samples`.
+    `whitening` inverts the Cholesky factor of its covariance plus `gamma` on the diagonal. The
+    Stein estimator adds `jitter` to its draws, and may know the prior only by its `samples`.
     """
 
     points: Float[Array, "points features"]
@@ -92,8 +93,8 @@ def fixed_sets(
     parts = near, region.anywhere(rng, count * far, box)
     points = np.hstack([part.reshape(count, -1, part.shape[1]) for part in parts])
     mean = means(points.reshape(count * _SET_SIZE, -1)).reshape(count, _SET_SIZE, len(noise), -1)
-    gamma = np.maximum(noise, _LEAST_GAMMA)
-    whitening = _whitening(_covariances(posterior, points), gamma[:, None, None])
+    gamma = np.maximum(noise, LEAST_GAMMA)
+    whitening = whitening_of(_covariances(posterior, points), gamma[:, None, None])
     sets = points, np.moveaxis(mean, 1, -1), whitening, np.tile(gamma, (count, 1))
 
     def draw(rng: np.random.Generator, batches: Sets) -> MeasurementSet:
@@ -104,8 +105,8 @@ def fixed_sets(
 
 
 def batch_and_box(region: Region, prior: Process, draws: int) -> Sampler:
-    """The paper's: the batch itself and a few uniform points, under the prior."""
-    box, gamma = region.box(0.0), _PAPER_JITTER**2
+    """The paper's sampler: the batch itself and a few uniform points, under the prior."""
+    box, gamma = region.box(0.0), PAPER_JITTER**2
 
     def draw(rng: np.random.Generator, batches: Sets) -> MeasurementSet:
         steps, samples = len(batches), None
@@ -115,12 +116,12 @@ def batch_and_box(region: Region, prior: Process, draws: int) -> Sampler:
             values = prior.samples(np.vstack(list(sets)), 100).reshape(steps, 1, sets.shape[1], -1)
             mean = values.mean(axis=-1, keepdims=True)
             covariances = (values - mean) @ (values - mean).mT / values.shape[-1]
-            mean, samples = mean.mT, rng.normal(values.mT, _PAPER_JITTER)
+            mean, samples = mean.mT, rng.normal(values.mT, PAPER_JITTER)
         else:
             covariances = _covariances(prior, sets)
             mean = np.zeros((steps, 1, 1, sets.shape[1]))
-        jitter = _PAPER_JITTER * rng.standard_normal((steps, 1, draws, sets.shape[1]), np.float32)
-        whitening = _whitening(covariances, gamma)
+        jitter = PAPER_JITTER * rng.standard_normal((steps, 1, draws, sets.shape[1]), np.float32)
+        whitening = whitening_of(covariances, gamma)
         return MeasurementSet(points, mean, whitening, np.full((steps, 1), gamma), jitter, samples)
 
     return draw
@@ -137,5 +138,5 @@ def _covariances(process: Process, sets: Sets) -> Covariances:
     return by_chunks(blocks, len(sets), 1 + _POINTS_TOGETHER // sets.shape[1])
 
 
-def _whitening(covariances: Covariances, gamma: Array) -> Array:
-    return np.linalg.inv(np.linalg.cholesky(covariances + gamma * np.eye(covariances.shape[-1])))
+def whitening_of(covariances: Covariances, gamma: Array, xp: ModuleType = np) -> Array:
+    return xp.linalg.inv(xp.linalg.cholesky(covariances + gamma * np.eye(covariances.shape[-1])))

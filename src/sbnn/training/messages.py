@@ -1,4 +1,4 @@
-"""What one host sends another: JSON and arrays, from which nothing but data can be made."""
+"""Messages between hosts, as JSON and arrays, so that reading one runs no code that was sent."""
 
 import io
 import json
@@ -19,7 +19,7 @@ _COLLECTIONS = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset
 
 
 def to_bytes(message: Any, shared: Sequence[Any]) -> bytes:
-    """Every host has the `shared` objects already, so those go by their position."""
+    """Serialises `message`. Every host has the `shared` objects, so only their positions go."""
     nodes: list[Any] = [None] * len(shared)
     # The values are kept, so that no later one can get the same id.
     known = {id(own): (at, own) for at, own in enumerate(shared)}
@@ -113,7 +113,7 @@ def _built(kind: str, parts: list[Any]) -> Any:
 
 
 def _class(name: str) -> Any:
-    """One of sbnn's own, or a kernel that this program has defined."""
+    """The class of this name, which must be sbnn's own or a kernel that this program defines."""
     kinds = [Settable]
     for kind in kinds:
         kinds += kind.__subclasses__()
@@ -121,4 +121,4 @@ def _class(name: str) -> Any:
     for kind in [*kinds, *([resolve_name(name)] if ours else [])]:
         if isinstance(kind, type) and f"{kind.__module__}:{kind.__qualname__}" == name:
             return kind
-    raise SbnnError(f"Hosts send each other only data, and {name} is none of sbnn's.")
+    raise SbnnError(f"Hosts send each other only data, and {name} is not a class of sbnn's.")

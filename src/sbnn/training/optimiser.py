@@ -30,8 +30,8 @@ class State(NamedTuple):
 
 
 class Optimiser(NamedTuple):
-    """`lasso` shrinks the first layer's weights by a fixed amount a step, as `decay` does by a
-    share."""
+    """`decay` is the weight decay, `memory` is Adam's β₂, and `lasso` soft-thresholds the first
+    layer's weights at each step."""
 
     decay: float = 0.0
     memory: float = 0.999
@@ -60,7 +60,7 @@ class Optimiser(NamedTuple):
 
 
 def _orthogonalised(matrices: Matrices, xp: ModuleType) -> Matrices:
-    """With singular values near 1, by Muon's Newton-Schulz steps X ← (a + b XXᵀ + c (XXᵀ)²) X."""
+    """Moves singular values toward 1 by Newton-Schulz steps X ← (a + b XXᵀ + c (XXᵀ)²) X."""
     norms = xp.sqrt(xp.einsum("mij,mij->m", matrices, matrices))
     x = matrices / (norms[:, None, None] + 1e-7)
     eye = xp.eye(x.shape[-1], dtype=x.dtype)

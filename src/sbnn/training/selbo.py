@@ -15,15 +15,20 @@ from sbnn.training.optimiser import State
 from sbnn.training.step import Method, Step, Terms, targets
 
 
+def equation_9(fit: Array, kl: Array, rows: int, kl_weight: Array) -> Array:
+    """The SELBO of a batch of `rows` rows, whose mean expected log-likelihood is `fit`."""
+    return fit - kl_weight / rows * kl
+
+
 def selbo(weights: Weights, method: Method, inputs: Inputs, step: Step) -> Terms:
-    """The batch's mean expected log-likelihood, less λ times the KL for each of its rows."""
+    """The batch's mean expected log-likelihood, less λ times the KL over the batch size."""
     rows, measured = step.batch.size, step.measurement.size
     x: Array = jnp.concatenate([step.batch.x, step.measurement.points])
     q = method.network.functions(weights, inputs, x, step.draws, jnp)
     fit = expected_log_likelihood(q.at(slice(rows)), method, step)
     estimator = each_output(method.kl or gaussian_kl)
     kl = estimator(q.at(slice(-measured, None)), step.measurement).sum(axis=0)
-    return Terms(fit - step.kl_weight / rows * kl, fit, kl)
+    return Terms(equation_9(fit, kl, rows, step.kl_weight), fit, kl)
 
 
 def expected_log_likelihood(q: Functions, method: Method, step: Step) -> Float[Array, " members"]:
@@ -48,7 +53,11 @@ def take_steps(method: Method, inputs: Inputs, state: State, steps: Step) -> tup
         gradients, terms = jax.grad(total, has_aux=True)(state.weights, step)
         return method.optimiser.ascended(state, gradients, step.learning_rate, jnp), terms
 
-    return jax.lax.scan(take_step, state, steps)
+    if len(steps.kl_weight) > 1:
+        return jax.lax.scan(take_step, state, steps)
+    # XLA is slow on a convolution inside a loop, even one of a single step.
+    state, terms = take_step(state, jax.tree.map(lambda part: part[0], steps))
+    return state, jax.tree.map(lambda part: part[None], terms)
 
 
 take_steps_in_one_thread = jax.jit(

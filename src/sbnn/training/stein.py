@@ -14,7 +14,7 @@ def stein_score(
     center = samples.mean(axis=0, keepdims=True)
     samples, at = samples - center, at - center
     squared = _squared_distances(samples, samples)
-    # The samples are in no order, so neighbours are a fair and far cheaper draw of all pairs.
+    # The samples are in random order, so adjacent pairs estimate the median distance cheaply.
     bandwidth = jnp.median(jnp.diagonal(squared, 1)) + 1e-12
     gram = jnp.exp(-0.5 * squared / bandwidth)
     values, vectors = jnp.linalg.eigh(gram)

@@ -18,10 +18,10 @@ KLEstimator = Callable[[Functions, MeasurementSet], Float[Array, " members"]]
 
 
 class Method(NamedTuple):
-    """The parts that can be swapped.
+    """The network, likelihoods, optimiser and KL estimator of a training run.
 
     Each target has one of `likelihoods`. Rows are weighted by their noise variance to the power
-    `beta` (Seitzer et al., 2022). Without an estimator, the `kl` has its closed form.
+    `beta` (Seitzer et al., 2022). If `kl` is None, the KL's closed form is used.
     """
 
     network: Network
@@ -34,7 +34,7 @@ class Method(NamedTuple):
 class Step(NamedTuple):
     """All that is random or scheduled in one step.
 
-    Each member leaves out the rows of its `held_out` fold and, going `forward`, of the lower ones.
+    Each member leaves out the rows of its `held_out` fold and, if `forward`, of the lower folds.
     """
 
     batch: Rows
@@ -53,7 +53,7 @@ class Terms(NamedTuple):
 
 
 class Target(NamedTuple):
-    """One target's `rows` of a batch, and the share that each has in a member's mean over them."""
+    """One target's `rows` of a batch, and each row's weight in each member's mean over them."""
 
     likelihood: Likelihood
     outputs: slice
@@ -62,7 +62,7 @@ class Target(NamedTuple):
 
 
 def targets(q: Functions, method: Method, step: Step, xp: ModuleType) -> Iterator[Target]:
-    """A target that a row lacks has no share there."""
+    """Each target's rows and weights. A row that is held out or lacks the target has weight 0."""
     ahead = step.batch.fold[None] - step.held_out[:, None]
     trained = xp.where(step.forward, ahead > 0, ahead != 0)
     for at, outputs in enumerate(output_slices(method.likelihoods)):

@@ -20,7 +20,7 @@ PerMember = Float[np.ndarray, " members"]
 
 def take_steps(method: Method, inputs: Inputs, state: State, steps: Step) -> tuple[State, Terms]:
     history = []
-    # A run that diverges is named by the loop.
+    # Warnings are off, since the training loop reports a run that diverges.
     with np.errstate(all="ignore"):
         for at, rate in enumerate(steps.learning_rate):
             step = mapped(itemgetter(at), steps)
@@ -48,8 +48,8 @@ def selbo_and_gradients(
 def _expected_log_likelihood(
     q: Functions, method: Method, step: Step, gradient: Functions
 ) -> PerMember:
-    """It fills in `gradient`. A row's term depends on that row's mean, variance and noise scale
-    alone, so one nudge of each gives the derivatives at all rows, under any likelihood."""
+    """Also fills in `gradient`. A row's term depends only on its own mean, variance and noise, so
+    one finite difference in each gives the derivatives at all rows, for any likelihood."""
     total, nudge = np.zeros(len(q.mean)), 1e-6
     for likelihood, outputs, rows, shares in targets(q, method, step, np):
         mean, factors, log_scale = (part[:, :, outputs] for part in q)
