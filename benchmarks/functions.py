@@ -87,7 +87,7 @@ def run(kind: str, rows: int, signal: str, seed: int) -> dict[str, float]:
     y, truth, weights = book.draw(X), book.mean(new), segments(new)
     model = sbnn.SBNNRegressor(random_state=seed).fit(X, y)
 
-    low, high = np.quantile(weights @ model.sample_functions(DRAWS)(new), [0.05, 0.95], axis=1)
+    low, high = np.quantile(weights @ model.sample_functions(DRAWS, 0)(new), [0.05, 0.95], axis=1)
     inside, held = (low <= weights @ truth) & (weights @ truth <= high), []
     for ((column, values),) in map(dict.items, CHANGES):
         changed, baseline = (new[:16].assign(**{column: value}) for value in values)

@@ -36,25 +36,24 @@ def test_it_agrees_with_its_teacher_and_is_no_surer(model, place):
     assert np.quantile(widths, 0.02) > 0.8
 
 
-def test_the_covariance_is_its_teachers_and_its_factors_and_draws_have_it(model):
+def test_the_covariance_is_its_teachers_and_its_draws_have_it(model):
     cells = model.joint_.schema.cells(NEW[:30].assign(site=["Moon", "North", "South"] * 10))
     posterior, exact = model.model_.posterior, model.with_rows_.only.posterior
     (covariance,), (wanted,) = (each.covariances(cells, cells) for each in (posterior, exact))
     scale = np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
     assert covariance.diagonal() == pytest.approx(posterior.marginals(cells).variance[:, 0])
     assert covariance.sum() == pytest.approx(wanted.sum(), rel=0.25)
-    factored = posterior.factored(cells).dense()[0]
-    assert rmse(factored / scale, covariance / scale) < 0.08
-    draws = posterior.sample(np.random.default_rng(0), 20_000)(cells)[:, 0]
-    assert np.cov(draws) / scale == pytest.approx(factored / scale, abs=0.04)
+    drawn = np.cov(posterior.sample(np.random.default_rng(0), 20_000)(cells)[:, 0])
+    assert rmse(drawn / scale, covariance / scale) < 0.08
+    assert drawn.diagonal() == pytest.approx(covariance.diagonal(), rel=0.04)
 
 
-def test_a_classifier_has_factors_and_draws_of_each_logit():
+def test_a_classifier_has_a_covariance_and_draws_of_each_logit():
     model = SBNNClassifier(max_steps=0, random_state=0).fit(X, np.digitize(Y, [4, 8]))
     cells, posterior = model.joint_.schema.cells(NEW[:10]), model.model_.posterior
     variance = posterior.marginals(cells).variance
     assert variance.shape == (10, 3)
-    assert pytest.approx(variance) == posterior.factored(cells).dense().diagonal(0, 1, 2).T
+    assert pytest.approx(variance) == posterior.covariances(cells, cells).diagonal(0, 1, 2).T
     draws = posterior.sample(np.random.default_rng(0), 10_000)(cells)
     assert draws.var(axis=2) == pytest.approx(variance, rel=0.06)
 

@@ -54,7 +54,7 @@ def test_rare_losses_count_in_the_mean_the_tail_and_the_scores(kind, tmp_path):
     model = sbnn.load(tmp_path / "m.sbnn")
     predictive = model.predict_dist(X)
     assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.03)
-    assert model.sample_functions(50)(X).mean() == pytest.approx(y.mean(), rel=0.05)
+    assert model.sample_functions(50, 0)(X).mean() == pytest.approx(y.mean(), rel=0.05)
     assert model.sample_y(X, 2000).mean() == pytest.approx(y.mean(), rel=0.05)
     assert np.all(predictive.ppf(0.999) > 150_000)
     assert np.median(predictive.ppf(0.9)) == pytest.approx(np.quantile(y, 0.9), rel=0.2)
@@ -113,7 +113,7 @@ def test_evaluate_scores_every_row():
     y[30] = 99999
     with pytest.warns(SbnnWarning, match="99999 in row 30"):
         found = sbnn.evaluate(X.assign(y=y), "y", model=prior_alone(), folds=2)
-    assert "of 200 rows" in found.verdict[0]
+    assert "of 200 rows" in found.verdict[2]
     assert found.scores.at["sbnn", "rmse"] == pytest.approx(99999 / 200**0.5, rel=1e-3)
 
 

@@ -23,7 +23,7 @@ def lots(seed):
 
 
 def difference(model):
-    return np.quantile(np.subtract(*model.sample_functions(2000)(SUPPLIERS)), [0.05, 0.95])
+    return np.quantile(np.subtract(*model.sample_functions(2000, 0)(SUPPLIERS)), [0.05, 0.95])
 
 
 def test_conditioning_on_groups_is_generalised_least_squares():
@@ -64,13 +64,23 @@ def drifting(seed, days=400):
     return X, 2 * np.sin(x) + level + rng.normal(0, 0.3, 2 * days)
 
 
+@pytest.mark.slow
+def test_the_doubt_about_later_rows_grows_as_a_random_walks_does():
+    spreads = []
+    for X, y in map(drifting, range(12)):
+        model = prior_alone(time="day").fit(X[:700], y[:700])
+        spreads.append(model.predict_dist(X[700:].assign(x=0.0)).model_std()[[0, -1]])
+    next_day, after_fifty = np.mean(spreads, axis=0)
+    assert next_day < 0.25
+    assert after_fifty == pytest.approx(0.1 * 50**0.5, rel=0.15)
+
+
 def test_later_rows_keep_the_curve_and_grow_less_sure(tmp_path):
     X, y = drifting(0)
     prior_alone(time="day").fit(X[:700], y[:700]).save(tmp_path / "m")
     model = sbnn.load(tmp_path / "m")
     later = model.predict_dist(X[700:].assign(x=0.0))
-    assert later.model_std()[-1] == pytest.approx(0.1 * 50**0.5, rel=0.4)
-    assert later.model_std()[0] < 0.3
+    assert later.model_std()[-1] > 2 * later.model_std()[0]
     curve = model.predict(X[-1:].iloc[[0] * 30].assign(x=(x := np.linspace(-2.5, 2.5, 30))))
     assert np.std(curve - 2 * np.sin(x)) < 0.2
     assert rmse(model.update(X[700:790], y[700:790]).predict(X[790:]), y[790:]) < 0.5

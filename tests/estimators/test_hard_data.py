@@ -49,6 +49,7 @@ def test_working_memory_is_flat_in_the_rows():
     assert peaks[1] - peaks[0] < 150_000 * 8 * 20
 
 
+@pytest.mark.slow
 def test_intervals_cover_after_short_and_long_training():
     for steps in (100, 2000):
         assert 0.86 < covered(quick(max_steps=steps).fit(*wave(300)), *wave(3000, seed=1)) < 0.94
@@ -75,6 +76,7 @@ def test_doubt_rises_and_rows_are_flagged_in_a_gap_and_far_away():
     assert (model.novelty(at) > 0.99).tolist() == [False, True, True]
 
 
+@pytest.mark.slow
 def test_a_trend_goes_on_far_past_the_networks_reach():
     x, noise = np.linspace(-3, 3, 300)[:, None], np.random.default_rng(0).normal(0, 0.1, 300)
     model = quick(max_steps=None).fit(x, 3 * x[:, 0] + np.sign(np.sin(2 * x[:, 0])) + noise)
@@ -108,6 +110,7 @@ def test_calibration_mends_intervals_and_nothing_else():
     assert far > 3 * near
 
 
+@pytest.mark.slow
 def test_groups_make_intervals_cover_new_specimens():
     def specimens(count, repeats, rng):
         x, which = rng.uniform(-2, 2, (count, 2)), np.repeat(np.arange(count), repeats)
@@ -125,6 +128,7 @@ def test_groups_make_intervals_cover_new_specimens():
     assert 0.84 < np.mean(coverages) < 0.96
 
 
+@pytest.mark.slow
 def test_noise_and_doubt_are_told_apart():
     rng = np.random.default_rng(0)
     x = np.r_[rng.uniform(-3, 0, 600), np.linspace(0.5, 6, 25)]

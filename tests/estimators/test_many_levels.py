@@ -50,7 +50,7 @@ def test_a_new_level_gets_the_spread_between_levels_and_one_effect(model):
     assert new.mean() == pytest.approx(0, abs=0.5)
     assert new.std() == pytest.approx(np.hypot(SPREAD, NOISE), rel=0.15)
     assert "never seen" in model.novelty_notes(at("opens soon"))[0]
-    draws = np.corrcoef(model.sample_functions(2000)(at("opens soon", "opens soon", "another")))
+    draws = np.corrcoef(model.sample_functions(2000, 0)(at("opens soon", "opens soon", "another")))
     assert draws[0, 1] > 0.99
     assert abs(draws[0, 2]) < 0.15
     covariance = model.predict(at("opens soon", "opens soon", "another"), return_cov=True)[1]

@@ -34,7 +34,7 @@ def test_all_routes_give_the_same_moments(model):
     assert np.array(model.predict(AT, return_std=True)) == pytest.approx(
         np.array([mean, np.sqrt(covariance.diagonal())])
     )
-    functions, observations = model.sample_functions(60_000)(AT), model.sample_y(AT, 6000)
+    functions, observations = model.sample_functions(60_000, 0)(AT), model.sample_y(AT, 6000)
     assert (functions.mean(axis=1) - mean) / std == pytest.approx(0, abs=0.05)
     assert (functions.std(axis=1) - model_std) / std == pytest.approx(0, abs=0.1)
     usable = np.ix_(*[predictive.cdf(0) < 0.9] * 2) if model.target_range else slice(None)
@@ -53,7 +53,7 @@ def test_quantiles_and_intervals_agree(model):
 
 
 def test_a_rows_answer_does_not_depend_on_its_batch(model):
-    functions = model.sample_functions(3)
+    functions = model.sample_functions(3, 0)
     crowd = np.vstack([[[1e30]], AT[::-1], np.zeros((5000, 1))])
     for answer in (model.predict, model.predict_interval, model.novelty, functions):
         singly = np.concatenate([answer(row[None]) for row in AT])
@@ -90,7 +90,7 @@ def test_draws_repeat_but_are_never_shared_between_models_or_rows():
     routes = {
         "sample": lambda model, at: model.predict_dist(at).sample(2000)[0],
         "sample_y": lambda model, at: model.sample_y(at, 2000)[0],
-        "sample_functions": lambda model, at: model.sample_functions(2000)(at)[0],
+        "sample_functions": lambda model, at: model.sample_functions(2000, 0)(at)[0],
     }
     for name, draw in routes.items():
         ours = draw(first, AT[:1])

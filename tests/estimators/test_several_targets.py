@@ -42,7 +42,7 @@ def test_arrays_gain_an_axis_of_targets(model):
     assert pytest.approx(std**2) == model.predict(rows, return_cov=True)[1].diagonal().T
     assert np.array_equal(model.predict_interval(rows)[:, 1], each["dear"].interval())
     assert model.predict_quantiles(rows, [0.1, 0.5, 0.8, 0.9]).shape == (5, 3, 4)
-    assert model.sample_y(rows, 2).shape == model.sample_functions(2)(rows).shape == (5, 3, 2)
+    assert model.sample_y(rows, 2).shape == model.sample_functions(2, 0)(rows).shape == (5, 3, 2)
     assert plots.plot_effect(model, "a", target="dear").get_ylabel() == "dear"
 
 
@@ -63,7 +63,7 @@ def test_joint_draws_have_each_distribution_and_the_errors_correlation(model):
     assert np.corrcoef(draws[0]) == pytest.approx(errors, abs=0.2)
     assert np.cov(draws[:, 1]) == pytest.approx(covariance[..., 1], rel=0.15, abs=0.01)
     assert np.all(draws[:, 2] % 1 == 0)
-    assert np.corrcoef(model.sample_functions(2000)(rows)[0])[0, 1] > 0.5
+    assert np.corrcoef(model.sample_functions(2000, 0)(rows)[0])[0, 1] > 0.5
 
 
 @pytest.mark.parametrize("steps", [0, pytest.param(100, marks=pytest.mark.slow)])

@@ -70,7 +70,7 @@ def test_own_kernel_fits_draws_and_is_asked_for_by_name(tmp_path):
     model = quick(prior=Cauchy()).fit(x, y)
     assert rmse(model.predict(x), np.sin(2 * x[:, 0])) < 0.05
     far = np.array([[0.0], [4.0]])
-    assert model.sample_functions(2000)(far).std(axis=1) == pytest.approx(
+    assert model.sample_functions(2000, 0)(far).std(axis=1) == pytest.approx(
         model.predict_dist(far).model_std(), rel=0.1
     )
     model.save(tmp_path / "m")

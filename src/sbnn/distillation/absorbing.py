@@ -1,4 +1,4 @@
-"""Conditioning a predictor on sites, part by part, so that no part but its function needs them.
+"""Conditioning a predictor on sites, so that only its function, and no effect, still needs them.
 
 With y the sites' values, Σ their covariance under the predictor plus their noise, and c the
 covariance of any part with them, that part's mean gains cᵀ Σ⁻¹ (y - E y) and its variance loses
@@ -26,13 +26,13 @@ from sbnn.rows import Rows
 from sbnn.shapes import Cells, Features, Grams, Outputs, Positions
 
 Table = TypeVar("Table", Effects, AddedLevels)
-# The power to which the correlation is raised.
+# In an update, part of a remainder's correlation is raised to this power, which shortens its range.
 _SHARPNESS = 8
 
 
 def for_conditioning(predictor: Predictor) -> Predictor:
-    """Rows that are gone have settled the slow parts of a projection's remainder. With the prior's
-    correlation, each update would learn those again, and carry its rows' noise far afield."""
+    """Shorten the range of a compact model's remainder, whose smooth part the earlier rows have
+    settled. Otherwise each update would learn that again, and spread its rows' noise far away."""
     if not isinstance(function := predictor.function, Compact):
         return predictor
     sharper = tuple(replace(each, sharpness=_SHARPNESS) for each in function.projections)
@@ -65,7 +65,7 @@ def absorbed(predictor: Predictor, sites: Rows) -> Predictor:
 @dataclass(frozen=True, eq=False)
 class _Update(Process):
     """The function of the predictor `before`, given sites at `x`. `whitening` is Σ^(-1/2), and
-    `misses` are whitened. Calibration multiplies errors at the sites by `stretch`."""
+    `misses` are the whitened residuals. Calibration multiplies errors at the sites by `stretch`."""
 
     before: Predictor
     x: Features
@@ -82,7 +82,7 @@ class _Update(Process):
         f, gain = self.base.marginals(x), self._gain(x)
         mean = f.mean
         if self.reversion and self.before.reversion:
-            # Where the box has grown, what reverted before stays reverted.
+            # Where the box has grown, a mean that had faded to the base rates stays faded.
             mean = mean * (self.before.reversion.fade(x) / self.reversion.fade(x))[:, None]
         stretch = np.sqrt(self.before.calibration(f.variance) / f.variance)
         mean = mean + stretch * (gain @ self.misses)[..., 0].T
@@ -90,15 +90,15 @@ class _Update(Process):
         return Marginals.of(mean, variance, f.sources[:, 1:2])
 
     def covariances(self, a: Features, b: Features) -> Grams:
-        """The next projection is regressed on these. A compact base's remainder is left out,
-        or each update would turn some of that into error that far rows share."""
+        """The covariances on which the next projection is regressed. A compact base's remainder is
+        left out, or each update would turn some of it into error that distant rows share."""
         left = self._gain(a)
         if isinstance(self.base, Compact) and a is b:
             return self.base.weights_covariances(a) - left @ left.mT
         return self.base.covariances(a, b) - left @ (left if a is b else self._gain(b)).mT
 
     def of_table(self, table: Table, places: Positions, listed: np.ndarray) -> Table:
-        """The `listed` sites have the effects at these `places`."""
+        """Update a table of effects, in which the `listed` sites have the entries at `places`."""
         means, variances, levels = (
             table.means.copy(),
             table.variances.copy(),
@@ -112,8 +112,8 @@ class _Update(Process):
         return replace(table, means=means, variances=variances)
 
     def of_weights(self) -> Reweighted:
-        """A function of few factors F stays one. With G = Σ^(-1/2) F, the normal numbers behind
-        them get the mean Gᵀ · misses and the covariance I - Gᵀ G."""
+        """Update a low-rank function with the factors F. With G = Σ^(-1/2) F, the normal variables
+        that multiply them get the mean Gᵀ · misses and the covariance I - Gᵀ G."""
         networks = self.base
         assert isinstance(networks, LowRank)
         gain = self._whitened[0] @ networks.factors(self.x)[:, 0]

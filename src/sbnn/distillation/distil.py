@@ -21,7 +21,7 @@ from sbnn.threads import in_threads
 
 
 def compact(joint: Joint, settings: Settings, start: Joint | None = None) -> Joint:
-    """Teaching goes on from any `start`: the compact model from before an update."""
+    """Distil each target's model, continuing from any `start`: the model before an update."""
     if not joint.holds_rows:
         return joint
     starts = start.models if start else [None] * len(joint.models)
@@ -45,14 +45,14 @@ def _compact(model: Model, start: Model | None, settings: Settings) -> Model:
     else:
         earlier = start.predictor.function if start else None
         function, miss = distiller.taught(earlier if isinstance(earlier, Compact) else None)
-    # What the student misses of its teacher is a further error of its own.
+    # The student's error in its teacher's mean is added to its variance.
     calibration = predictor.calibration.plus(miss)
     predictor = replace(predictor, function=function, calibration=calibration)
     return replace(model, predictor=predictor, seen=None)
 
 
 def _surroundings(model: Model, relevance: PerFeature, rng: np.random.Generator) -> Surroundings:
-    """Of the rows, any that were given as a query, and those on which an update conditions."""
+    """The surroundings of the training rows, of any query rows, and of an update's sites."""
     seen = model.held
     rows = model.example_rows if seen.query is None else np.vstack([model.example_rows, seen.query])
     rows = np.vstack([rng.permutation(rows), seen.sites.x])

@@ -13,11 +13,11 @@ from sbnn.processes.ensemble import Ensembles
 from sbnn.processes.sparse import Prior
 from sbnn.shapes import Features, Positions, Vector
 
-# Ramps come in sets. The most relevant columns get one, and the roughest get the rest.
+# Ramps come in sets. Each of the most relevant columns gets one, and the roughest get the rest.
 _SET, _SETS, _RAMPED_COLUMNS, _MOST_SETS = 12, 28, 14, 16
 # The variance changes fastest just outside the rows. Knots lie there, at these shares of the range.
 _OUTER_KNOTS = np.array([0.04, 0.15])
-# Of the noise variance: a gain that is not worth a further set.
+# A further set must gain at least this share of the noise variance.
 _NEGLIGIBLE = 3e-4
 _DIMENSIONS = 12
 
@@ -59,7 +59,8 @@ def shared_embedding(ensembles: Ensembles) -> Embedding:
 
 
 def _sets_for(prior: Prior, x: Features, ramped: Positions) -> Int[np.ndarray, " ramped"]:
-    """Each further set goes where it does most to close what straight lines miss of the prior."""
+    """The sets of ramps for each column. Each further set goes to the column in which it most cuts
+    the error of interpolating the prior by straight lines."""
     # Between few distinct values there is little to follow.
     most = [min(1 + len(np.unique(x[:, at])) // 4, _MOST_SETS) for at in ramped]
 
@@ -81,7 +82,7 @@ def _sets_for(prior: Prior, x: Features, ramped: Positions) -> Int[np.ndarray, "
 
 def _knots(values: Vector, ramps: int) -> Float[np.ndarray, " 1+ramps"]:
     low, high = values.min(), values.max()
-    # Of the distinct values, moved towards even spacing, so that no inner knot is a row's value.
+    # Quantiles of the distinct values, moved towards even spacing so that none reveals a row.
     levels = np.linspace(0, 1, ramps + 1 - 2 * len(_OUTER_KNOTS))
     inner = 0.8 * np.quantile(np.unique(values), levels) + 0.2 * (low + levels * (high - low))
     outer = _OUTER_KNOTS * (high - low)

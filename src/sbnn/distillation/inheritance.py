@@ -22,8 +22,8 @@ from sbnn.shapes import Vector
 
 
 class Inheritance(NamedTuple):
-    """Each of the `priors` is for so many `outputs`. The other fields are `Compact`'s, its
-    projections' and its encoder's."""
+    """Each of the `priors` serves `outputs` latent functions. The other fields pass to `Compact`,
+    its projections and its encoder."""
 
     priors: Sequence[Prior]
     outputs: int
@@ -47,7 +47,7 @@ class Inheritance(NamedTuple):
 
 
 def inherited(model: Model) -> Inheritance | None:
-    """None for the paper's network, which holds no rows."""
+    """What the model passes to its student, or None for the paper's network, which needs none."""
     for compact in model.layers(Compact):
         first, network = compact.projections[0], compact.network
         priors = [projection.inducing.prior for projection in compact.projections]
@@ -68,7 +68,7 @@ def inherited(model: Model) -> Inheritance | None:
 
 
 def _prior_of(conditioned: Process) -> Prior:
-    """Of a target that builds on others', the sum of all their priors."""
+    """A conditioned process's prior. If it borrows from other targets, their priors are added."""
     if not isinstance(conditioned, Borrowing):
         return conditioned.prior  # type: ignore[attr-defined]
     own = _prior_of(conditioned.base)

@@ -13,9 +13,9 @@ from sbnn.numerics.chunks import by_chunks
 from sbnn.numerics.linalg import squared_distances
 from sbnn.shapes import Cells, Features, Positions, Vector
 
-# A row's neighbours are the nearest few among so many, or among more while the pairs are few.
+# A row's neighbours are sought among `_SEARCHED` rows, or more while the pairs stay under `_PAIRS`.
 _NEIGHBOURS, _SEARCHED, _PAIRS = 8, 2000, 10**8
-# Of more rows than a network could learn by heart, half the near points are rows as they are.
+# Past this many rows a network cannot memorise them, so half the near points are unchanged rows.
 _MANY_ROWS = 3000
 CHECKED = 600
 # The share of points outside the rows that have a new level, or a gap.
@@ -24,8 +24,8 @@ _UNFAMILIAR = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Surroundings:
-    """Of some `rows`, whose features move the function by their `relevance`. Half of the points
-    start from the last few rows, if those are `fresh` from an update."""
+    """Draws points around some `rows`, with features weighted by their `relevance`. If the last
+    `fresh` rows came from an update, half of the points start from those."""
 
     schema: Schema
     rows: Cells
@@ -33,7 +33,7 @@ class Surroundings:
     fresh: int = 0
 
     def near(self, rng: np.random.Generator, count: int) -> Features:
-        """Like new rows, and about as far from the old ones as those are from each other.
+        """Points like new rows, about as far from the old rows as those are from each other.
 
         Each point is a row with cells moved towards its neighbours': all cells, or those in which
         it differs from its nearest. A quarter move on a straight line to one neighbour, which keeps
@@ -62,14 +62,14 @@ class Surroundings:
         return x
 
     def untaught(self, rng: np.random.Generator) -> Features:
-        """Points like new rows, at which to check. Of many rows, some that `near` skips."""
+        """Points like new rows, for checking. In a large table they are rows that `near` skips."""
         many = len(self.rows) > _MANY_ROWS and not self.fresh
         return self.features[:CHECKED] if many else self.near(rng, CHECKED)
 
     def between(self, rng: np.random.Generator, count: int) -> Features:
-        """With cells moved to any other row's, as an explanation or a what-if asks. Half move on a
-        straight line, which crosses any gap in the data. They start from rows of rare levels as
-        often as from those of common ones."""
+        """Rows with cells moved towards any other row's, as an explanation or a what-if needs. Half
+        move on a straight line, which crosses any empty region. They start from rows of rare levels
+        as often as from those of common ones."""
         at = self._with_fresh(rng, rng.choice(len(self.rows), count, p=self._rarity))
         cells, others = self.rows[at], rng.choice(self.rows, count)
         moved = rng.random(cells.shape) < rng.random((count, 1))
@@ -78,10 +78,10 @@ class Surroundings:
         return self._moved(cells, others, shares)
 
     def outside(self, rng: np.random.Generator, count: int, reach: tuple[float, float]) -> Features:
-        """Past the rows, by a share of their range that is log-uniform over `reach`.
+        """Points beyond the rows, by a share of their range that is log-uniform over `reach`.
 
-        Half go on from the edge of a column along its correlations, and half leave in one or a few
-        columns alone. Some have a new level or a gap.
+        Half leave the edge of a column with the correlated columns following, and half leave in one
+        or a few columns alone. Some have a new level or a gap.
         """
         cells = rng.choice(self.rows, count)
         odd = rng.random(cells.shape) < _UNFAMILIAR / cells.shape[1]
@@ -91,7 +91,7 @@ class Surroundings:
         if not values.size:
             return x
         low, high = self.features.min(axis=0), self.features.max(axis=0)
-        # Later rows are sure to leave the dates behind.
+        # New rows are sure to lie past the last date, so dates are chosen more often.
         chances = (self.relevance + 0.05 + self.schema.temporal * len(values) / 4)[values]
         leaving = rng.choice(values, count, p=chances / chances.sum())
         side = np.where(rng.random(count) < 0.5 + 0.4 * self.schema.temporal[leaving], 1, -1)
@@ -119,7 +119,7 @@ class Surroundings:
         return at
 
     def _moved(self, cells: Cells, others: Cells, shares: Cells) -> Features:
-        """By shares of the way to the `others`. A level or a gap goes all the way or none."""
+        """Move cells by `shares` of the way to `others`. A level or a gap moves fully or not."""
         between = cells + shares * (others - cells)
         nearer = np.where(shares > 0.5, others, cells)
         return self.schema.features(np.where(self._numeric & ~np.isnan(between), between, nearer))
@@ -148,7 +148,7 @@ class Surroundings:
 
     @cached_property
     def _regressions(self) -> Float[np.ndarray, "values values"]:
-        """The slope of each value on each other."""
+        """The regression slope of each numeric feature on each of the others."""
         values = self.features[:_SEARCHED, self.schema.roles == "value"]
         centred = values - values.mean(axis=0)
         scatter = centred.T @ centred
@@ -156,7 +156,7 @@ class Surroundings:
 
     @cached_property
     def _neighbours(self) -> Positions:
-        """Of each row, the nearest first."""
+        """The positions of each row's neighbours, the nearest first."""
         weighted = (self.features * self.relevance * (self.schema.roles != "code")).astype(
             np.float32
         )

@@ -14,23 +14,24 @@ from sbnn.processes.sparse import Inducing, Prior
 from sbnn.shapes import Features, Gram, Grams, Outputs, Values, Vector
 
 _CANDIDATES = 400
-# Inducing points: for the far field and the covariance, and where the mean rests on them too.
+# Caps on the inducing points: for the far field and the covariance alone, and for the mean too.
 _MOST_POINTS, _MOST_POINTS_IF_NEEDED = 128, 288
-# The numbers that the points, and that a projection's `roots`, may hold in a file of under 2 MB.
+# Caps on the numbers in the points and in a projection's `roots`, to keep a file under 2 MB.
 _POINT_NUMBERS, _ROOT_NUMBERS = 40_000, 66_000
 # Points are added until they leave this share of the teacher's variance unexplained.
 _UNEXPLAINED = 0.01
-# The teacher's covariance is read at so many points.
+# The number of points at which the teacher's covariance is evaluated.
 _COVARIED = 1000
 
 
 def candidates_among(
     made_up: Surroundings, clusters: Clusters, rng: np.random.Generator
 ) -> Features:
-    """Inducing points are stored, so they come from clusters' means and `made_up` rows alone."""
+    """Candidate inducing points. They are saved, so they come from cluster means and `made_up`
+    rows, and never from real rows."""
     near = made_up.near(rng, _CANDIDATES)
     x = np.vstack([near, made_up.outside(rng, _CANDIDATES // 2, (0.02, 1.0))])
-    # Off any grid of values, where one could fall on a row by chance.
+    # Jitter moves them off any grid of values, where one could fall on a real row by chance.
     x += 0.02 * rng.standard_normal(x.shape) * (made_up.schema.roles == "value")
     return np.vstack([clusters.means[clusters.rows >= FEWEST_ROWS], x])
 
@@ -44,7 +45,7 @@ def projections(
     needed: bool,
     rng: np.random.Generator,
 ) -> tuple[Projection, ...]:
-    """One for each prior."""
+    """Project the teacher on each prior, with more points if the mean is `needed` from them."""
     most = (_MOST_POINTS_IF_NEEDED if needed else _MOST_POINTS) // len(inheritance.priors)
     most = min(most, max(_POINT_NUMBERS // points.x.shape[1], 32))
 
@@ -73,9 +74,9 @@ def _deflated(teacher: Teacher, points: Measured, inflation: VarianceMap) -> Gra
 
 
 def _inducing(prior: Prior, candidates: Features, variance: Vector, most: int) -> Inducing:
-    """Greedily, the points that the others explain worst, beside the teacher's `variance` there."""
+    """Greedily choose the points that the others explain worst, relative to `variance`."""
     gram = prior.covariance(candidates, candidates)
-    # With a billionth of the prior's variance as a floor, the factor keeps its digits.
+    # A floor of a billionth of the prior's variance keeps the factor well conditioned.
     deviation = np.sqrt(variance + 1e-9 * gram.diagonal())
     gram[np.diag_indices_from(gram)] += 1e-13 * (1 + gram.diagonal())
     kept, factor = pivoted_cholesky(gram / deviation / deviation[:, None], _UNEXPLAINED, most)
@@ -88,8 +89,8 @@ def _weights(inducing: Inducing, x: Features, mean: Outputs, variance: Vector) -
 
 
 def _roots(basis: Gram, covariances: Grams, variance: Vector) -> Values:
-    """Values with the covariance C give weights with the covariance B C Bᵀ. Of its root, those
-    directions are kept that hold most of the variance, as a share of each point's own."""
+    """A low-rank root of the weights' covariance B C Bᵀ, for values with the covariance C. It keeps
+    the directions that hold the most variance, relative to each point's own."""
     relative = basis / np.sqrt(variance[:, None])
     metric = cholesky(np.eye(basis.shape[1]) + relative.T @ relative)
     rotated = metric.T @ _regressed(basis, variance, np.eye(len(basis)))

@@ -12,9 +12,9 @@ from sbnn.shapes import Features
 
 Signs = Float[np.ndarray, " units"]
 _BATCH = 256
-# Too small a variance is so many times as bad as too large a one.
+# The loss for too small a variance is this many times that for too large a one.
 _COST_OF_NARROWING = 3.0
-# For a network 64 wide. The last layer moves more slowly, or its noise would rule the error.
+# The learning rate at a width of 64, and its factor for the last layer, whose noise would dominate.
 _LEARNING_RATE, _OF_THE_LAST = 2e-2, 0.3
 
 
@@ -29,7 +29,7 @@ class Examples(NamedTuple):
 def untrained(
     encoder: Encoder, examples: Examples, widths: tuple[int, ...], rng: np.random.Generator
 ) -> Network:
-    """It gives the targets' weighted mean."""
+    """A randomly initialised network that predicts the targets' weighted mean."""
     inputs = encoder(examples.x[:1000], np.dtype(np.float32))
     sizes = pairwise([inputs.shape[1], *widths])
     weights = [rng.standard_normal(shape) * 0.7 / np.sqrt(shape[0]) for shape in sizes]
@@ -48,7 +48,7 @@ def trained(
     directions: Signs | None = None,
     rate: float = 1.0,
 ) -> Network:
-    """Along an input with one of `directions`, the mean keeps that sign of slope."""
+    """Train the network, keeping its mean monotone in each input with a sign in `directions`."""
     # The inputs are centred and turned to their principal axes, and the targets are standardised.
     # All of that is folded back into the weights at the end.
     inputs = start.encoder(examples.x, np.dtype(np.float32))
@@ -69,7 +69,7 @@ def trained(
     layers = [layer.astype(np.float32) for layer in layers]
     optimisers = [Soap(layer.shape) for layer in layers]
     if directions is None:
-        # Those axes spare SOAP the costliest of its rotations.
+        # The inputs are on their principal axes already, so SOAP skips its costliest rotation.
         optimisers[0] = Soap(layers[0].shape, turns_inputs=False)
     signs = None if directions is None else _monotone_signs(directions, layers)
 
@@ -102,7 +102,7 @@ def trained(
 
 
 def _principal_axes(inputs: Features) -> Matrix:
-    """Those along which centred inputs vary at all."""
+    """The principal axes of centred inputs, except those along which they do not vary."""
     some = inputs[:: 1 + len(inputs) // 20_000]
     variances, axes = np.linalg.eigh((some.T @ some).astype(float))
     return axes[:, variances >= 1e-10 * variances[-1]].astype(np.float32)
@@ -111,7 +111,7 @@ def _principal_axes(inputs: Features) -> Matrix:
 def _gradients(
     layers: list[Matrix], inputs: Features, targets: Heads, weights: Heads
 ) -> list[Matrix]:
-    """By backpropagation. A layer's last row is its bias."""
+    """The loss's gradient for each layer, by backpropagation. A layer's last row is its bias."""
     activations, slopes = [inputs], []
     for layer in layers[:-1]:
         z = activations[-1] @ layer[:-1] + layer[-1]
@@ -130,10 +130,10 @@ def _gradients(
 
 
 def _monotone_signs(directions: Signs, layers: list[Matrix]) -> list[Matrix]:
-    """Hidden units take turns to rise with those inputs, to fall, and to ignore them. A weight has
-    the sign of its two ends' product, so every path to a mean rises. A falling unit with a negative
-    weight is concave, so any rising shape can be built (Runje and Shankaranarayana, 2023).
-    NaN stands for a free weight."""
+    """The sign that each weight must have, or NaN if it is free. Hidden units in turn rise with the
+    monotone inputs, fall with them, or ignore them. A weight has the sign of its two ends' product,
+    so every path to a mean rises. A falling unit with a negative weight is concave, so any rising
+    shape can be built (Runje and Shankaranarayana, 2023)."""
     hidden = [np.resize([1, -1, 0], layer.shape[1]) for layer in layers[:-1]]
     heads = layers[-1].shape[1]
     means = np.arange(heads) < heads // 2

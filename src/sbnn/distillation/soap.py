@@ -5,13 +5,14 @@ from jaxtyping import Float
 
 Matrix = Float[np.ndarray, "inputs units"]
 _MOMENTUM, _MEMORY = 0.95, 0.95
-# The gradients' scatter is gathered at every few steps, and a longer side is not rotated.
+# The scatter matrices are updated every `_GATHERED` steps. A matrix with more than `_LONGEST`
+# inputs is not rotated on that side.
 _GATHERED, _LONGEST = 4, 1200
 
 
 class Soap:
-    """For one matrix. With G its gradient, and U and V the eigenvectors of E[G Gᵀ] and E[Gᵀ G],
-    a step is U · Adam(Uᵀ G V) · Vᵀ."""
+    """The optimiser of one matrix. With G its gradient, and U and V the eigenvectors of E[G Gᵀ] and
+    E[Gᵀ G], a step is U · Adam(Uᵀ G V) · Vᵀ."""
 
     def __init__(self, shape: tuple[int, ...], turns_inputs: bool = True) -> None:
         self.mean, self.square = np.zeros((2, *shape), np.float32)
@@ -37,7 +38,7 @@ class Soap:
         return _rotated(unbiased * self.mean / root, self.left.T, self.right.T)
 
     def _turn(self) -> None:
-        """To new eigenvectors, ever less often, with Adam's moments carried over."""
+        """Recompute the eigenvectors, ever less often, and carry Adam's moments over to them."""
         left, right = (_axes(scatter, 1 / (1 + self.steps)) for scatter in self.scatters)
         changes = self.left.T @ left, self.right.T @ right
         self.mean = _rotated(self.mean, *changes)
@@ -47,8 +48,9 @@ class Soap:
 
 
 def _axes(scatter: Matrix, doubt: float) -> Matrix:
-    """Few gradients leave many eigenvalues equal, and then rounding error would choose the axes. A
-    graded diagonal parts them, so that a table in other units gives the same network."""
+    """The eigenvectors of a scatter matrix. After few gradients many eigenvalues are equal, and
+    rounding error would choose the axes. A graded diagonal breaks the ties, so that a table in
+    other units gives the same network."""
     grades = np.linspace(0, doubt, len(scatter), dtype=np.float32) / max(len(scatter), 1)
     return np.linalg.eigh(scatter + np.diag(scatter.trace() * grades))[1]
 

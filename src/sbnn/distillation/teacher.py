@@ -18,10 +18,11 @@ from sbnn.processes.base import Marginals, Process
 from sbnn.shapes import Features, Outputs, Vector
 from sbnn.threads import in_threads
 
-# The variance counts by this share even where noise hides it: `model_std` and totals rest on it.
+# In the loss, the function's variance counts as at least this share of the total, even where noise
+# hides it, since `model_std` and totals rest on it.
 _LEAST_SHARE = 0.2
 # The teacher's variance dips at each of its rows. A student cannot learn that and should not, so
-# the variance and the noise scale get this much of their weight.
+# the variance and the noise scale have their weights in the loss multiplied by this.
 _OF_THE_SPREAD = 0.3
 
 
@@ -40,27 +41,27 @@ class Measured(NamedTuple):
         return np.hstack([self.mean, np.log(self.variance), self.log_scale])
 
     def weights(self) -> Heads:
-        """On the heads' squared errors. To second order, the KL divergence between two normal
-        distributions of a new observation is δμ² / 2σ² + (δ log σ²)² / 4."""
+        """The weights of the squared errors in `heads`. To second order, the KL divergence between
+        two normal distributions is δμ² / 2σ² + (δ log σ²)² / 4."""
         share = _LEAST_SHARE + (1 - _LEAST_SHARE) * self.share
         of_outputs = np.hstack([1 / (2 * self.total), _OF_THE_SPREAD * share**2 / 4])
         of_scale = np.full(self.log_scale.shape, _OF_THE_SPREAD / 4)
         return np.hstack([of_outputs / self.mean.shape[1], of_scale])
 
     def training_weights(self) -> Heads:
-        """For the mean, halfway to equal weights, since users count its plain squared error too."""
+        """`weights`, but more nearly equal for the mean, whose plain squared error matters too."""
         total = np.sqrt(self.total * np.median(self.total, axis=0))
         return self._replace(total=total).weights()
 
     def divergences(self, student: Process) -> Float[np.ndarray, " heads"]:
-        """In nats, on average over the points."""
+        """Each head's part of the student's divergence, in nats, averaged over the points."""
         return np.mean(self.weights() * (heads_of(student, self.x) - self.heads()) ** 2, axis=0)
 
     def added_variance(self, student: "Measured") -> float:
         """The variance to add, so that the student's 90% intervals hold 90% of the teacher's.
 
-        With e the error of the mean, σ² the teacher's total variance and r the interval's reach,
-        that share is the mean of Φ((e + r) / σ) - Φ((e - r) / σ).
+        With e the error of the mean, σ² the teacher's total variance and r the interval's
+        half-width, that share is the mean of Φ((e + r) / σ) - Φ((e - r) / σ).
         """
         errors = student.mean - self.mean
 
@@ -69,7 +70,7 @@ class Measured(NamedTuple):
             low, high = ndtr((errors + [[[-1]], [[1]]] * reach) / np.sqrt(self.total))
             return np.mean(high - low) - 0.9
 
-        # This much is enough for nineteen points in twenty, whatever the student's own variance.
+        # An upper bound: it covers 95% of the points, whatever the student's own variance.
         most = np.quantile((abs(errors) + 2 * np.sqrt(self.total)) ** 2, 0.95)
         return brentq(excess, 0, most, xtol=1e-9 * most) if excess(0) < 0 < excess(most) else 0.0
 
@@ -83,7 +84,7 @@ def joined(*parts: Measured) -> Measured:
 
 @dataclass(frozen=True, eq=False)
 class Teacher:
-    """For counts and classes, `site_variances` take the place of the noise variance."""
+    """The model to be distilled. For counts and classes, `site_variances` stand for the noise."""
 
     predictor: Predictor
     noise: NoiseModel
@@ -95,7 +96,7 @@ class Teacher:
         total = calibrated.variance + np.minimum(self.site_variances, 1)
         if self.noise.likelihood.additive:
             p = NoiseModel.predictive(self.noise, calibrated, f.sources, Link(), np.ones(len(x)))
-            # The geometric mean of a mixture's variances, which its widest component does not rule.
+            # A geometric mean, so that the mixture's widest component does not dominate.
             logs = np.log(p.variances + calibrated.variance)
             total = np.exp(np.sum(p.weights * logs, axis=1, keepdims=True))
         return Measured(x, *f.gaussians, f.sources[:, 1:2], total, calibrated.variance / total)

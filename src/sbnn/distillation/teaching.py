@@ -23,8 +23,8 @@ from sbnn.shapes import Values
 
 
 class Stage(NamedTuple):
-    """So many further measurement points, the widths of the network, and its steps. It is worth its
-    time `above` a divergence, in nats. One of 0.01 adds about 1% to the error of a prediction."""
+    """A stage of teaching: its added points, and the network's widths and steps. It runs only while
+    the divergence is `above` this, in nats. One of 0.01 adds about 1% to the error."""
 
     points: int
     widths: tuple[int, ...]
@@ -40,22 +40,22 @@ STAGES = (
     Stage(60_000, (128, 128, 128), 16_000, 0.05),
 )
 _CORRECTING = Stage(8000, (64, 64, 64), 800, 0.0), Stage(20_000, (64, 64, 64), 2500, 0.02)
-# In nats, over all the rows. They could not tell a student that is so near from its teacher.
+# A divergence under this many nats, summed over all the rows, is too small for them to detect.
 _UNNOTICED = 1.5
 # Away from the rows the teacher is itself a guess, and the divergence has this weight.
 _AWAY = 0.1
-# As shares of the rows' range: from just outside them to the network's box, and on from there.
+# Distances past the rows, as shares of their range: inside the network's box, and beyond it.
 _JUST_OUTSIDE, _FAR = (0.005, 0.5), (0.5, 10.0)
 # Standard deviations past which a row no longer stretches the box.
 _WILD = 25.0
-# If the function's variance is this many times an observation's, a network alone is not accurate
-# enough. It then learns a correction to the projections, if they leave under this share of it.
+# Above this signal-to-noise ratio, a network alone is not accurate enough. It then learns a
+# correction to the projections, if they leave under this share of the signal's variance.
 _PRECISE, _LEFT_TO_CORRECT = 300.0, 0.01
-# A prior that so few points explain costs little to evaluate.
+# Projections with fewer inducing points than this cost little to evaluate.
 _FEW_POINTS = 64
-# A wider network that leaves this share of the divergence shows that more time would not pay.
+# Teaching stops if a stage with a wide network leaves over this share of the divergence.
 _STALLED = 0.8
-# Of the learning rate, for a network that has been trained before.
+# The factor on the learning rate of a network that has been trained before.
 _GOING_ON = 0.5
 
 
@@ -76,14 +76,15 @@ class Distiller:
         # An update may have chosen a likelihood with another number of outputs.
         if network and len(network.biases[-1]) != points.heads().shape[1]:
             network = None
-        # Only a network keeps a direction.
+        # Projections are not monotone, so a monotone student always needs a network.
         so_far = student if student.slopes is None else None
         return self._through(
             _stages_for(network), replace(student, network=network), points, so_far
         )
 
     def corrected(self, before: Compact) -> tuple[Compact, float]:
-        """The same, for a teacher that is `before` given more rows. Only the change is taught."""
+        """As `taught`, for a teacher that is `before` conditioned on more rows. The student learns
+        only the change."""
         points = self._measured(STAGES[0].points)
         student = replace(self._projected(points, lean=True), original=before.original or before)
         network = before.network if before.original else None
@@ -110,9 +111,9 @@ class Distiller:
         return best, self._near.added_variance(as_teacher.at(self._near.x))
 
     def _projected(self, points: Measured, lean: bool = False) -> Compact:
-        """A student with no network yet. One will correct the projections where the noise is nearly
-        nil, the prior is stated, or they are cheap, and else it will replace them. `lean` ones
-        serve only the far field and the covariance."""
+        """A student with no network yet. The network will correct the projections if the noise is
+        nearly nil, the prior is stated or they are cheap, and will otherwise replace them. `lean`
+        projections serve only the far field and the covariance."""
         schema, inheritance, near = self.around.schema, self.inheritance, self._near
         free, signal_to_noise = (
             schema.directions is None,
@@ -147,7 +148,7 @@ class Distiller:
         monotone = student.slopes is not None
         directions = input_directions(network.encoder, schema) if monotone else None
         network = regression.trained(network, examples, stage.steps, self.rng, directions, rate)
-        # Single precision halves a large network's cost, but its rounding could undo a direction.
+        # Single precision halves a large network's cost, but its rounding could break monotonicity.
         return (
             network.in_double_precision()
             if monotone or stage.widths == STAGES[0].widths
@@ -197,7 +198,7 @@ class Distiller:
 
 
 def _stages_for(network: Network | None) -> list[Stage]:
-    """A network from before an update needs only a short stage of its own."""
+    """The stages to run. A network from before an update starts with a short one at its width."""
     if network is None:
         return list(STAGES)
     first = next(at for at, stage in enumerate(STAGES) if stage.widths == network.widths)

@@ -1,1 +1,1 @@
-"""From a table to a fitted model: the stages, and the recipes that configure them."""
+"""The stages that take a table to a fitted model. `sbnn.recipes` puts them in order."""

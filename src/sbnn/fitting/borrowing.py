@@ -1,4 +1,4 @@
-"""Letting a target that few rows have build on the functions of those that more rows have."""
+"""Letting a target that is measured in few rows build on the functions of better-measured ones."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ from sbnn.settings import Settings
 from sbnn.shapes import Gram, Parameters, Vector
 
 Design = Float[np.ndarray, "rows terms"]
-# A lender has at least this many rows that the borrower lacks, for each that it has.
+# A lender must be measured in this many further rows for each row of the borrower.
 _MORE_ROWS = 0.2
 # The prior variance of a coefficient, between functions that are each of about unit size.
 _SPREAD = 4.0
@@ -32,8 +32,8 @@ _CLEARLY = 0.9
 def with_borrowing(
     fits: Sequence[tuple[ConditionedPrior, Vector]], settings: Settings, members: int
 ) -> list[tuple[ConditionedPrior, Vector]]:
-    """Each target's conditioned and optimism: as given or, if that predicts better, built on
-    others."""
+    """Each target's conditioned prior and optimism: as given, or built on other targets if that
+    predicts clearly better."""
     done: dict[int, tuple[ConditionedPrior, Vector]] = {}
     for at in sorted(range(len(fits)), key=lambda at: -fits[at][0].data.used.sum()):
         (own, optimism), data = fits[at], fits[at][0].data
@@ -52,7 +52,7 @@ def with_borrowing(
 def built_on(
     data: Dataset, prior: Prior, lenders: Mapping[int, ConditionedPrior], members: int
 ) -> ConditionedPrior:
-    """With `prior` for what the lenders leave over."""
+    """Condition a target as a regression on the lenders' functions, with `prior` for the rest."""
     design, count = _design(data, lenders), len(lenders)
     coefficients = _coefficients(data, design, prior)
     own = condition_prior(replace(data, borrowed=design @ coefficients), [prior], members)
@@ -80,7 +80,7 @@ def _can_lend(lender: Dataset, data: Dataset) -> bool:
 def _fitted(
     data: Dataset, lenders: Mapping[int, ConditionedPrior], settings: Settings, members: int
 ) -> tuple[ConditionedPrior, Vector]:
-    """The coefficients and the prior for what they leave over, each fitted twice in turn."""
+    """Fit the lenders' coefficients and the prior of the remainder in turn, twice each."""
     design, prior = _design(data, lenders), None
     for _ in range(2):
         rest = replace(data, borrowed=design @ _coefficients(data, design, prior))
@@ -92,7 +92,7 @@ def _fitted(
 
 
 def _design(data: Dataset, lenders: Mapping[int, ConditionedPrior]) -> Design:
-    """A constant, each lender's function, and its noise, which the target's own may follow."""
+    """The regressors: a constant, each lender's function, and each Gaussian lender's residual."""
     means, misses = [], []
     for lender in lenders.values():
         means.append(mean := lender.posterior.mean(data.rows.x)[:, 0])
@@ -104,7 +104,7 @@ def _design(data: Dataset, lenders: Mapping[int, ConditionedPrior]) -> Design:
 
 
 def _coefficients(data: Dataset, design: Design, prior: Prior | None) -> Parameters:
-    """By generalised least squares; before there is a prior, from each row's first site."""
+    """The coefficients by generalised least squares, from the first sites if there is no prior."""
     head = slice(EVIDENCE_ROWS)
     rough = data.likelihood.first_sites(data.rows.take(head))
     coefficients = _solved(design[head], rough, 0.1 * np.eye(rough.size))

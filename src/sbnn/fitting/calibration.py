@@ -1,4 +1,4 @@
-"""One calibration, fitted on held-out rows: the noise, and how much of the variance is real."""
+"""Calibration on held-out rows: the noise, and the factors on the function's variance."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -26,17 +26,21 @@ from sbnn.processes.calibrated import VarianceMap
 from sbnn.rows import Rows
 from sbnn.shapes import Parameters, Positions, Values, Vector
 
-# The real share of the epistemic variance, and of the variance that gaps seem to add, have
-# log-normal priors of median 1 and these spreads.
+# The factors on the epistemic variance and on the variance from gaps have log-normal priors, with a
+# median of 1 and these standard deviations of their logarithms.
 FACTOR_SPREADS = np.array([0.7, 1.0])
+# A cost in nats, so that a near tie goes to the simpler form. A Student-t's tails survive an
+# outlier unlike any held-out row, where a mixture that had won by 0.7 nat lost 135 on one row.
+_COST_OF_A_PARAMETER = 0.05
 _FOLDS, _SCORED_ROWS = 10, 4000
-# Going forward, held-out rows make so many spells of time.
+# With a time column, the held-out rows are grouped into this many spells of time.
 _SPELLS = 20
 Calibration = tuple[Predictor, NoiseModel, Scores | None]
 
 
 class Validation(NamedTuple):
-    """Held-out rows. Their `variances` are the tested part, that from gaps, and the untested."""
+    """Held-out rows and their predictions. `variances` has three parts: the function's variance up
+    to `Stacked.tested`, the variance that gaps add, and the function's variance above that."""
 
     rows: Rows
     mean: Float[np.ndarray, "rows outputs"]
@@ -47,29 +51,44 @@ class Validation(NamedTuple):
 def calibrate(
     conditioned: ConditionedPrior, stacked: Stacked, likelihoods: list[Likelihood], optimism: Vector
 ) -> Calibration:
-    """With the likelihood and form that predict best when cross-validated in their turn."""
-    predictor, at, (mean, variance, sources), tested = stacked
+    """Calibrate the default recipe's blend of the conditioned prior and the networks."""
     data = replace(conditioned.data, effects=None) if conditioned.data.effects else conditioned.data
+    bias = _sampling_bias(conditioned, stacked.at)
+    return calibrate_on(data, stacked, likelihoods, optimism, conditioned.noise_variance, bias)
+
+
+def calibrate_on(
+    data: Dataset,
+    stacked: Stacked,
+    likelihoods: list[Likelihood],
+    optimism: Vector,
+    prior_noise: Vector,
+    bias: float = 0.0,
+) -> Calibration:
+    """Calibrate with the likelihood and form whose cross-validated density is the best."""
+    predictor, at, (mean, variance, sources), tested = stacked
     rows, covariates = data.rows._replace(x=data.given.x).take(at), Covariates.learn(sources)
     rough = data.likelihood.first_sites(rows).y
-    miss = (rough - mean) * np.sqrt(optimism[data.used][at, None])
+    optimism = optimism[data.used][at, None]
+    miss = (rough - mean) * np.sqrt(optimism)
     if data.forward:
         times = pd.Series(rows.x[:, data.schema.time]).rank(method="min").to_numpy("u8")
         rows = rows._replace(group=1 + (times - 1) * _SPELLS // rows.size)
-    # Rows of a group or a spell that miss alike are worth fewer.
+    # Residuals that correlate within a group or a spell cut the effective number of rows.
     sums = np.bincount(rows.units, miss[:, 0])
     apart, together = miss[:, 0] @ miss[:, 0] + 1e-300, sums @ sums + 1e-300
     rows = rows._replace(weight=min(apart / together, 1) * rows.weight).dealt(_FOLDS)
 
     from_gaps = np.sum(predictor.unknown_factors(rows.x) ** 2, axis=-1)
     parts = np.array([np.minimum(variance, tested), from_gaps, np.maximum(variance - tested, 0)])
+    # The prior's parameters were fitted to these rows, so optimism applies to the variance too.
+    parts[0] *= optimism.mean()
     held = Validation(rows, rough - miss, parts, covariates(sources))
 
     # The prior's noise counts as one more row, so that a perfect fit leaves some.
     squares = np.minimum(miss**2, np.quantile(miss**2, 0.98))
-    size = np.append(squares, conditioned.noise_variance).mean()
-    bias = _sampling_bias(conditioned, at) * np.eye(mean.shape[1])[0]
-    predicted = Gaussians(data.link.bent(mean) - bias, variance)
+    size = np.append(squares, prior_noise).mean()
+    predicted = Gaussians(data.link.bent(mean) - bias * np.eye(mean.shape[1])[0], variance)
     if additive := data.likelihood.additive:
         step = rounding_step(data.given.y[:, 0] / data.given.exposure, data.link, float(miss.std()))
         # Part of a residual is the function's error, so the noise starts below it.
@@ -92,7 +111,8 @@ def calibrate(
     if data.schema.directions is not None:
         typical = np.median(factor * variance, axis=0), np.median(sources, axis=0)
         noise = SteadyNoise(*vars(noise).values(), *typical)  # type: ignore[call-arg]
-    variances = VarianceMap.with_slopes(tested, unsure * np.r_[factor, max(factor, 1)])
+    slopes = unsure * np.r_[factor * optimism.mean(), max(factor, 1)]
+    variances = VarianceMap.with_slopes(tested, slopes)
     predictor = replace(predictor, calibration=variances, gap_factor=gap_factor)
     scored = _held_out_scores(fits, data, at)
     if data.rare.size:
@@ -102,8 +122,8 @@ def calibrate(
 
 
 def _sampling_bias(conditioned: ConditionedPrior, at: Positions) -> float:
-    """How much further the prior's means fall short of all rows than of those `at` hand. Under a
-    long tail, the total of a part is off by a tenth or more."""
+    """The log ratio of the targets' total to that of the prior's means on all rows, less the same
+    on the rows `at`. Under a long tail, the total of a subset is off by a tenth or more."""
     data, (mean, variance) = conditioned.data, conditioned.held_out
     if not isinstance(likelihood := data.likelihood, LogMean):
         return 0.0
@@ -117,7 +137,8 @@ def _sampling_bias(conditioned: ConditionedPrior, at: Positions) -> float:
 
 
 def _student(units: int) -> float:
-    """The factor on a variance by which a 90% interval allows for its own estimate from so few."""
+    """The factor on a variance that widens a normal 90% interval to a Student-t's, since the
+    variance was estimated from only `units` rows or groups."""
     return float(stdtrit(max(units - 2, 2), 0.95) / ndtri(0.95)) ** 2
 
 
@@ -127,7 +148,7 @@ def _factors(theta: Parameters) -> Values:
 
 @dataclass(frozen=True, eq=False)
 class _Objective:
-    """The held-out log-likelihood. θ is the form's, followed by two for the variance's factors."""
+    """The held-out log-likelihood. θ has the form's parameters, then two log variance factors."""
 
     held: Validation
     likelihood: Likelihood
@@ -140,7 +161,7 @@ class _Objective:
         return coefficients
 
     def at(self, theta: Parameters) -> tuple[Noise, Float[np.ndarray, "3 rows outputs"]]:
-        """The noise and the variances, for one θ or for one a fold."""
+        """The noise and the variances at each row, given one θ or one for each fold."""
         held, coefficients, factors = self.held, self.coefficients(theta), _factors(theta)
         if theta.ndim == 1:
             noise, factors = held.covariates @ coefficients.T, factors[:, None]
@@ -150,7 +171,7 @@ class _Objective:
         return noise, np.r_[factors[..., None] * held.variances[:2], held.variances[2:]]
 
     def __call__(self, theta: Parameters) -> tuple[Vector, Noise, Float[np.ndarray, "rows 2"]]:
-        """Each row's part, and its derivatives by the noise and by the last two of θ."""
+        """Each row's log-likelihood, and its derivatives by the noise and the last two of θ."""
         rows, (noise, variances) = self.held.rows.with_noise(self.floor), self.at(theta)
         f = Gaussians(self.held.mean, variances.sum(axis=0))
         each, by_noise, by_variance = gradients(self.likelihood, rows, f, noise)
@@ -170,7 +191,7 @@ class _Objective:
 
 
 class _Fit(NamedTuple):
-    """The best θ; that without each fold, to first order; and what those give each row."""
+    """The best θ, its first-order estimate without each fold, and the held-out log densities."""
 
     objective: _Objective
     theta: Parameters
@@ -201,8 +222,9 @@ class _Fit(NamedTuple):
         return cls(objective, theta, thetas, objective(thetas)[0])
 
     def merit(self, without: int = -1) -> float:
+        """The cross-validated log density of all folds but one, less the form's cost."""
         others = self.objective.held.rows.fold != without
-        return self.log_densities[others].sum()
+        return self.log_densities[others].sum() - _COST_OF_A_PARAMETER * len(self.theta)
 
 
 def _information(gradients: Float[np.ndarray, "rows free"]) -> Values:
@@ -229,7 +251,7 @@ def _held_out_scores(fits: list[_Fit], data: Dataset, at: np.ndarray) -> pd.Data
 def _rare_scores(
     predictor: Predictor, noise: NoiseModel, data: Dataset, scored: int
 ) -> dict[str, Vector]:
-    """Weighted as if they had been drawn with so many `scored` inliers."""
+    """The rare rows' scores, weighted to be in proportion to a sample of `scored` inliers."""
     rows, rare = data.rare, data.rare_values
     assert rare
     f, exposure = predictor.marginals(rows.x), data.schema.exposure(rows.x)

@@ -17,6 +17,7 @@ from sbnn.fitting.levels import with_effects
 from sbnn.fitting.optimism import COST_OF_A_PARAMETER
 from sbnn.fitting.prior import PriorFit
 from sbnn.fitting.sites import cavities, sites_under
+from sbnn.fitting.varying_noise import SKEWED
 from sbnn.likelihoods import LIKELIHOODS, Gaussians, Likelihood, of_kind, real_noises
 from sbnn.likelihoods.base import readable
 from sbnn.likelihoods.expectations import gradients, likeliest_log_scale
@@ -27,28 +28,26 @@ from sbnn.settings import Settings
 from sbnn.shapes import Parameters, Values, Vector
 
 _FEWEST_ROWS, _JUDGED_ROWS = 20, 1500
-# Zeros pile up from this many, and this share of the rows. Fewer are the end of a range.
+# Zeros count as a point mass from this number and share of the rows. Fewer are taken as the end of
+# a continuous range.
 _PILE, _PILE_SHARE = 3, 0.02
-# The share of the rows from which they pile up at the top.
+# The share of the rows at the largest value from which that counts as the top of a scale.
 _TOP_SHARE = 0.05
 # Whole numbers that are nearly all above this are as good as continuous.
 _LARGE_COUNT = 100
 # Whole numbers far from zero, whose noise is under this share of a Poisson's, are marks on a scale.
 _LEAST_DISPERSION = 0.2
-# The skewness from which a tail is long. An exponential distribution has 2.
-_SKEWED = 1.0
-# Past this error, a log-normal's mean is 5% above its median and rests on the shape of the tail. A
-# gamma fits it directly.
+# Past this relative error, a log-normal's mean is 5% above its median and depends on the shape of
+# the tail. A gamma fits the mean directly.
 _RELATIVE_ERROR = 0.3
-# A real number's noise is still plain here, so a rival must win by this much. Where zero is near,
-# the real number must win instead, by this much a row, as it gives values that the target cannot
-# have.
+# A real number's noise is not yet calibrated here, so a rival must win by `_GAIN` nats. Near zero a
+# real number gives impossible values, so it must win instead, by `_GAIN_A_ROW` a row.
 _GAIN, _GAIN_A_ROW = 3.0, 0.05
 
 
 def fit_prior(data: Dataset, settings: Settings, possible: Vector) -> PriorFit:
-    """With the likelihood that predicts held-out rows best, of those that can give every value in
-    the sample and those that are `possible` too."""
+    """Fit the prior under the likelihood that predicts held-out rows best, among those that admit
+    every value in the sample and in `possible`."""
     if isinstance(settings.prior, Formula):
         return fit_formula(data, settings.prior)
     auto = settings.likelihood == "auto" and data.likelihood.additive
@@ -63,11 +62,12 @@ def fit_prior(data: Dataset, settings: Settings, possible: Vector) -> PriorFit:
         )
     heavy = settings.likelihood not in ("gaussian", "heteroscedastic")
     if prior_fit.data.link.knee and heavy and _relative_error(prior_fit) > _RELATIVE_ERROR:
-        # On a log scale, the widest component of that noise would rule the mean.
+        # On a log scale, the widest component of heavy-tailed noise would dominate the mean.
         prior_fit = prior.pilot(data, None, settings.seed, bend=False)
     if not (data := prior_fit.data).schema.coded.size:
         return stages(data).finished(prior_fit)
-    # So far the levels' effects were noise. A smooth kernel cannot stand in for them.
+    # The pilot took the levels' effects for noise. They are fitted under a smooth kernel, which
+    # cannot absorb them, and the prior is then fitted again.
     smooth = starting_process(data.schema, data.rows)
     prior_fit = stages(data).finished(
         _pilot(with_effects(data, [smooth] * len(prior_fit.priors)), settings)
@@ -80,7 +80,7 @@ def stages(data: Dataset) -> ModuleType:
 
 
 def noises(data: Dataset, settings: Settings) -> list[Likelihood]:
-    """Those among which calibration chooses."""
+    """The likelihoods among which calibration chooses."""
     free = data.likelihood.additive and settings.likelihood == "auto"
     return real_noises() if free else [data.likelihood]
 
@@ -88,9 +88,9 @@ def noises(data: Dataset, settings: Settings) -> list[Likelihood]:
 def bounded(
     conditioned: ConditionedPrior, settings: Settings, possible: Vector
 ) -> ConditionedPrior:
-    """With the added noise of an amount cut off at zero."""
+    """Bound the target at zero, if it is never negative and additive noise would make it so."""
     data, auto = conditioned.data, settings.likelihood == "auto" and settings.target_range is None
-    # The cut would lift the mean off a formula.
+    # The bound would lift the mean above a formula's value.
     auto = auto and not isinstance(settings.prior, Formula)
     free = auto and data.likelihood.additive and np.all(possible >= 0)
     if free and _leans_on_zero(data, conditioned.held_out, conditioned.noise_variance):
@@ -116,15 +116,15 @@ def _chosen(data: Dataset, settings: Settings, possible: Vector) -> PriorFit:
 
     real = _pilot(data.under(data.likelihood, 0.0) if _piled(data) else data, settings)
     link, noise = real.data.link, real.priors[0].noise_variance
-    # Limits may hide a tail.
+    # Censoring may hide a long tail.
     skewed = (
         link.knee
         or data.given.censoring.any()
-        or pd.Series(y / data.given.exposure).skew() > _SKEWED
+        or pd.Series(y / data.given.exposure).skew() > SKEWED
     )
     skewed = skewed and _relative_error(real) > _RELATIVE_ERROR
     long_tail = skewed and link.knee
-    # Counts are not all multiples of one number.
+    # Whole numbers that are all multiples of one number are not counts.
     small = np.quantile(y[y > 0], 0.1) < _LARGE_COUNT and np.gcd.reduce(y.astype(int)) < 2
     rivals = counts = _able(data, possible, "count", "zero-heavy count") if small else []
     if not counts and (_piled(data) or exposed or skewed):
@@ -158,7 +158,7 @@ def _piled(data: Dataset) -> bool:
 
 
 def _are_marks(data: Dataset) -> bool:
-    """Whole numbers on a scale, which pile up at its top, as counts do not."""
+    """Whether the targets are whole marks on a scale, which unlike counts pile up at the top."""
     exact = data.given.y[data.given.censoring == 0]
     if np.any(exact % 1):
         return False
@@ -169,7 +169,7 @@ def _are_marks(data: Dataset) -> bool:
 
 
 def _suits(variant: Likelihood, data: Dataset) -> bool:
-    """A count that is at least 1 unless it is 0 cannot be proportional to an exposure."""
+    """A zero-heavy count needs many zeros, and cannot be proportional to an exposure."""
     return variant.name != "zero-heavy count" or (_piled(data) and data.schema.exposed is None)
 
 
@@ -180,7 +180,7 @@ def _held_out(prior_fit: PriorFit) -> Gaussians:
 
 
 def _relative_error(real: PriorFit) -> float:
-    """A typical held-out row's standard deviation, over a typical size."""
+    """A typical held-out row's predictive standard deviation, relative to a typical target."""
     rates = real.data.given.y[:, 0] / real.data.given.exposure
     rows, typical = real.data.rows.take(slice(PILOT_ROWS)), np.median(abs(rates[rates != 0]))
     noise = real.priors[0].noise_variance
@@ -189,9 +189,9 @@ def _relative_error(real: PriorFit) -> float:
 
 
 def _merit(prior_fit: PriorFit, whole: bool) -> float:
-    """The held-out log-probability in the user's units, with noise that follows the predicted
-    level, less what the kernels' parameters flatter it by. Of `whole` numbers, a density gives way
-    to their chance."""
+    """The held-out log-probability in the user's units, less the optimism of the kernels'
+    parameters. The noise may vary with the predicted mean. For `whole` numbers, a density is
+    replaced by the chance of rounding to the value."""
     data, likelihood, f = prior_fit.data, prior_fit.data.likelihood, _held_out(prior_fit)
     given, rows = (each.take(slice(_JUDGED_ROWS)) for each in (data.given, data.rows))
     start = likelihood.noise(
@@ -211,8 +211,8 @@ def _merit(prior_fit: PriorFit, whole: bool) -> float:
     )
     noise = start + levels @ found.x.reshape(2, -1)
     predictive = likelihood.predictive(rows, f, noise, data.link)
-    # A cost in squared error is half that in nats. It is halved again, as most rows are not the
-    # pilot's.
+    # A cost in log squared error is half as much in nats. It is halved again, since the parameters
+    # were fitted to the pilot's rows alone.
     parameters = sum(len(each.process.parameters) for each in prior_fit.searches)
     flattery = COST_OF_A_PARAMETER / 2 * parameters / 2
     return float(rows.weight @ log_chances(predictive, given, whole)) - flattery

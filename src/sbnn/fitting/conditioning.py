@@ -8,18 +8,16 @@ from jaxtyping import Float
 
 from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.sites import sites_under
-from sbnn.fitting.varying_noise import noise_variances
+from sbnn.fitting.varying_noise import noise_may_vary, noise_variances
 from sbnn.kernels.base import PerFeature
 from sbnn.likelihoods import Gaussians, Noise
-from sbnn.likelihoods.expectations import saturated
-from sbnn.likelihoods.heteroscedastic import Heteroscedastic
-from sbnn.priors.linearised import Linearised
+from sbnn.likelihoods.expectations import deviance
 from sbnn.processes import sparse
 from sbnn.processes.base import Process
 from sbnn.processes.independent import together
 from sbnn.shapes import Features, Outputs, Positions, Vector
 
-# A cap on the rows times the inducing points, in numbers held.
+# A cap on the rows times the inducing points, which bounds the memory.
 _BASIS_CELLS = 15_000_000
 
 
@@ -32,7 +30,7 @@ class FoldShift(NamedTuple):
 
 
 class ConditionedPrior(NamedTuple):
-    """The conditioned priors, one an output, against which the networks are trained and judged."""
+    """The conditioned priors, one per output, against which networks are trained and judged."""
 
     data: Dataset
     priors: tuple[sparse.Prior, ...]
@@ -58,21 +56,15 @@ class ConditionedPrior(NamedTuple):
         return means
 
     def deviance(self, at: Positions, mean: Outputs) -> float:
-        """How much less likely `mean` makes those rows than their own values would. For Gaussian
-        noise, that is a multiple of the mean squared error."""
-        likelihood, rows = self.data.likelihood, self.data.rows.take(at)
-        lost = saturated(likelihood, rows, self.noise) - likelihood.log_density(
-            rows, mean, self.noise, np
-        )
-        return float(np.sum(rows.weight * np.maximum(lost, 0)) / max(len(at), 1)) + 1e-300
+        return deviance(self.data.likelihood, self.data.rows.take(at), mean, self.noise)
 
 
 def condition_prior(
     data: Dataset, priors: Sequence[sparse.Prior], members: int
 ) -> ConditionedPrior:
-    # Many outputs share out the room that one would take.
+    # Several outputs get fewer inducing points each, to bound their total cost.
     rows, cap = data.rows, int(sparse.MOST_INDUCING / np.sqrt(len(priors)))
-    # Rows that are in the sample for a rare level or an extreme have the first claim.
+    # Rows that were sampled for a rare level or an extreme value are the first candidates.
     order = np.r_[np.arange(data.fair, rows.size)[: cap // 4], np.arange(data.fair)]
     most = cap if rows.size <= sparse.MOST_INDUCING else min(cap // 2, _BASIS_CELLS // rows.size)
     candidates = rows.x[order[: sparse.MOST_INDUCING]]
@@ -80,9 +72,7 @@ def condition_prior(
     shared = chosen[priors[0]].project(rows.x) if len(chosen) < len(priors) else None
     folds = data.folds if rows.grouped else min(members, data.folds)
     sites, noise = sites_under(priors, data.likelihood, rows)
-    # Under other priors such weights biased the mean of a long tail.
-    varies = isinstance(data.likelihood, Heteroscedastic) and isinstance(priors[0], Linearised)
-    if varies and not rows.censoring.any():
+    if noise_may_vary(data):
         sites = rows.with_noise(noise_variances(priors[0], rows)[:, None])
     parts = [
         sparse.condition(chosen[p], sites.output(k), folds, shared, data.forward)
@@ -102,7 +92,7 @@ def condition_prior(
 
 
 def _inducing(prior: sparse.Prior, candidates: Features, x: Features, most: int) -> sparse.Inducing:
-    """Room that the candidates leave goes to the rows that they miss by more than the noise."""
+    """Choose among the candidates, then add rows whose unexplained variance exceeds the noise's."""
     chosen = sparse.choose_inducing(prior, candidates, most)
     if len(chosen.points) >= most or len(candidates) == len(x):
         return chosen

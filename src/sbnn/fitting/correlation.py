@@ -19,7 +19,7 @@ _FEWEST_ROWS = 4
 def error_correlation(
     models: Sequence[Model], datasets: Sequence[Dataset], stacks: Sequence[Stacked]
 ) -> Correlation:
-    """Of normal scores. Each is shrunk by as much as chance alone could have given it."""
+    """The correlations of held-out normal scores, each shrunk according to its sampling error."""
     if len(models) == 1:
         return np.ones((1, 1))
     scores = pd.concat(map(_normal_scores, models, datasets, stacks), axis=1, ignore_index=True)
@@ -28,15 +28,15 @@ def error_correlation(
     chance = (1 - found**2) ** 2 / np.maximum(known.T @ known - 2, 1)
     shrunk = found * np.maximum(1 - chance / (found**2 + 1e-12), 0)
     np.fill_diagonal(shrunk, 1)
-    # Pairs that were measured on different rows need not agree.
+    # Correlations from different sets of rows need not form a positive semidefinite matrix.
     values, vectors = np.linalg.eigh(shrunk)
     valid = vectors * np.maximum(values, 0) @ vectors.T
     return valid / np.sqrt(np.outer(valid.diagonal(), valid.diagonal()))
 
 
 def _normal_scores(model: Model, data: Dataset, stacked: Stacked) -> pd.Series:
-    """By row of the sample. One that spans several levels, as a count does, gets their mean
-    score."""
+    """Each held-out row's normal score, indexed by its place in the sample. A row that spans a
+    range of quantiles, as a count does, gets the mean score over that range."""
     rows, held_out = data.given.take(stacked.at), stacked.held_out
     predictive = model.noise.predictive(
         held_out.gaussians, held_out.sources, model.link, rows.exposure

@@ -17,6 +17,7 @@ from sbnn.encoding.leaks import warn_of_leaks
 from sbnn.encoding.learning import Whole, learn_schema
 from sbnn.encoding.schema import Schema
 from sbnn.encoding.source import Source
+from sbnn.encoding.targets import ConstantWarning
 from sbnn.errors import InputError, warn
 from sbnn.fitting.effects import FittedEffects, Keys
 from sbnn.fitting.outliers import Verdict, judged
@@ -35,10 +36,10 @@ from sbnn.settings import Settings
 from sbnn.shapes import Cells, Features, Mask, Positions, Vector
 from sbnn.training.measurement import Region
 
-# Caps on the sample's features, and on its rows times a classifier's functions, in numbers held.
+# Caps on the sample's rows times its features, and times a classifier's functions.
 _FEATURE_CELLS, _OUTPUT_CELLS = 30_000_000, 150_000
 _QUERY_ROWS = 5000
-# The later half of the rows is predicted in four stretches.
+# With a time column, the later half of the rows is held out in stretches from these quantiles.
 _CUTS = (0.5, 0.625, 0.75, 0.875)
 
 
@@ -46,13 +47,13 @@ _CUTS = (0.5, 0.625, 0.75, 0.875)
 class Dataset:
     """A `sample` of `total` rows, as cells and in the user's units, with one of their targets.
 
-    The networks train on its `inliers`. The other stages read as many of those as fit in
-    memory, which are `used`, and of which the first `fair` are a uniform draw. Weights have been
-    divided by `weight_unit`. A part of each used row's function may be `borrowed` from other
-    targets, and a part is its levels' `effects`, which are found by the sample's `keys`. The
-    `rare` rows are no inliers, and are weighted to stand for those of the whole table.
+    The networks train on the sample's `inliers`. The other stages read the `used` ones, as many as
+    fit in memory, of which the first `fair` are a uniform draw. Weights have been divided by
+    `weight_unit`. Two parts of a row's function may be known already: one `borrowed` from other
+    targets, and its levels' `effects`, which are looked up by `keys`. The `rare` rows are outliers,
+    weighted to stand for those of the whole table.
 
-    Going `forward`, the folds are stretches of time that begin at `cuts`, the latest first.
+    With `forward` validation, the folds are stretches of time that begin at `cuts`, latest first.
     """
 
     schema: Schema
@@ -79,7 +80,7 @@ class Dataset:
 
     @cached_property
     def rows(self) -> Rows:
-        """As features, on the latent scale."""
+        """The used rows as features and on the latent scale, less their known parts."""
         rows = self.link.encode(self.given._replace(x=self.schema.features(self.given.x)))
         if self.effects:
             offset, weight, _ = self.effects.of(rows.x[:, self.schema.coded], self.keys[self.used])
@@ -88,8 +89,8 @@ class Dataset:
 
     @cached_property
     def as_tested(self) -> Features:
-        """The features. Going forward, clocks stop at the last row that a fold's member saw, as
-        they will for the final networks."""
+        """The features for validation. In forward validation, dates are capped at the last that the
+        fold's member saw, as they will be for the final networks."""
         x, folds, clocks = self.rows.x, self.rows.fold, self.schema.temporal
         if not self.forward:
             return x
@@ -129,11 +130,11 @@ class Dataset:
         return replace(data, sample=self.sample._replace(fold=data.stretches(self.sample.x)))
 
     def stretches(self, cells: Cells) -> Positions:
-        """The earliest rows are past the last fold, and are never held out."""
+        """Each row's fold by its time. The earliest are past the last fold, so never held out."""
         return np.less.outer(cells[:, self.schema.time], np.asarray(self.cuts)).sum(1).astype("i1")
 
     def held_out(self, members: int) -> list[Positions]:
-        """The fair rows that each member never sees."""
+        """For each member, the uniformly drawn rows that it never trains on."""
         folds = self.given.fold[: self.fair]
         return [np.flatnonzero(folds == member % self.folds) for member in range(members)]
 
@@ -146,25 +147,29 @@ class Dataset:
 
 
 def region_of(datasets: Sequence[Dataset]) -> Region:
-    """Of the rows that have any target."""
+    """The region of the rows that have any target, with the query rows."""
     first, used = datasets[0], np.any([data.used for data in datasets], axis=0)
     x = first.rows.x if np.all(first.used == used) else first.schema.features(first.sample.x[used])
     return Region(x, first.schema.features(first.query), first.schema.roles == "value")
 
 
 def as_stated(data: Dataset, settings: Settings) -> Dataset:
-    """Under the likelihood that a target's settings name or, for "auto", that of a real number."""
+    return data.under(stated_likelihood(settings), *settings.bounds)
+
+
+def stated_likelihood(settings: Settings) -> Likelihood:
+    """The likelihood that a target's settings name or, for "auto", that of a real number."""
     likelihood, bounds = [*of_kind(str(settings.likelihood)), *real_noises()][0], settings.bounds
     if bounds not in ((-np.inf, np.inf), (0, np.inf)) and (
         settings.exposure is not None or not likelihood.additive
     ):
         cause = "an exposure" if likelihood.additive else f"the likelihood {likelihood.kind!r}"
         raise InputError(f"With {cause}, target_range can only be (0, None).")
-    return data.under(likelihood, *bounds)
+    return likelihood
 
 
 def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[Dataset]:
-    """With `warp`, a long-tailed column is put on a log scale."""
+    """Make a dataset for each target. With `warp`, a long-tailed input is put on a log scale."""
     sample = gather_sample(source, settings.seed, ONE_HOT_LEVELS if warp else limits.STATED_LEVELS)
     whole = (
         Whole(sample.total, partial(count_levels, source))
@@ -172,7 +177,9 @@ def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[D
         else None
     )
     declared = settings.declared(sample.rows.x)
-    schema = learn_schema(sample.rows.x, source.spellings, source.form, warp, declared, whole)
+    schema = source.schema or learn_schema(
+        sample.rows.x, source.spellings, source.form, warp, declared, whole
+    )
     sample = _by_frequency(sample, settings)
     table, unit = sample.rows.x, float(sample.rows.weight.mean())
     groups = np.where(sample.rows.group, sample.rows.group, sample.keys)
@@ -191,7 +198,7 @@ def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[D
     for at, own_settings in enumerate(settings.of_each(source.targets)):
         own, name = rows.output(at), source.targets[at]
         measured = ~np.isnan(own.y[:, 0])
-        _check(own.take(measured), table.index[measured], name, source)
+        check_target(own.take(measured), table.index[measured], name, source)
         none_rare = Verdict(measured, np.zeros_like(measured))
         inliers, rare = none_rare if classes else judged(schema, own, table.index)
         fair = (place < most) | (measured.cumsum() <= MEASURED_ROWS * (not measured.all()))
@@ -209,17 +216,17 @@ def read(source: Source, X_query: Any, settings: Settings, warp: bool) -> list[D
 
 
 def _weighted(rows: Rows, rare: Mask, sample: Sample) -> Rows:
-    """The sample holds one row of each extreme target, and any other only by chance."""
+    """Weight the rare rows. Each extreme target is surely sampled, and any other only by chance."""
     stands_for = (np.arange(rows.size) < sample.uniform) * sample.total / sample.uniform
     stands_for[extreme_rows(rows.y[:, 0])] = 1
     return rows._replace(weight=stands_for * rows.weight).take(rare & (stands_for > 0))
 
 
-def _check(measured: Rows, labels: pd.Index, name: object, source: Source) -> None:
+def check_target(measured: Rows, labels: pd.Index, name: object, source: Source) -> None:
     y = measured.y[:, 0]
     if len(y) < 2:
         raise InputError(
-            f"The target {name!r} has {['no values', 'one value'][len(y)]}, and needs 2."
+            f"The target {name!r} has {['no values', 'one value'][len(y)]}, and needs at least 2."
         )
     first = labels.min() if labels.dtype.kind in "iu" else labels[0]
     if measured.censoring.all():
@@ -232,12 +239,12 @@ def _check(measured: Rows, labels: pd.Index, name: object, source: Source) -> No
         raise InputError(f"The target {name!r} has one class, {only!r}, from row {first} on.")
     if not np.ptp(y):
         named = f" {name!r}" * bool(source.targets[1:])
-        warn(f"The target{named} is constant: it is {y[0]:g} in every row.")
+        warn(f"The target{named} is constant: it is {y[0]:g} in every row.", ConstantWarning)
 
 
 def _by_frequency(sample: Sample, settings: Settings) -> Sample:
     whole, seed = sample.rows.size == sample.total, settings.seed
-    # Where no weights were given, those of merged copies are counts too.
+    # If no weights were given, the weights of merged copies are frequencies too.
     counted = settings.frequency_weights or bool(np.all(sample.rows.weight == 1))
     if not whole or (rows := spread_out(copies_merged(sample.rows), counted, seed)) is sample.rows:
         return sample

@@ -22,18 +22,17 @@ from sbnn.shapes import Outputs, Vector
 
 Keys = UInt[np.ndarray, " rows"]
 PerColumn = Float[np.ndarray, "rows coded"]
-# The variance between levels at the start, and how many levels' worth that guess has.
+# The first guess of the variance between levels, and the number of levels that it counts as.
 _FIRST_SPREAD, _GUESS_WORTH = 0.1, 0.1
-# Each sweep of the sites takes so many rounds of the variances, and steps of the solver.
+# The variance updates in each sweep of the sites, and the conjugate gradient steps in each update.
 _ROUNDS, _SOLVER_STEPS = 2, 8
 _NOISE_ROWS = 10_000
 
 
 class LeftOut(NamedTuple):
-    """What a row's levels add to its functions, as the other rows show it. A new row gets its
-    effects from other rows too, so the rest of the model is fitted with this `offset`. The row
-    counts for less, by `weight`, as that is unsure. `held_out` is from the rows that validation
-    may see."""
+    """The effects of a row's levels, estimated from the other rows. A new row gets its effects from
+    other rows too, so the rest of the model is fitted with this `offset`. `weight` discounts the
+    row for the offset's uncertainty. `held_out` also leaves out the row's group or later times."""
 
     offset: Outputs
     weight: Vector
@@ -64,7 +63,7 @@ def fit_effects(
     keys: Keys,
     functions: Sequence[OnBasis],
 ) -> FittedEffects:
-    """Together with the rest of each function. `rows` are encoded, and their `x` has the codes."""
+    """Fit the effects with the rest of each function. `rows` are encoded, with codes as `x`."""
     sizes = np.array([len(count) + 1 for count in schema.counts])
     blank = np.zeros((sizes.sum(), 0))
     effects = Effects(schema.coded, np.cumsum(sizes) - sizes + 1, blank, blank)
@@ -109,7 +108,7 @@ class _Solver:
         self.means, self.spreads = np.zeros(sizes.sum()), np.full(len(sizes), _FIRST_SPREAD)
 
     def sweep(self, sites: Rows) -> tuple[Vector, Vector]:
-        """Each row's function, given the other rows."""
+        """Update the effects, and return the leave-one-out mean and variance at each row."""
         (basis, mean, unexplained), y = self.rest, sites.y[:, 0]
         self.precision = precision = 1 / (sites.variance[:, 0] + unexplained)
         if basis.size:
@@ -134,8 +133,8 @@ class _Solver:
         return y - self.misses * (1 + precision * variance), variance + unexplained + 1e-12
 
     def without(self, total: Callable[[Vector, Vector], Vector]) -> tuple[Vector, Vector]:
-        """Each row's effects, with some rows of its levels left out. For values at rows of these
-        places, `total` gives their sums over those rows."""
+        """The mean and variance of each row's effects with some rows of its levels left out.
+        `total(values, places)` gives, for each row, the sum of `values` over those left out."""
         mean, variance = np.zeros((2, len(self.places)))
         for at in self.places.T:
             precision = 1 / self.variances[at] - total(self.precision, at)
@@ -168,6 +167,6 @@ def _same_group(values: Vector, places: Vector, rows: Rows) -> Vector:
 
 
 def _later(values: Vector, places: Vector, rows: Rows) -> Vector:
-    """Over the level's rows in the same fold or a lower one."""
+    """For each row, the sum over its level's rows in the same fold or a later stretch of time."""
     cells = pd.Series(values).groupby([places, rows.fold])
     return cells.sum().groupby(level=0).cumsum().to_numpy()[cells.ngroup()]

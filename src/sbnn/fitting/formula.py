@@ -1,4 +1,4 @@
-"""Fitting a formula: its parameters by penalised least squares, and the variances in between.
+"""Fitting a formula: its parameters by penalised least squares, in turn with the variances.
 
 With groups this is a nonlinear mixed model (Lindstrom and Bates, 1990). A likelihood that is not
 Gaussian enters by its sites, and a kernel's departure as correlated noise.
@@ -21,9 +21,8 @@ from sbnn.errors import InputError, listed
 from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.prior import PriorFit
 from sbnn.fitting.sites import sites_under
-from sbnn.fitting.varying_noise import noise_variances
+from sbnn.fitting.varying_noise import noise_may_vary, noise_variances
 from sbnn.kernels import Constant
-from sbnn.likelihoods.heteroscedastic import Heteroscedastic
 from sbnn.numerics.linalg import cholesky, inverse_factor
 from sbnn.parsing.frames import loose
 from sbnn.priors.evidence import EVIDENCE_ROWS, Search
@@ -34,17 +33,18 @@ from sbnn.processes.sparse import Prior
 from sbnn.rows import Rows
 from sbnn.shapes import Gram, Parameters, Positions, Values, Vector
 
-# Of so many draws from the prior, the best few start a search.
+# Searches start from the best `_STARTS` of `_DRAWS` draws from the prior, and from as many draws
+# that are multiplied by powers of ten within `_DECADES`.
 _DRAWS, _STARTS, _DECADES = 256, 4, (-5, 2)
-# With errors so much smaller, the rows outweigh the ranges.
+# Multiplying the errors by this lets the rows outweigh the stated ranges.
 _FREE = 1e-4
-# A range is refused if it costs so many nats, and the rows lie so many of its deviations away.
+# A range is refused if it costs this many nats, and the best fit is this many deviations from it.
 _CONFLICT, _FAR_SCORE = 6.0, 4.0
-# Shares of the noise that may follow the formula, and their cost in nats. Without them, a decay
-# with proportional noise had its rate covered 69% of the time.
+# The shares of the noise variance that may scale with the formula, and their cost in nats. Without
+# them, a decay with proportional noise had its rate covered 69% of the time.
 _PROPORTIONAL, _COST = (0.0, 0.9, 0.99, 0.9999), 2.0
 _ROUNDS, _STEPS, _HALVINGS, _SETTLED = 20, 30, 20, 1e-3
-# All groups' parameters together.
+# A cap on the number of parameters of all the groups together.
 _MOST_UNKNOWNS = 1500
 _FIRST_SPREAD, _LEAST_NOISE = 0.2, 1e-10
 
@@ -59,7 +59,7 @@ def fit_formula(data: Dataset, formula: Formula) -> PriorFit:
     if rows.grouped and not process.levels.size:
         rows = rows.take(rows.units < _MOST_UNKNOWNS // len(formula.ranges))
     start, free = _start(data, rows, process)
-    shares = _PROPORTIONAL if _noise_may_vary(data) and not formula.departure else (0.0,)
+    shares = _PROPORTIONAL if noise_may_vary(data) and not formula.departure else (0.0,)
     fits = (_alternated(data, rows, _with_share(start, share)) for share in shares)
     alone = solved = max(
         fits, key=lambda fit: fit.evidence - _COST * (fit.process.proportional > 0)
@@ -76,7 +76,7 @@ def fit_formula(data: Dataset, formula: Formula) -> PriorFit:
 
 @dataclass(frozen=True, eq=False)
 class _Problem:
-    """Gaussian `sites`, with their noise. The `unknowns` are standard normal under the prior: the
+    """Least squares on Gaussian `sites`. The `unknowns` are standard normal under the prior: the
     common scores z, then each group's u, so that its own scores are z + spreads · u."""
 
     process: Linearised
@@ -90,7 +90,7 @@ class _Problem:
 
     @cached_property
     def whitening(self) -> Gram | Vector:
-        """W such that Wᵀ W is the inverse covariance of all that is not the formula."""
+        """W such that Wᵀ W is the inverse covariance of the noise plus any departure."""
         variance, departure = self.sites.variance[:, 0], self.process.departure
         if not departure:
             return variance**-0.5
@@ -118,7 +118,7 @@ class _Problem:
         return float(np.nan_to_num(loss, nan=np.inf))
 
     def design(self, unknowns: Parameters) -> Gram:
-        """The whitened slopes by the unknowns."""
+        """The whitened Jacobian in the unknowns."""
         slopes = self.process.slopes(self.sites.x, self.scores(unknowns))
         design = np.zeros((len(slopes), len(unknowns) // slopes.shape[1], slopes.shape[1]))
         design[:, 0] = slopes
@@ -127,7 +127,7 @@ class _Problem:
         return self.whitened(design.reshape(len(slopes), -1))
 
     def solved(self) -> "_Problem":
-        """By steps of Gauss and Newton, each halved until it gains."""
+        """Find the mode by Gauss-Newton steps, each halved until it lowers the loss."""
         at, loss = self.unknowns, self.loss(self.unknowns)
         for _ in range(_STEPS):
             design = self.design(at)
@@ -143,7 +143,7 @@ class _Problem:
         return _Problem(replace(self.process, best=common, shifts=shifts), self.sites, at)
 
     def solved_from(self, start: Parameters) -> "_Problem":
-        """Twice, since the slopes' steps suit the parameters that a search began with."""
+        """Solve twice, since the steps of the finite differences are sized for the start."""
         return _Problem(replace(self.process, best=start), self.sites, start).solved().solved()
 
     @cached_property
@@ -153,12 +153,12 @@ class _Problem:
 
     @property
     def settled(self) -> Parameters:
-        """For each unknown, the share that the rows, and not its prior, have settled."""
+        """For each unknown, the share of its prior variance that the rows have removed."""
         return 1 - np.sum(self.root**2, axis=0)
 
     @property
     def evidence(self) -> float:
-        """Laplace's, but for a constant."""
+        """Laplace's approximation to the log evidence, up to a constant."""
         w = self.whitening
         scales = np.r_[w.diagonal() if w.ndim == 2 else w, self.root.diagonal()]
         return float(np.log(scales).sum()) - self.loss(self.unknowns)
@@ -180,7 +180,7 @@ def _precision_factor(design: Gram) -> Gram:
 
 
 def _start(data: Dataset, rows: Rows, process: Linearised) -> tuple[_Problem, _Problem]:
-    """With the same parameters in all groups; and the fit that all but ignores their ranges."""
+    """A first fit, started from pooled groups, and a fit that all but ignores the stated ranges."""
     sites = data.likelihood.first_sites(rows).output(0).with_noise(process.noise_variance)
     count = len(process.best)
     pooled = _Problem(replace(process, levels=process.levels[:0]), sites, process.best)
@@ -202,7 +202,8 @@ def _start(data: Dataset, rows: Rows, process: Linearised) -> tuple[_Problem, _P
 
 
 def _check_ranges(free: _Problem, best: Parameters) -> None:
-    """A range far from the truth would hold the parameter back, and the noise would hide that."""
+    """Refuse a stated range that the rows contradict. It would hold its parameter back, and a
+    larger fitted noise would hide that."""
     squares = [np.sum(free.whitened(free.misses(each)) ** 2) + 1 for each in (best, free.unknowns)]
     formula, gain = free.process.formula, free.sites.size / 2 * np.log(squares[0] / squares[1])
     at = int(abs(free.unknowns).argmax())
@@ -215,10 +216,6 @@ def _check_ranges(free: _Problem, best: Parameters) -> None:
         )
 
 
-def _noise_may_vary(data: Dataset) -> bool:
-    return isinstance(data.likelihood, Heteroscedastic) and not data.rows.censoring.any()
-
-
 def _with_share(problem: _Problem, share: float) -> _Problem:
     values = problem.process.stated(problem.sites.x, problem.process.best)
     size = float(np.mean(values**2)) or 1.0
@@ -228,7 +225,7 @@ def _with_share(problem: _Problem, share: float) -> _Problem:
 def _alternated(data: Dataset, rows: Rows, problem: _Problem) -> _Problem:
     for _ in range(_ROUNDS):
         before, (process, unknowns) = problem.evidence, _with_variances(data, problem)
-        if not _noise_may_vary(data):
+        if not noise_may_vary(data):
             sites = sites_under(_priors(data, process), data.likelihood, rows)[0].output(0)
         else:
             noise = process.noise_at(rows.x) if rows.grouped else noise_variances(process, rows)
@@ -240,13 +237,13 @@ def _alternated(data: Dataset, rows: Rows, problem: _Problem) -> _Problem:
 
 
 def _with_variances(data: Dataset, problem: _Problem) -> tuple[Linearised, Parameters]:
-    """Each is a sum of squares over the degrees of freedom that it has (MacKay, 1992)."""
+    """Update each variance to a sum of squares over its degrees of freedom (MacKay, 1992)."""
     process, sites, (common, own) = problem.process, problem.sites, problem.split(problem.unknowns)
     if not data.likelihood.additive:
         process = replace(process, noise_variance=float(1 / np.mean(1 / sites.variance)))
     elif not process.departure:
         squares = np.sum(problem.whitened(problem.misses(problem.unknowns)) ** 2)
-        # The last size counts as one more row, so that an exact fit keeps some noise.
+        # The previous variance counts as one more row, so that an exact fit keeps some noise.
         ratio = (squares + 1) / (sites.size - problem.settled.sum() + 1)
         process = replace(process, noise_variance=max(process.noise_variance * ratio, _LEAST_NOISE))
     if own.size:
@@ -260,7 +257,7 @@ def _with_variances(data: Dataset, problem: _Problem) -> tuple[Linearised, Param
 
 
 def _with_departure(data: Dataset, alone: _Problem) -> _Problem:
-    """The kernel is fitted to what the formula leaves, and then each to what the other leaves."""
+    """Fit the kernel and the formula in turn, each to the other's residuals."""
     problem, process, sites = alone, alone.process, alone.sites
     noise = process.noise_variance * data.likelihood.additive
     stated = sites._replace(known_error=np.sqrt(np.maximum(sites.known_error**2 - noise, 0)))
@@ -276,7 +273,8 @@ def _with_departure(data: Dataset, alone: _Problem) -> _Problem:
 
 
 def _priors(data: Dataset, process: Linearised) -> tuple[Prior, ...]:
-    """A hurdle's chance of zero is the same everywhere, so that its mean keeps to the formula."""
+    """A prior for each output. A hurdle's chance of zero is the same at every row, so that its mean
+    follows the formula."""
     if data.likelihood.outputs == 1:
         return (process,)
     chance = GaussianProcess.bind(Constant(), data.schema, data.rows.x, data.rows.y[:, 0])
@@ -304,7 +302,8 @@ def _bound(data: Dataset, formula: Formula) -> Linearised:
     levels, none = _levels_of_groups(schema, data.rows), np.zeros(len(formula.ranges))
     if levels.size * none.size > _MOST_UNKNOWNS:
         raise InputError(
-            f"The groups have over {_MOST_UNKNOWNS:,} parameters. Leave out their column."
+            f"The groups have over {_MOST_UNKNOWNS:,} parameters in all, which is too many. "
+            "Leave the column of groups out of the inputs."
         )
     shifts = np.zeros((levels.size, none.size))
     return Linearised(formula, len(schema.owner), *reads, *scale, none, levels, shifts, none)

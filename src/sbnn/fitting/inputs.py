@@ -1,4 +1,4 @@
-"""What each of the default's ensembles reads of a table."""
+"""How each ensemble of networks reads a table's features."""
 
 import numpy as np
 
@@ -13,10 +13,11 @@ _KNOTS, _HATTED_COLUMNS, _HAT_HEIGHT = 17, 24, 2.0
 # Every feature reaches the networks, however little the prior makes of it.
 _LEAST_RELEVANCE = 0.01
 _LEAST_NOISE = 1e-3
-# A level with fewer rows has its random effect alone, as have those past the commonest.
+# A level is embedded if it has this many rows and is among the commonest. The others have their
+# random effects alone.
 _ROWS_TO_EMBED, _MOST_EMBEDDED = 10, 1000
-# A date says where a row lies among the others, and misleads after the last. So this share of rows
-# trains without it, and over this share of its range past the last day it is forgotten.
+# A date helps among the rows, and misleads after the last. So this share of rows trains without it,
+# and past the last day the networks fade to that state over this share of its range.
 _UNDATED, _MEMORY = 0.15, 0.05
 _FAR_AHEAD = 1e6
 
@@ -26,7 +27,7 @@ def scaled_inputs(
 ) -> Inputs:
     """Features scaled by their relevance, and the most relevant spread over `knots` hats each.
 
-    A `restraint` of up to 1 leaves the weak ones, and their hats, weaker still.
+    A `restraint`, from 0 to 1, scales the less relevant features and their hats down further.
     """
     values = np.flatnonzero(region.continuous)
     hatted = values[np.argsort(-relevance[values], kind="stable")][: _HATTED_COLUMNS * bool(knots)]
@@ -44,8 +45,8 @@ def ensembles_inputs(
     restraint: float,
     count: int,
 ) -> list[Inputs]:
-    """Of `count` ensembles, the last reads hats, which suit a jagged function, and is blind to any
-    time. One before it reads the plain features. The first has the levels' embeddings."""
+    """The inputs of `count` ensembles. The last reads hats, which suit a jagged function, and no
+    `time` column. Any before it reads the plain features. The first has the levels' embeddings."""
     free = region._replace(continuous=region.continuous & (schema.slopes == 0))
     common = (np.flatnonzero(rows[:_MOST_EMBEDDED] >= _ROWS_TO_EMBED) for rows in schema.counts)
     embedded = np.array([own.max(initial=-1) + 1 for own in common], int)
@@ -56,7 +57,7 @@ def ensembles_inputs(
     def for_table(knots: int, unread: np.ndarray) -> Inputs:
         inputs = scaled_inputs(free, relevance, outputs, knots, restraint)
         heights = inputs.hats.height * ~unread[inputs.hatted, None]
-        # Along a direction, no prior takes over, so the networks carry the trend on.
+        # A monotone feature is not clipped, since no prior takes over the trend from the networks.
         reach = np.where(schema.slopes, np.inf, 0)
         return inputs._replace(
             low=inputs.low - reach,
@@ -68,7 +69,7 @@ def ensembles_inputs(
             forgetting=1 / (_MEMORY * (last - first)[clocks]),
         )
 
-    # A level's code is no number, and only serves to look up its embedding.
+    # A level's code is not a quantity, and only serves to look up its embedding.
     codes = schema.roles == "code"
     each = [for_table(0, codes) for _ in range(count - 1)] + [for_table(_KNOTS, codes | timed)]
     each[0] = each[0]._replace(coded=schema.coded[embedded > 0], embedded=embedded[embedded > 0])

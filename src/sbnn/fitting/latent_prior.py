@@ -17,13 +17,12 @@ from sbnn.priors.simulator import Simulator
 from sbnn.processes.sparse import Prior
 from sbnn.rows import Rows
 
-# Stand-ins and the kernel are fitted in turn: so many rounds, of so many evaluations of the
-# evidence.
+# The sites and the kernel are fitted in turn. These are the rounds, and the evaluations in each.
 _PILOT_ROUNDS, _ROUNDS, _EVALUATIONS = 2, 3, 12
 
 
 def pilot(data: Dataset, stated: Expression | Simulator | None, seed: int) -> PriorFit:
-    """From few rows. A `stated` kernel is about the logarithm or the logit."""
+    """Fit the priors on few rows. A `stated` kernel describes the logarithm or the logit."""
     if isinstance(stated, Simulator):
         raise InputError(
             f"A simulator cannot be the prior under the likelihood {data.likelihood.kind!r}."
@@ -42,7 +41,7 @@ def finished(prior_fit: PriorFit) -> PriorFit:
 
 
 def _alternated(prior_fit: PriorFit, count: int, rounds: int) -> PriorFit:
-    """The sites hold all the noise, so the evidence adds none."""
+    """Refit the sites and the kernels in turn. The sites hold all the noise, so none is fitted."""
     (data, priors, searches), sites = prior_fit, None
     rows = _head(data, count)
     for _ in range(rounds):
@@ -58,8 +57,8 @@ def _alternated(prior_fit: PriorFit, count: int, rounds: int) -> PriorFit:
 
 
 def _head(data: Dataset, count: int) -> Rows:
-    """Enough rows for `count` that speak of each function. Classes take turns, which only moves
-    their base rates."""
+    """The first rows, enough for about `count` to inform each function. Classes are sampled evenly,
+    which changes only their base rates."""
     rows, likelihood = data.rows, data.likelihood
     if not likelihood.classifies:
         return rows.take(slice(count * likelihood.outputs**2))
@@ -72,7 +71,7 @@ def _head(data: Dataset, count: int) -> Rows:
 
 
 def _parts(data: Dataset, sites: Rows, count: int) -> list[Rows]:
-    """For each search, its functions' sites, without the silent ones."""
+    """The sites that each search reads, without those that carry no information."""
     if data.likelihood.classifies:
         return [sites]
     parts = (sites.output(at) for at in range(data.likelihood.outputs))
@@ -81,7 +80,7 @@ def _parts(data: Dataset, sites: Rows, count: int) -> list[Rows]:
 
 
 def _priors(data: Dataset, searches: Sequence[Search], sites: Rows) -> tuple[Prior, ...]:
-    """Each with the variance of an average site as its noise."""
+    """A prior for each output, whose noise variance is the harmonic mean of its sites'."""
     priors = []
     for search, own in zip(searches, _parts(data, sites, sites.size), strict=True):
         precision = np.mean(1 / (own.known_error**2 + search.process.noise_variance))

@@ -18,7 +18,7 @@ from sbnn.processes.independent import together
 from sbnn.rows import Rows, join
 from sbnn.training import devices
 
-# The effects need only the outline of the rest of the function.
+# The effects need only an outline of the rest of the function, from few inducing points.
 _CANDIDATES, _INDUCING = 1000, 150
 # A cap on the rows times the functions that inform the effects, at about 200 bytes each.
 _MOST_CELLS = 5_000_000
@@ -40,7 +40,8 @@ def with_effects(data: Dataset, priors: Sequence[sparse.Prior]) -> Dataset:
 
 
 def from_all_rows(source: Source, prior_fits: list[PriorFit], seed: int) -> list[PriorFit]:
-    """Of a table larger than its sample, with the rest of each function as the sample shows it."""
+    """If the table is larger than its sample, refit the levels' effects on all its rows, with the
+    rest of each function held at the sample's fit."""
     datasets = [prior_fit.data for prior_fit in prior_fits]
     schema, total = datasets[0].schema, datasets[0].total
     if not schema.coded.size or datasets[0].sample.size == total:
@@ -49,7 +50,7 @@ def from_all_rows(source: Source, prior_fits: list[PriorFit], seed: int) -> list
     rests = devices.on_first_host(lambda: list(map(_conditioned, prior_fits)))
 
     def read() -> list[list[tuple[Rows, np.ndarray]]]:
-        """For each chunk and target: rows with the codes and then the means, and their keys."""
+        """For each chunk and target, rows whose `x` has the codes and means, and the rows' keys."""
         chunks: list[list[tuple[Rows, np.ndarray]]] = []
         for rows, keys in streamed(source, datasets, seed):
             chunks.append(parts := [])

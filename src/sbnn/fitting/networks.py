@@ -29,32 +29,37 @@ from sbnn.shapes import Features, Positions, Values
 from sbnn.threads import available, pool_of
 from sbnn.training import devices
 from sbnn.training.checkpoints import Checkpoint
-from sbnn.training.loop import STEPS_PER_CALL, Budget, EarlyStopping, History, Trainer
+from sbnn.training.loop import (
+    STEPS_PER_CALL,
+    TRAINING_SHARE,
+    Budget,
+    EarlyStopping,
+    History,
+    Trainer,
+)
 from sbnn.training.measurement import fixed_sets
 from sbnn.training.optimiser import Optimiser
 from sbnn.training.step import Method
 
-# Weighting rows by their noise's size keeps a network from giving up on the hard ones.
+# The β of β-NLL. Weighting rows by their noise scale keeps a network from giving up on hard ones.
 BETA = 0.5
 # A count or a class says so little that, up to this many rows, networks overfit within a hundred
-# steps. There a measurement point is worth 20 rows and weak features are weakened, which cut log
-# losses by up to 9%. With more rows both fade, as they hid what the prior had missed.
+# steps. So a measurement point counts as 20 rows and weak features are scaled down, which cut log
+# losses by up to 9%. Both fade with more rows, where they hid what the prior had missed.
 _FEW_ROWS, _POINT_WORTH = 4000, 20.0
-# There a lasso on a second ensemble finds thresholds in few columns. It cut a log loss by a tenth.
+# On such tables a lasso on the second ensemble finds thresholds. It cut a log loss by a tenth.
 LASSO = 0.25
-# A step is chosen on the other members' folds. On 1,000 rows, chance cost up to 2% of the RMSE.
+# The held-out rows that choose the best step. With only 1,000, chance cost up to 2% of the RMSE.
 _CHECKED_ROWS = 3000
-# An ensemble whose deviance is this many times the prior's after its pilot will not catch up.
+# An ensemble whose deviance is this many times the prior's early in training will not catch up.
 _HOPELESS = 50.0
-# Of the time left, the rest is for calibration.
-_TRAINING_SHARE = 0.8
 
 
 Trained = tuple[list[Ensembles], tuple[History, ...]]
 
 
 class Plan(NamedTuple):
-    """The sizes of the default's ensembles, whose member k never sees fold k."""
+    """The sizes of the default recipe's ensembles, whose member k never sees fold k."""
 
     networks: tuple[Network, ...]
     decay: float
@@ -64,7 +69,7 @@ class Plan(NamedTuple):
 
 
 def untrained(conditioned_priors: Sequence[ConditionedPrior], plan: Plan, seed: int) -> Ensembles:
-    """All targets share the hidden layers, and each has its own outputs."""
+    """The initial ensembles. All targets share the hidden layers, and each has its own outputs."""
     region = region_of([each.data for each in conditioned_priors])
     outputs = sum(len(each.priors) for each in conditioned_priors)
     relevance, ensembles = np.max([each.relevance for each in conditioned_priors], axis=0), []
@@ -84,7 +89,7 @@ def out_of_fold_trainers(
     plan: Plan,
     seed: int,
 ) -> list[Trainer]:
-    """Each member's KL is to the prior given that member's own rows."""
+    """A trainer for each ensemble. A member's KL is to the prior given that member's own rows."""
     if not starts:
         return []
     datasets = [each.data for each in conditioned_priors]
@@ -142,7 +147,7 @@ def _early_stopping(conditioned_priors: Sequence[ConditionedPrior], members: int
         )
 
     pairs = zip(conditioned_priors, map(np.concatenate, checked), strict=True)
-    # A monotone mean has no prior to fall back on.
+    # A monotone ensemble is never given up, since the prior cannot take its place.
     hopeless = _HOPELESS if conditioned_priors[0].data.schema.directions is None else np.inf
     return EarlyStopping(
         errors, hopeless * np.array([b.deviance(at, b.held_out.mean[at]) for b, at in pairs])
@@ -152,7 +157,7 @@ def _early_stopping(conditioned_priors: Sequence[ConditionedPrior], members: int
 def batches(
     datasets: Sequence[Dataset], rows: Shuffled, budget: Budget, seed: int
 ) -> Callable[[int], Rows]:
-    """This host's share of the batches for each call, which divides evenly among its devices."""
+    """A function from a call's number to this host's batches, which divide among its devices."""
     here, everywhere = devices.counts(budget.compiled)
     size = here * -(-budget.batch_size // everywhere)
     schema, slices = datasets[0].schema, output_slices([data.likelihood for data in datasets])
@@ -186,8 +191,8 @@ def batches(
 def train(
     trainers: list[Trainer], datasets: Sequence[Dataset], settings: Settings, report: Report
 ) -> Trained:
-    """Each target's ensembles. They train in threads, as one keeps about one core busy. Across
-    devices they take turns, lest their collectives interleave."""
+    """Train the ensembles in threads, since each keeps about one core busy. On several devices they
+    take turns, so that their collective operations cannot interleave."""
     shares, abandoned = np.zeros(len(trainers)), threading.Event()
     in_turn = available() == 1 or any(devices.counts(t.budget.compiled)[1] > 1 for t in trainers)
     checkpoints = _checkpoints(trainers, datasets, settings)
@@ -200,7 +205,7 @@ def train(
             report("Training", float(shares.mean()))
 
         now, sharing = time.monotonic(), len(trainers) - at if in_turn else 1
-        deadline = now + _TRAINING_SHARE * (settings.deadline - now) / sharing
+        deadline = now + TRAINING_SHARE * (settings.deadline - now) / sharing
         return trainers[at].train(deadline, checkpoints[at] if checkpoints else None, advance)
 
     with pool_of(len(trainers)) as pool:

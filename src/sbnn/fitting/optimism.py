@@ -13,9 +13,9 @@ from sbnn.rows import Rows
 from sbnn.shapes import Vector
 
 _FOLDS = 5
-# With more rows than this for each parameter, the estimate is as good as a measurement.
+# With more rows than this for each parameter, the formula is as good as measuring the optimism.
 _ROWS_A_PARAMETER = 6
-# In rows, as measured on targets of pure noise. Akaike's 2 is for parameters with no hyperprior.
+# The c in exp(c · parameters / rows), measured on pure noise. Akaike's 2 assumes no hyperprior.
 COST_OF_A_PARAMETER = 1.5
 _FEWEST_ROWS = 10
 # Folds are refitted until they hold about this many rows, which bounds the cost at any size.
@@ -44,8 +44,8 @@ def expected_optimism(prior: Prior, rows: Rows) -> float:
 
 
 def _checked(search: Search, rows: Rows) -> tuple[Search, float]:
-    """With few parameters the factor is estimated from their number, and with many it is measured.
-    If the length scales turn out to have picked columns by chance, they are tied together."""
+    """The search to use and its optimism, which is measured unless the parameters are few. If the
+    length scales turn out to have picked columns by chance, they are tied together."""
     share = len(search.process.parameters) / (rows.units.max() + 1)
     if share < 1 / _ROWS_A_PARAMETER or rows.size < _FEWEST_ROWS:
         return search, expected_optimism(search.process, rows)
@@ -59,7 +59,7 @@ def _checked(search: Search, rows: Rows) -> tuple[Search, float]:
 
 
 def _errors(search: Search, rows: Rows) -> tuple[float, float]:
-    """Held-out squared errors: with parameters blind to a row's fold, and with the search's."""
+    """Held-out squared errors, with parameters refitted without each fold and fitted to all."""
 
     def squared_misses(process: GaussianProcess) -> Vector:
         inducing, noisy = choose_inducing(process, rows.x, rows.size), process.noise_variance

@@ -16,28 +16,29 @@ from sbnn.rows import Rows
 from sbnn.shapes import Cells, Mask, Positions, Values, Vector
 
 _FEWEST_ROWS = 15
-# Rows are in question if they lie this many times further from the median than any nearer row.
+# A row is far if it lies this many times further from the median than any nearer row.
 _JUMP = 8.0
 # More far values than this, and than this share of the rows, are a long tail unless they repeat.
 _FEW, _RARE = 3, 0.01
-# Far rows vouch for one that they give this chance of being far, if their chances also explain
-# that share of the variance in which rows are.
+# A regression of being far on the inputs explains a row if it gives the row this chance, and also
+# explains this share of the variance of that indicator.
 _VOUCHED = 0.3
-# The nearer rows vouch for one within this many standard deviations of their prediction.
+# A far row is also explained if the nearer rows predict it within this many standard deviations.
 _REACH = 5.0
 _NONE = np.zeros(0, bool)
 
 
 class Verdict(NamedTuple):
-    """The function is fitted to the `inliers`. A row that is not `rare` either has no target."""
+    """The function is fitted to the `inliers`, and the `rare` rows are far values that the inputs
+    do not explain. Any other row has no target."""
 
     inliers: Mask
     rare: Mask
 
 
 def judged(schema: Schema, rows: Rows, labels: pd.Index, earlier: Mask = _NONE) -> Verdict:
-    """The first rows were found to be inliers or not `earlier`, which can only turn in their
-    favour. The others have `labels`, by which codes and rare values are named."""
+    """Sort the rows into inliers and rare values. `earlier` has the verdicts on the first rows,
+    whose inliers stay inliers. The other rows have `labels`, by which warnings name them."""
 
     def named(places: Positions) -> str:
         return listed((f"{rows.y[first + at, 0]:g} in row {labels[at]}" for at in places), 5)
@@ -60,8 +61,8 @@ def judged(schema: Schema, rows: Rows, labels: pd.Index, earlier: Mask = _NONE) 
     if len(strays := np.flatnonzero((measured & ~kept)[first:])):
         warn(
             f"The target has far values that the inputs do not explain ({named(strays)}). They are "
-            "taken as real and rare, and count in every row's mean and tail. If they are slips, "
-            "correct them."
+            "taken as real and rare, and count in every row's mean and tail. If they are "
+            "mistakes, correct them."
         )
     return Verdict(kept, measured & ~kept)
 
@@ -87,7 +88,7 @@ def _straight(column: Any) -> Any:
 
 
 def _explained(schema: Schema, cells: Cells, y: Vector, far: Positions, near: Positions) -> Mask:
-    """Whether each far row is foreseen without its own target, by the default prior."""
+    """Whether the default prior predicts each far row without seeing that row's target."""
     # A column on a log scale would bend a trend that leads out to a far row.
     schema = replace(schema, columns=tuple(map(_straight, schema.columns)))
     rng, x = np.random.default_rng(0), schema.features(cells[far])

@@ -19,7 +19,7 @@ from sbnn.rows import Rows
 from sbnn.shapes import Features, Vector
 from sbnn.threads import in_threads
 
-# From here the prior's fit is a small part of the whole, and gets twice the evaluations.
+# From this many rows, the prior's fit is a small part of the time, and gets twice the evaluations.
 _MANY_ROWS = 10_000
 # Log evidence that a logarithm must add: in all, and for each row. With many rows a mixture
 # learns a mild skew itself, and the mean is best fitted directly.
@@ -30,7 +30,7 @@ _HEAD = slice(EVIDENCE_ROWS)
 
 
 class PriorFit(NamedTuple):
-    """The data with its link chosen, a prior for each output, and the searches behind them."""
+    """The data with its link chosen, a prior for each output, and the searches that found them."""
 
     data: Dataset
     priors: tuple[Prior, ...]
@@ -40,8 +40,8 @@ class PriorFit(NamedTuple):
 def pilot(
     data: Dataset, stated: Expression | Simulator | None, seed: int, bend: bool = True
 ) -> PriorFit:
-    """From few rows. A `stated` prior is about the target in the user's units, so it keeps the
-    first link. So does any, without `bend`."""
+    """Fit the prior on few rows, and with `bend` consider a log scale. A `stated` prior is about
+    the target in the user's units, so it keeps the linear link."""
     link = data.link
     if isinstance(stated, Simulator):
         process = SimulatedProcess(stated, data.schema, link, seed, keep_signs=True)
@@ -49,7 +49,7 @@ def pilot(
     search = Search.start(data.schema, data.rows, stated, link.unit * link.scale)
     search = search if stated else search.smoothed(data.rows.take(slice(PILOT_ROWS)))
     curves = data.likelihood.links(data.given, link.lower, link.upper)[1:]
-    # These add on the target's own scale, and a monotone mean must be fitted on it too.
+    # Exposures, borrowed parts, effects and monotone means all need the target's own scale.
     added = data.schema.exposed, data.borrowed, data.effects, data.schema.directions
     if curves and bend and not stated and all(part is None for part in added):
         search, link = _consider_logarithm(search, data, curves)
@@ -59,8 +59,8 @@ def pilot(
 
 
 def with_likelier_features(datasets: list[Dataset]) -> list[Dataset]:
-    """Whitening is kept only if it makes the targets likelier. Between like sensors, say, it
-    adds noise."""
+    """Keep the whitening of collinear columns only if it raises the evidence. Between sensors that
+    measure the same thing, say, it amplifies noise."""
     if not datasets[0].schema.whitening:
         return datasets
 
@@ -88,7 +88,7 @@ def finished(prior_fit: PriorFit) -> PriorFit:
 
 
 def settled(prior_fit: PriorFit, count: int) -> PriorFit:
-    """Refitted to sites for the first rows, if those are not Gaussian."""
+    """Refit the prior to the sites of the first `count` rows, if those rows are not Gaussian."""
     data, (search,) = prior_fit.data, prior_fit.searches
     rows = data.rows.take(slice(count))
     for _ in range(0 if is_gaussian(data.likelihood, rows) else 2):
@@ -100,10 +100,10 @@ def settled(prior_fit: PriorFit, count: int) -> PriorFit:
 
 
 def widened(prior_fit: PriorFit) -> PriorFit:
-    """With room for what the searches could not detect. Classes go on sharing one prior."""
+    """Add variance for effects that the rows could not detect. Classes still share one prior."""
     data, wider = prior_fit.data, {}
     for prior, search in zip(dict.fromkeys(prior_fit.priors), prior_fit.searches, strict=True):
-        # Classes that lie well apart have vague sites, though their effects are plain to see.
+        # Well-separated classes have vague sites, though their effects are clear. So σ² is fixed.
         noise = _EVEN_ODDS if data.likelihood.classifies else prior.noise_variance
         precision, start = min(data.rows.size, EVIDENCE_ROWS) / noise, search.hyperprior.start
         wider[prior] = with_undetected(cast(GaussianProcess, prior), start, data.schema, precision)
@@ -131,8 +131,8 @@ def _spectrum(search: Search, rows: Rows) -> tuple[Vector, Features]:
 
 
 def _trial(spectrum: tuple[Vector, Features], y: Vector, link: Link) -> tuple[float, Vector]:
-    """With amplitude and noise refitted: the evidence for `y`, and its leave-one-out squared
-    errors."""
+    """The log evidence for `y` under `link`, with the amplitude and the noise refitted, and its
+    leave-one-out squared errors."""
     values, vectors = spectrum
     z = link.to_latent(y)
     totals = np.maximum(values, 0) + values.mean() * np.logspace(-9, 1, 41)[:, None]

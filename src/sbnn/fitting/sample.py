@@ -16,14 +16,14 @@ from sbnn.training import devices
 SAMPLE_ROWS = 50_000
 _SAMPLE_CELLS = 20_000_000
 _ROWS_PER_LEVEL, _EXTREME_TARGETS = 5, 10
-# Of a target that few rows have, the sample holds at least so many.
+# The sample holds at least this many rows of a rarely measured target, if there are as many.
 MEASURED_ROWS = 2000
 
 
 class Sample(NamedTuple):
-    """Rows in the order of their random `keys`, of which the first `uniform` are a fair draw.
+    """Rows in the order of their random `keys`, of which the first `uniform` are a uniform draw.
 
-    The others are there for an extreme, a gap or a rare level.
+    The others are kept for an extreme value, a gap or a rare level.
     """
 
     rows: Rows
@@ -44,7 +44,8 @@ def random_keys(start: int, count: int, seed: int, host: int) -> np.ndarray:
 
 
 def gather_sample(source: Source, seed: int, most_levels: int) -> Sample:
-    """From one pass over each host's rows. It has every level of a column with `most_levels`."""
+    """Sample each host's rows in one pass. The sample has every level of each column that has at
+    most `most_levels`."""
     samples = devices.gather(lambda: _survey(source, seed, most_levels))
     if len({sample.layout for sample in samples}) > 1:
         raise InputError("The hosts' tables differ in their columns, or in which are numbers.")
@@ -54,7 +55,7 @@ def gather_sample(source: Source, seed: int, most_levels: int) -> Sample:
 
 
 def count_levels(source: Source, names: list[str]) -> dict[str, pd.Series]:
-    """The rows with each text of these columns, from another pass. Past the limit it stops."""
+    """Count the rows of each level of these columns in another pass, up to `limits.LEVELS`."""
 
     def summed(*parts: pd.Series) -> pd.Series:
         return pd.concat(parts).groupby(level=0, sort=False).sum()
@@ -121,7 +122,7 @@ def _remarkable(rows: Rows, most_levels: int) -> Mask:
             wanted[[column.argmin(), column.argmax()]] = True
         else:
             codes = pd.Series(pd.factorize(column)[0])
-            # Twice as many, since some may be spellings of one.
+            # The limit is doubled, since several texts may be spellings of one level.
             if codes.max() < 2 * most_levels:
                 wanted |= codes.groupby(codes).cumcount().to_numpy() < _ROWS_PER_LEVEL
     return wanted

@@ -31,8 +31,8 @@ class InMemory(NamedTuple):
 
 
 class OnDisk:
-    """About `count` rows, with fields `like` those given. They are dealt to buckets at random and
-    each bucket is shuffled, so memory stays flat."""
+    """About `count` rows on disk, with the fields of `like`. They are dealt to buckets at random
+    and each bucket is shuffled, so the memory needed does not grow with them."""
 
     def __init__(self, folder: Path, like: Rows, count: int) -> None:
         self.path = folder / "rows"
@@ -43,7 +43,7 @@ class OnDisk:
         self.buckets = [folder / str(at) for at in range(buckets)]
 
     def fill(self, chunks: Iterable[Rows], seed: int) -> None:
-        # As plain bytes, which NumPy moves several times faster than records.
+        # The rows are moved as plain bytes, which NumPy does several times faster than records.
         rng, plain = np.random.default_rng(seed), np.dtype((np.void, self.record.itemsize))
         for rows in chunks:
             records = np.rec.fromarrays(
@@ -67,8 +67,8 @@ class OnDisk:
         return Rows(**{name: np.concatenate([part[name] for part in parts]) for name in names})
 
 
-# Its `window` has rows of cells, with gaps for outlying targets and any effects of levels as an
-# offset. It goes round again after the last.
+# `window` gives rows of cells, with NaN for an outlying target and any effects of levels as an
+# offset. It wraps around after the last row.
 Shuffled = InMemory | OnDisk
 
 
@@ -89,7 +89,7 @@ def shuffled(
 
 
 def inlying_rows(datasets: Sequence[Dataset]) -> Rows:
-    """The sample with all its targets."""
+    """The sample's rows with all targets side by side, and NaN for each that is not an inlier."""
     rows, inliers = side_by_side([d.sample for d in datasets]), [d.inliers for d in datasets]
     return _with_effects(*_where(rows, datasets[0].keys, np.column_stack(inliers)), datasets)
 
@@ -124,8 +124,8 @@ def streamed(source: Source, datasets: Sequence[Dataset], seed: int) -> Iterator
 
 
 def _inlying_range(data: Dataset) -> tuple[float, float]:
-    """The sample holds the most extreme targets, and other rows share the verdict of the
-    nearest."""
+    """The range of the inliers. The sample holds the most extreme targets, so any other row can
+    take the verdict of the nearest sampled one."""
     every = comparable(data.schema, data.sample)
     y, strays = every[data.inliers], every[~data.inliers]
     low = (y.min() + strays.max(initial=-np.inf, where=strays < y.min())) / 2

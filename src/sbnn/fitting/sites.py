@@ -13,7 +13,7 @@ from sbnn.rows import Rows
 _MOST_SWEEPS = 24
 # Sweeps end once the cavities move by less than this share of their standard deviations.
 _SETTLED = 0.03
-# Cavities need not be exact, so they come from few inducing points.
+# Cavities, the leave-one-out posteriors, need not be exact, so they use few inducing points.
 _CANDIDATES, _INDUCING = 1000, 300
 Cavity = Callable[[Rows], Gaussians]
 
@@ -25,8 +25,8 @@ def propagate(
     cavity: Cavity,
     noise: Callable[[Gaussians], Noise],
 ) -> tuple[Rows, Gaussians, Noise]:
-    """Expectation propagation, in half steps since all rows move at once. It gives the sites,
-    each row's functions given the others', and the noise that goes with those."""
+    """Expectation propagation, damped by half since all sites move at once. It returns the sites,
+    each row's cavity, and the noise that goes with them."""
     before = cavity(sites)
     for _ in range(_MOST_SWEEPS):
         fresh = next_sites(likelihood, rows, before, found := noise(before), sites)
@@ -41,7 +41,7 @@ def propagate(
 def sites_under(
     priors: Sequence[Prior], likelihood: Likelihood, rows: Rows, start: Rows | None = None
 ) -> tuple[Rows, Noise]:
-    """With the noise that the priors' fit found or, if they could not, that the rows show."""
+    """The rows' sites and noise. Additive noise is the priors', and any other is fitted here."""
     variances = np.array([prior.noise_variance for prior in priors])
     first = likelihood.first_sites(rows)
     noise = likelihood.noise(np.log(variances)[None] / 2, np)

@@ -24,26 +24,26 @@ from sbnn.processes.ensemble import Ensemble, Ensembles
 from sbnn.shapes import Parameters, Positions, Values, Vector
 
 _MOST_ROWS, _NEIGHBOURED = 12_000, 1000
-# Out of fold an ensemble is one member, which is worse than all of them together.
+# Shares are raised by this factor, since a held-out row has one member and a new row has all.
 ENSEMBLE_GAIN = 1.3
-# In nats, for a whole share. Counts and classes say little, and chance would hand out shares.
-# The higher cost left weak signals in counts nearer the truth, but raised log losses by 1% to 2%.
+# The cost of a whole share in nats. Counts and classes say little, so chance would earn shares. The
+# higher cost left weak signals in counts nearer the truth, but raised log losses by 1% to 2%.
 _COST_FOR_CLASSES, _COST_FOR_SIZES, _COST_UNDER_A_SIMULATOR = 2.0, 5.0, 3.0
-# Held-out rows have tested the variance up to this quantile of theirs, plus the noise's.
-_TESTED = 0.95
+# The tested variance is this quantile of the held-out variances, plus the noise variance.
+TESTED = 0.95
 # Inflation starts at this many times the tested variance. It adds at most twice the target's own.
 _UNTESTED, _MOST_INFLATION = 3.0, 2.0
 # The default's length scales are a guess wherever no rows test them, so there the prior's variance
 # grows this many times as fast. A stated prior is taken as it is.
 INFLATION = 30.0
-# The networks fade over this much of a column's range outside it; sooner under a stated prior.
+# Outside a column's range, the networks fade over this share of it, or less under a stated prior.
 FADE, _STATED_FADE = 1.0, 0.25
-# Chances return to the base rates over this much of it, for the column that matters most.
+# Chances return to the base rates over this share of the range of the column that matters most.
 _REVERSION, _SWAPS = 0.3, 4000
 
 
 class Stacked(NamedTuple):
-    """A predictor, and what it would say `at` some rows of the data had it not seen them."""
+    """A predictor, its `held_out` predictions for the rows `at`, and the `tested` variance."""
 
     predictor: Predictor
     at: Positions
@@ -58,7 +58,7 @@ def stack(
     members: int,
     stated: bool,
 ) -> Stacked:
-    """The `ensembles` are judged, and the `final` ones get their shares."""
+    """Find shares from the `ensembles`' held-out predictions, and give them to the `final` ones."""
     data = conditioned.data
     members = min(members if ensembles else data.folds, data.folds)
     by_member = [own[: _MOST_ROWS // members] for own in data.held_out(members)]
@@ -74,17 +74,17 @@ def stack(
     )
     shares *= min(ENSEMBLE_GAIN, 1 / max(shares.sum(), 1e-9))
     if isinstance(conditioned.priors[0], SimulatedProcess):
-        # Networks would not keep to what all the simulator's functions share, such as a 0.
+        # Networks would break a constraint that all the simulator's functions obey, such as a zero.
         blended = combine(prior, functions, by_row, noise_shares).mean
         ratio = conditioned.deviance(at, prior.mean) / conditioned.deviance(at, blended)
         needed = len(at) / 2 * np.log(ratio) > _COST_UNDER_A_SIMULATOR
         shares, by_row = needed * shares, needed * by_row
     if monotone := data.schema.directions is not None:
-        # Only the networks keep a direction, so they give all of the mean, everywhere.
+        # Only the networks are monotone, so they give all of the mean, everywhere.
         shares = by_row = noise_shares
     held_out = combine(prior, functions, by_row, noise_shares)
 
-    tested = float(np.quantile(held_out.variance, _TESTED) + conditioned.noise_variance.mean())
+    tested = float(np.quantile(held_out.variance, TESTED) + conditioned.noise_variance.mean())
     inflation, fade = (1.0, _STATED_FADE) if stated else (INFLATION, FADE)
     widths = _UNTESTED * max(tested, _between_neighbours(conditioned)), _MOST_INFLATION / inflation
     inflated = Calibrated(conditioned.posterior, VarianceMap.with_slopes(widths, (1, inflation, 1)))
@@ -99,7 +99,7 @@ def stack(
         own = data.effects.of(data.rows.x[at][:, data.schema.coded], data.keys[data.used][at])
         predictor = replace(predictor, effects=data.effects.effects)
         held_out = held_out.plus(*own.held_out)
-        tested += float(np.quantile(own.held_out.variance, _TESTED))
+        tested += float(np.quantile(own.held_out.variance, TESTED))
     if data.likelihood.classifies and not stated:
         rate *= _importance(conditioned)
         predictor = replace(predictor, reversion=Box(low, high, rate / _REVERSION))
@@ -107,8 +107,8 @@ def stack(
 
 
 def _between_neighbours(conditioned: ConditionedPrior) -> float:
-    """The variance halfway from a row to the nearest different one. Where rows are repeated, as
-    standards are, this is far above a held-out row's, and yet no gap in the data."""
+    """A high quantile of the variance halfway between neighbouring rows. If rows are repeated, as
+    calibration standards are, it is far above a held-out row's, and yet is no extrapolation."""
     x = np.unique(conditioned.data.rows.x[:_NEIGHBOURED], axis=0)
     weighted = x * conditioned.relevance
     distances = squared_distances(weighted, weighted)
@@ -116,12 +116,12 @@ def _between_neighbours(conditioned: ConditionedPrior) -> float:
     halfway = np.where(
         conditioned.data.schema.roles == "value", (x + x[distances.argmin(1)]) / 2, x
     )
-    return float(np.quantile(conditioned.posterior.marginals(halfway).variance, _TESTED))
+    return float(np.quantile(conditioned.posterior.marginals(halfway).variance, TESTED))
 
 
 def _importance(conditioned: ConditionedPrior) -> PerFeature:
-    """How far the logits move when one feature is taken from another row, over the most that any
-    moves them (Breiman, 2001). Classes that lie well apart leave length scales too vague to say."""
+    """Each feature's permutation importance for the logits, relative to the greatest (Breiman,
+    2001). Length scales cannot serve, since well-separated classes leave them vague."""
     x, rng, mean = conditioned.data.rows.x, np.random.default_rng(0), conditioned.posterior.mean
     features = np.resize(np.arange(x.shape[1]), max(_SWAPS, x.shape[1]))
     rows, others = rng.integers(len(x), size=(2, len(features)))
@@ -140,7 +140,7 @@ def out_of_fold(ensemble: Ensemble, x: Values, by_member: list[Positions]) -> Fu
 def _shares(
     conditioned: ConditionedPrior, at: Positions, prior: Marginals, functions: list[Functions]
 ) -> tuple[Vector, Values]:
-    """The likeliest: from all rows, and for each row from the other folds alone."""
+    """The likeliest shares: from all rows, and for each row from the other folds alone."""
     if not functions:
         return np.zeros(0), np.zeros(0)
     likelihood, rows, count = (

@@ -1,4 +1,4 @@
-"""Putting a fit's parts together, with what it says of itself."""
+"""Assembling a `Model`, and its summary, from the parts of a fit."""
 
 from dataclasses import replace
 
@@ -33,7 +33,7 @@ def summarised(
     prior = conditioned.priors[0].in_user_units(data.schema, float(data.link.slope(np.median(y))))
     facts = float(y.min()), float(y.max()), prior, devices.describe(compiled), scores, history
     novelty = Novelty.learn(data.schema, data.given.x, conditioned.relevance, data.total)
-    # Of a table too large to hold, this is the sample's estimate.
+    # For a table too large to hold, this count is estimated from the sample.
     censored = round(np.count_nonzero(data.sample.censoring) * data.total / data.sample.size)
     summary = Summary(
         str(target), data.total, 0, *facts, data.weight_unit, censored, source.classes
@@ -45,7 +45,7 @@ def summarised(
 
 
 def _population(data: Dataset, novelty: Novelty) -> Clusters:
-    """Of rows drawn by their weights, at even steps through their sum."""
+    """Clusters of the rows after systematic resampling by their weights."""
     rows = data.given.take(slice(data.fair))
     steps = (np.arange(_DRAWN) + 0.5) / _DRAWN * rows.weight.sum()
     drawn = np.bincount(np.searchsorted(rows.weight.cumsum(), steps), minlength=rows.size)

@@ -1,37 +1,51 @@
-"""How the noise about a formula varies from row to row, so that quiet rows count for more.
+"""How the noise varies from row to row, so that quiet rows count for more in the conditioning.
 
 This is one round of the most likely heteroscedastic process (Kersting et al., 2007). Under one size
 of noise, the function would seem as uncertain among quiet rows as among noisy ones.
 """
 
 import numpy as np
+import pandas as pd
 
+from sbnn.fitting.dataset import Dataset
+from sbnn.likelihoods.heteroscedastic import Heteroscedastic
 from sbnn.numerics.linalg import squared_norms
 from sbnn.processes.sparse import Prior, choose_inducing, condition
 from sbnn.rows import Rows
 from sbnn.shapes import Gram, Vector
 
 _CANDIDATES, _INDUCING, _SMOOTH = 1000, 300, 100
-# A miss near 0 is chance, and its logarithm must not count as a far outlier.
+# Added to squared residuals, so that one that is near 0 by chance has no extreme logarithm.
 _LEAST_SQUARE = 1e-3
-# In nats: the evidence that a varying noise must add.
+# The log evidence, in nats, that a varying noise must add.
 _GAIN = 5.0
+# The skewness from which a tail is long. An exponential distribution has 2.
+SKEWED = 1.0
+
+
+def noise_may_vary(data: Dataset) -> bool:
+    return isinstance(data.likelihood, Heteroscedastic) and not data.rows.censoring.any()
 
 
 def noise_variances(prior: Prior, rows: Rows) -> Vector:
-    """The prior's on average. Each row's comes from the other rows' leave-one-out misses, whose log
-    squares are regressed on the first of the prior's basis functions."""
+    """Each row's noise variance, from a regression of the other rows' log squared leave-one-out
+    residuals on the prior's first basis functions. On average it is the prior's noise variance."""
     usual = prior.noise_at(rows.x)
+    # A row with a large known error has a small standardised residual, and would look quiet.
+    if rows.known_error.any():
+        return usual
     sites = rows.with_noise(usual[:, None])
     inducing = choose_inducing(prior, rows.x[:_CANDIDATES], _INDUCING)
     projection = inducing.project(rows.x)
     mean, variance, _ = condition(inducing, sites, 0, projection)[1]
-    squares = ((rows.y - mean) ** 2 / (sites.variance + variance))[:, 0]
-    logs = np.log(squares + _LEAST_SQUARE * squares.mean() + 1e-300)
+    misses = ((rows.y - mean) / np.sqrt(sites.variance + variance))[:, 0]
+    logs = np.log(misses**2 + _LEAST_SQUARE * np.mean(misses**2) + 1e-300)
     basis = projection.basis[:, :_SMOOTH]
     held_out, gain = _ridge(basis - basis.mean(axis=0), logs - logs.mean())
-    relative = np.exp(held_out) if gain > _GAIN else np.ones(rows.size)
-    return usual * relative / relative.mean()
+    # Under a long tail, high targets would look noisy and lose weight, which lowers the mean.
+    if gain < _GAIN or abs(pd.Series(misses * np.exp(-held_out / 2)).skew()) > SKEWED:
+        return usual
+    return usual * np.exp(held_out) / np.exp(held_out).mean()
 
 
 def _ridge(basis: Gram, z: Vector) -> tuple[Vector, float]:

@@ -20,11 +20,11 @@ def of_kind(kind: str) -> list[Likelihood]:
 
 
 def real_noises() -> list[Likelihood]:
-    """What "auto" trains a real number with, followed by the others that calibration may prefer."""
+    """The likelihoods of a real number: "auto" trains with the first, and calibrates them all."""
     return [LIKELIHOODS[name] for name in ("heteroscedastic", "gaussian", "student-t", "mixture")]
 
 
 def output_slices(likelihoods: Sequence[Likelihood]) -> list[slice]:
-    """Where each target's functions are among those of all."""
+    """The slice of the latent functions that belongs to each target."""
     ends = accumulate((each.outputs for each in likelihoods), initial=0)
     return [slice(*pair) for pair in pairwise(ends)]

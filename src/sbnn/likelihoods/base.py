@@ -19,15 +19,15 @@ PerRow = Float[Array, "*members rows"]
 
 
 class Gaussians(NamedTuple):
-    """The latent functions at each row."""
+    """The mean and variance of the latent functions at each row."""
 
     mean: Latent
     variance: Latent
 
 
 class Form(NamedTuple):
-    """How calibration may move the noise: to `start + θ @ directions @ covariates`, under a
-    standard normal prior on θ. A target rounded to steps of 1 adds the variance `rounding`."""
+    """A model of the noise for calibration: `start + θ @ directions @ covariates`, with a standard
+    normal prior on θ. A target rounded to steps of 1 adds the variance `rounding`."""
 
     start: Float[np.ndarray, " parameters"]
     directions: Float[np.ndarray, "free parameters covariates"]
@@ -38,16 +38,16 @@ class Likelihood:
     """How a row's target arises from `outputs` latent functions. It holds nothing that is fitted.
 
     A subclass sets `name`, and writes `log_density` and `predictive`. The other methods suit a
-    target that can be any number. `xp` is NumPy, or in training JAX's.
+    target that can be any number. `xp` is the array module: NumPy or `jax.numpy`.
     """
 
     name: ClassVar[str]
-    # What users call it, if not its name. The rows choose among the variants of one kind.
+    # The name that users give, by default `name`. The fit chooses among the variants of one kind.
     kind: ClassVar[str]
     outputs: int = 1
-    # The values that it can give, in words.
+    # Its support in words, for messages.
     support: ClassVar[str] = "numbers"
-    # Whether the target is the function plus noise, whose size the prior's evidence then finds.
+    # Whether the target is the function plus noise, whose variance is fitted with the prior.
     additive: ClassVar[bool] = False
     # Whether its functions are logits of classes. They share a kernel, and fade far from the rows.
     classifies: ClassVar[bool] = False
@@ -69,11 +69,11 @@ class Likelihood:
         raise NotImplementedError
 
     def predictive(self, rows: Rows, f: Gaussians, noise: Noise, link: Link) -> Predictive:
-        """New observations at `rows`, whose targets it ignores, in the user's units."""
+        """The distribution of new observations at `rows`, in the user's units."""
         raise NotImplementedError
 
     def admits(self, y: Values) -> Values:
-        """Which of these values it can give."""
+        """Whether each value lies in the support."""
         return np.ones(y.shape, bool)
 
     def links(self, rows: Rows, lower: float, upper: float) -> list[Link]:
@@ -89,15 +89,16 @@ class Likelihood:
         return log_scale
 
     def forms(self, log_scale: float, rows: Rows, f: Gaussians) -> list[Form]:
-        """For these held-out rows and their predictions, whose residuals have about this scale."""
+        """The noise models to try on held-out rows, given `f` and the residuals' log scale."""
         start, wider = (self.noise(np.full((1, self.outputs), log_scale + s), np) for s in (0, 0.5))
         return [Form(start[0], covariates.scaling(wider[0] - start[0]))]
 
 
 def readable(likelihood: Likelihood, rows: Rows) -> Mask:
-    """Only added noise has room for a known error, and a class has no limit."""
+    """Which rows the likelihood can take. Their targets must lie in its support, only additive
+    noise allows a known error, and a class cannot be censored."""
     y, side, error = rows.y[:, 0], rows.censoring[:, 0], rows.known_error[:, 0]
-    # Below a limit there must be some value, and above one there always is.
+    # The support must reach below an upper limit. It always reaches above a lower one.
     probe = np.select([side > 0, side < 0], [1, np.where(y < 0, -1, np.ceil(y))], y)
     refused = ((error > 0) & (not likelihood.additive)) | ((side != 0) & likelihood.classifies)
     return np.isnan(y) | (likelihood.admits(probe) & ~refused)

@@ -20,7 +20,7 @@ class Binary(Categorical):
         return (y == 0) | (y == 1)
 
     def predictive(self, rows: Rows, f: Gaussians, noise: Noise, link: Link) -> Predictive:
-        """Zero, or else one plus a count that is always zero."""
+        """A Bernoulli distribution, written as a hurdle whose size is always 1."""
         log_off, log_on = super().predictive(rows, f, noise, link).log_chances.T
         ones = np.ones((rows.size, 1))
         sizes = Sizes(log_on, log_off, ones, 1e-100 * ones, 0 * ones, ones, Counts(), 1)

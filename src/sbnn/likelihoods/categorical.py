@@ -20,8 +20,8 @@ _LOG_SHARPNESS, _SHIFT = 0.5, 0.3
 
 
 class Categorical(Likelihood):
-    """Its parameters are the logarithm of a factor on the functions, and a shift of their
-    logits."""
+    """A softmax, whose two noise parameters are the logarithm of a factor on the functions, and a
+    shift of the logits."""
 
     kind = "categorical"
     classifies = True
@@ -74,7 +74,7 @@ def _saturated(likelihood: Categorical, rows: Rows, noise: Noise) -> PerRow:
 def _expected_log_density(
     likelihood: Categorical, rows: Rows, f: Gaussians, noise: Noise, xp: ModuleType
 ) -> PerRow:
-    """To second order, since quadrature takes too many nodes for many classes."""
+    """A second-order expansion, since quadrature takes too many nodes for many classes."""
     chances = xp.exp(likelihood._log_chances(rows, f.mean, noise, xp)[..., -likelihood.outputs :])
     curvature = xp.sum(chances * (1 - chances) * f.variance, axis=-1)
     return likelihood.log_density(rows, f.mean, noise, xp) - curvature / 2
@@ -89,7 +89,7 @@ def _log_predictive(likelihood: Categorical, rows: Rows, f: Gaussians, noise: No
 def _gradients(
     likelihood: Categorical, rows: Rows, f: Gaussians, noise: Noise
 ) -> tuple[PerRow, Noise, Latent]:
-    """By hand, since differences take an evaluation for each class."""
+    """In closed form, since finite differences would take an evaluation for each class."""
     truth, chances = likelihood._truth_and_chances(rows, f, noise)
     by_sharpness = (truth - chances) * np.exp(noise[..., :1]) * moderated(f)
     by_noise = np.stack([by_sharpness.sum(axis=-1), (truth - chances).sum(axis=-1)], -1)
@@ -106,7 +106,7 @@ def _next_sites(
 
 
 def moderated(f: Gaussians) -> Latent:
-    """The known logits that give about the same chances as these uncertain ones (MacKay, 1992)."""
+    """Fixed logits that give about the same chances as these uncertain ones (MacKay, 1992)."""
     return f.mean / np.sqrt(1 + f.variance / LOGISTIC_VARIANCE)
 
 

@@ -15,8 +15,8 @@ class Count(LogMean):
 
 
 class ZeroHeavyCount(Count):
-    """Whether a count is zero has a function of its own. Any other count is one more than a
-    `Count`."""
+    """A hurdle model: a second function gives the chance of not being zero, and a count above zero
+    is 1 plus a `Count`."""
 
     name, kind = "zero-heavy count", "count"
     outputs, least = 2, 1

@@ -10,7 +10,7 @@ from sbnn.shapes import Parameters
 
 ONE, LOG_SCALE, SCALE, LOG_VARIANCE, *LEVELS = range(4 + 8)
 COUNT = 4 + len(LEVELS)
-# A row's predicted level, the networks' log noise scale, and its uncalibrated epistemic variance.
+# A row's predicted mean, the networks' log noise scale, and its uncalibrated epistemic variance.
 Sources = Float[np.ndarray, "rows 3"]
 Directions = Float[np.ndarray, "free parameters covariates"]
 # Prior standard deviations of what one standard deviation of a covariate adds to a log variance.
@@ -20,7 +20,7 @@ _LEVEL_EFFECT = 0.35
 
 @dataclass(frozen=True, eq=False)
 class Covariates:
-    """Each is held to the range that held-out rows have tested, and then standardised."""
+    """The noise's covariates, each clipped to its range among held-out rows and standardised."""
 
     low: Float[np.ndarray, " 3"]
     high: Float[np.ndarray, " 3"]
@@ -44,8 +44,8 @@ class Covariates:
 
 
 def along(move: Parameters, effects: dict[int, float], level_effect: float = 0.0) -> Directions:
-    """Directions in which the noise's parameters `move` with covariates. Over the levels' hats
-    they make a random walk, so that neighbouring levels stay alike."""
+    """Directions in which the noise's parameters `move` with the covariates in `effects`. With a
+    `level_effect` they also follow a curve in the predicted mean, whose prior is a random walk."""
     lines = [effect * np.eye(COUNT)[covariate] for covariate, effect in effects.items()]
     for step in range(1, len(LEVELS) if level_effect else 0):
         rise = (np.arange(len(LEVELS)) < step) - step / len(LEVELS)
@@ -54,7 +54,7 @@ def along(move: Parameters, effects: dict[int, float], level_effect: float = 0.0
 
 
 def scaling(move: Parameters, by_level: bool = True) -> Directions:
-    """For noise of varying size, where `move` adds 1 to its log variance."""
+    """The directions for heteroscedastic noise, where `move` adds 1 to the log variance."""
     return along(move, _EFFECTS, _LEVEL_EFFECT * by_level)
 
 

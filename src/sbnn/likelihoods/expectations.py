@@ -1,6 +1,6 @@
 """What follows from a likelihood's log density, when its functions are uncertain.
 
-Each works for any density. A likelihood's own file may register a closed form.
+Each function here works for any density. A likelihood's own file may register a closed form.
 """
 
 from collections.abc import Callable
@@ -53,12 +53,19 @@ def gradients(
 
 @singledispatch
 def saturated(likelihood: Likelihood, rows: Rows, noise: Noise) -> PerRow:
-    """The log density of each row under the functions that suit it best."""
+    """Each row's log density under the saturated model, whose functions fit it exactly."""
     return likelihood.log_density(rows, likelihood.first_sites(rows).y, noise, np)
 
 
+def deviance(likelihood: Likelihood, rows: Rows, f: Latent, noise: Noise) -> float:
+    """The mean log-likelihood by which `f` falls short of the saturated model. For Gaussian noise,
+    that is a multiple of the mean squared error."""
+    lost = saturated(likelihood, rows, noise) - likelihood.log_density(rows, f, noise, np)
+    return float(np.sum(rows.weight * np.maximum(lost, 0)) / max(rows.size, 1)) + 1e-300
+
+
 def likeliest_log_scale(likelihood: Likelihood, rows: Rows, f: Gaussians) -> float:
-    """The one noise scale under which these rows are likeliest. Classes have none."""
+    """The constant log noise scale under which these rows are likeliest, or 0 for classes."""
 
     def loss(log_scale: float) -> float:
         noise = likelihood.noise(np.full((1, likelihood.outputs), log_scale), np)

@@ -29,31 +29,31 @@ from sbnn.likelihoods.sites import SILENT, laplace_sites, next_sites, working_no
 from sbnn.rows import Rows
 from sbnn.shapes import Array, Parameters, Values
 
-# Up to the first variance of its logarithm, the mean is the function's own. Past it the mean rises,
-# as a log-normal's does. Past the second it would soon lie above its own interval.
+# While the log mean's variance is under `_UNBIASED`, the mean is exp(f). Past that it rises, as a
+# log-normal's does. The variance is capped, or the mean would soon lie above its own interval.
 _UNBIASED, _MOST_VARIANCE = 1.0, 4.0
-# Logits, offsets and changes of log dispersion that part one gamma into a log-normal's likeness.
+# Logits, offsets and changes of log dispersion of three components that mimic a log-normal.
 _THREE = np.array([[0, 0.5, -0.5], [-0.9, 0, 0.9], [-1, -1, -0.7]])
-# The share of a held-out row's variance that is taken to explain its miss. With all of it, the
-# kernel and the dispersion drift until the kernel holds the noise.
+# The share of a held-out row's variance that is taken to explain its residual. With all of it, the
+# kernel and the dispersion drift until the kernel absorbs the noise.
 _CREDITED = 0.5
-# Held-out totals that are off by more than a factor of 2 rest on a row or two.
+# The means are corrected by at most a factor of 2, since a larger one would rest on a row or two.
 _MOST_BALANCE = np.log(2)
 _LOGIT, _OFFSET, _LOG_DISPERSION = range(3)
 _LOG_POISSON, _LOG_SHARPNESS, _LOG_BALANCE = range(-3, 0)
 
 
 class LogMean(Likelihood):
-    """Its parameters are the components' logits, offsets and log dispersions; then the logarithms
-    of a count's variance over a Poisson's, of a factor on the second function, and of a factor on
-    the size.
+    """The noise parameters are the components' logits, offsets and log dispersions; then the
+    logarithms of a count's variance over a Poisson's, of a factor on the second function, and of a
+    factor on the size.
 
     It trains as one component, whose score aims the function at the mean whatever the true shape.
-    Calibration may part it, and no shape moves the mean.
+    Calibration may split it into a mixture with the same mean.
     """
 
     family: ClassVar[Family]
-    # What is added to a size, so that it is never zero.
+    # The smallest size. A zero-heavy count has 1, so that only its hurdle gives zeros.
     least: ClassVar[int] = 0
 
     def log_density(self, rows: Rows, f: Latent, noise: Noise, xp: ModuleType) -> PerRow:
@@ -82,8 +82,9 @@ class LogMean(Likelihood):
         return 2 * log_scale[..., :1] * np.eye(6)[_LOG_DISPERSION]
 
     def forms(self, log_scale: float, rows: Rows, f: Gaussians) -> list[Form]:
-        """Each keeps the factor by which the means add up to the targets. Under a long tail the
-        likeliest means fall short, since the rows that were fitted best are the largest."""
+        """Forms of one and of three components. Both fix the factor that makes the means add up to
+        the targets, since under a long tail the likeliest means fall short of that total: the rows
+        that were fitted best are the largest."""
         balance = self.balance(rows, f, self.noise(np.full((1, 1), log_scale), np))
         spread = np.sqrt(np.log1p(np.exp(2 * log_scale)))
         shapes = np.zeros((3, 1)), _THREE * [[1], [spread], [1]]
@@ -102,8 +103,8 @@ class LogMean(Likelihood):
         return rows.as_sites(np.c_[y, logit], np.c_[variance, its_variance])
 
     def balance(self, rows: Rows, f: Gaussians, noise: Noise) -> float:
-        """The logarithm of the factor on the means by which they add up to the rows' total. Limits
-        hide the total, and then it is the likeliest factor."""
+        """The logarithm of the factor that makes the means add up to the rows' total. If censoring
+        hides the total, the likeliest factor is taken."""
 
         def loss(balance: float) -> float:
             moved = noise + balance * np.eye(6)[_LOG_BALANCE]
@@ -117,11 +118,11 @@ class LogMean(Likelihood):
         return float(np.clip(np.log(max(factor, 1e-9)), -_MOST_BALANCE, _MOST_BALANCE))
 
     def _sized(self, rows: Rows) -> Values:
-        """The rows that say something of the size."""
+        """Which rows inform the size. Under a hurdle, zeros do not."""
         return (rows.y[:, 0] > 0) | (self.outputs == 1 and self.family.whole)
 
     def _expected(self, f: Gaussians) -> tuple[Latent, PerRow]:
-        """Known functions with the same mean size and chance, and the log size's variance."""
+        """Fixed functions with the mean size and chance of `f`, and the log size's variance."""
         variance = np.minimum(f.variance[..., 0], _MOST_VARIANCE)
         log_size = f.mean[..., 0] + np.maximum(variance - _UNBIASED, 0) / 2
         return np.stack([log_size, moderated(f)[..., -1]][: self.outputs], -1), variance
@@ -133,7 +134,7 @@ class LogMean(Likelihood):
         if self.outputs > 1:
             logit = xp.exp(noise[..., _LOG_SHARPNESS]) * xp.clip(f[..., 1], -40, 40)
             logit = xp.maximum(logit + rows.offset[..., 1], -80)
-            # Each unit of exposure has its own chance to give something.
+            # Each unit of exposure has its own chance of giving more than zero.
             log_off = -rows.exposure * xp.logaddexp(logit, 0)
             log_on = xp.log(-xp.expm1(log_off))
             log_size -= xp.logaddexp(-logit, 0) + log_on
@@ -165,14 +166,14 @@ class LogMean(Likelihood):
 def _expected_log_density(
     likelihood: LogMean, rows: Rows, f: Gaussians, noise: Noise, xp: ModuleType
 ) -> PerRow:
-    """From two nodes, which is exact to third order where each function has its own term."""
+    """Two-point quadrature, exact to third order if the density is a sum over the functions."""
     nodes = f.mean + xp.sqrt(f.variance + 1e-20) * np.reshape([1, -1], (2, *[1] * f.mean.ndim))
     return likelihood.log_density(rows, nodes, noise, xp).mean(axis=0)
 
 
 @log_predictive.register(LogMean)
 def _log_predictive(likelihood: LogMean, rows: Rows, f: Gaussians, noise: Noise) -> PerRow:
-    """To the first two moments of the function's uncertainty."""
+    """An approximation that matches the first two moments of the function's uncertainty."""
     expected, variance = likelihood._expected(f)
     sizes = likelihood._sizes(rows, expected, noise, np).blurred(variance)
     return sizes.log_chance(rows.y[:, 0], rows.censoring[:, 0])
@@ -182,7 +183,7 @@ def _log_predictive(likelihood: LogMean, rows: Rows, f: Gaussians, noise: Noise)
 def _gradients(
     likelihood: LogMean, rows: Rows, f: Gaussians, noise: Noise
 ) -> tuple[PerRow, Noise, Latent]:
-    """The components are nudged all at once, which takes a fifth of the evaluations."""
+    """Finite differences for all components at once, which takes a fifth of the evaluations."""
     y, side = rows.y[:, 0], rows.censoring[:, 0]
     (expected, variance), nudge = likelihood._expected(f), np.exp(NUDGE)
     known = likelihood._sizes(rows, expected, noise, np)
@@ -218,8 +219,8 @@ def _gradients(
 
 @working_noise.register(LogMean)
 def _working_noise(likelihood: LogMean, rows: Rows, cavity: Gaussians) -> Noise:
-    """The dispersion that gives the misses' variance. The likeliest one is far less under a
-    long tail, and the prior would then chase the largest values."""
+    """The dispersion that matches the residuals' variance. Under a long tail the likeliest one is
+    far smaller, and the prior would then chase the largest values."""
     cavity = cavity._replace(variance=_CREDITED * cavity.variance)
     expected, variance = likelihood._expected(cavity)
     means = likelihood._sizes(rows, expected, np.zeros(6), np).means[:, 0]

@@ -18,14 +18,14 @@ from sbnn.shapes import Array, Parameters, Values, Vector
 
 PerComponent = Float[Array, "components *members rows"]
 LOGIT, OFFSET, LOG_VARIANCE = range(3)
-# Where a logarithm's curve may start to bend, as shares of the target's range.
+# The offsets c to try in log(y - min y + c), as shares of the target's range.
 _BENDS = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
 
 
 class MixtureNoise(Likelihood):
-    """Its parameters are the components' logits, then their offsets, then their log variances.
+    """The noise parameters are the components' logits, then offsets, then log variances.
 
-    `shape` has them for a noise scale of 1.
+    `shape` holds their values for a noise scale of 1.
     """
 
     additive = True
@@ -38,7 +38,7 @@ class MixtureNoise(Likelihood):
         return _log_mixture(rows, Gaussians(f, 0 * f), noise, xp)
 
     def links(self, rows: Rows, lower: float, upper: float) -> list[Link]:
-        """A line and, for a long upper tail, logarithms. The plain one, if any, comes first."""
+        """A linear link and, for a long upper tail, logarithms, of which any plain one is first."""
         y = rows.y[:, 0] / rows.exposure
         line, low, span = linear_link(y, lower, upper), float(y.min()), float(np.ptp(y))
         skewed = len(y) >= 20 and np.mean(line.to_latent(y) ** 3) >= 0.5
@@ -80,7 +80,7 @@ def _log_predictive(likelihood: MixtureNoise, rows: Rows, f: Gaussians, noise: N
 def _gradients(
     likelihood: MixtureNoise, rows: Rows, f: Gaussians, noise: Noise
 ) -> tuple[PerRow, Noise, Latent]:
-    """By hand, since differences take 33 evaluations for a Student-t, where this takes one."""
+    """In closed form, since finite differences would take 33 evaluations for a Student-t."""
     weights, offsets, variances = _components(noise, f.variance.ndim, np)
     total = variances + (rows.known_error**2 + f.variance)[..., 0]
     miss, side = (rows.y - f.mean)[..., 0] - offsets, rows.censoring[:, 0]
@@ -108,7 +108,7 @@ def _gradients(
 
 
 def is_gaussian(likelihood: Likelihood, rows: Rows) -> bool:
-    """Whether the rows are their own sites."""
+    """Whether the noise is one Gaussian and no row is censored, so that no sites are needed."""
     single = isinstance(likelihood, MixtureNoise) and likelihood.shape.shape[1] == 1
     return single and not rows.censoring.any()
 
@@ -124,12 +124,12 @@ def rounding_step(y: Vector, link: Link, error: float) -> float:
 
 
 def move(part: int, sizes: Values) -> Parameters:
-    """A change of one part of each component, by that component's size."""
+    """A change by `sizes` in one `part` of the components: logits, offsets or log variances."""
     return np.outer(np.eye(3)[part], sizes).ravel()
 
 
 def _components(noise: Noise, axes: int, xp: ModuleType) -> tuple[PerComponent, ...]:
-    """Weights, offsets and variances, to go with arrays of so many `axes`. The mean is zero."""
+    """Weights, centred offsets and variances, which broadcast against arrays with `axes` axes."""
     shape = (3, noise.shape[-1] // 3, *[1] * (axes - noise.ndim), *noise.shape[:-1])
     logits, offsets, log_variances = xp.moveaxis(noise, -1, 0).reshape(shape)
     weights = xp.exp(logits - logits.max(axis=0))

@@ -14,8 +14,9 @@ from sbnn.shapes import Vector
 
 @dataclass(frozen=True, eq=False)
 class NoiseModel:
-    """On the latent scale, a new observation has the error `known_error`, and any has the
-    variance `floor`. Only a file of format 1 or 2 has several `scales`."""
+    """The noise parameters as a linear function of covariates. On the latent scale, a new
+    observation has the standard error `known_error`, and every observation has the added variance
+    `floor`. Only a model file of format 1 or 2 has several `scales`."""
 
     likelihood: Likelihood
     covariates: Covariates
@@ -26,7 +27,7 @@ class NoiseModel:
 
     @classmethod
     def as_trained(cls, likelihood: Likelihood, sources: Sources, rows: Rows) -> "NoiseModel":
-        """Of the one size that a network has learned."""
+        """Noise of the constant size that a network has learned, with no calibration."""
         coefficients = np.outer(likelihood.noise(sources[:1, 1:2], np), np.eye(COUNT)[ONE])
         known = float(np.median(rows.known_error))
         return cls(likelihood, Covariates.learn(sources), coefficients, known, 0.0, ScaleMixture())

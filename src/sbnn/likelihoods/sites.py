@@ -1,4 +1,4 @@
-"""Sites: Gaussian rows that stand for a likelihood's own, so that a process can condition on them.
+"""Sites: Gaussian pseudo-observations that stand for rows when a process is conditioned.
 
 A row's cavity is the posterior without that row. A likelihood's file may register a closed form.
 """
@@ -12,7 +12,8 @@ from sbnn.likelihoods.expectations import likeliest_log_scale, log_predictive
 from sbnn.rows import Rows
 from sbnn.shapes import Values
 
-# A row that would widen the posterior narrows it by this share instead, and keeps its pull.
+# The least precision of a site, in relative terms. A row that would widen the posterior gets this
+# instead, and still moves the mean.
 _LEAST_PRECISION = 1e-4
 # A site lies about this far from the function at most, so that Newton's steps do not overshoot.
 _REACH = 4.0
@@ -67,5 +68,5 @@ def working_noise(likelihood: Likelihood, rows: Rows, cavity: Gaussians) -> Nois
 
 
 def within_reach(variance: Values, slope: Values) -> Values:
-    """A site's variance, cut so that it pulls with this `slope` from no further than `_REACH`."""
+    """Cap a site's variance, so that `slope` times it, the site's distance, is within `_REACH`."""
     return np.minimum(variance, _REACH / np.maximum(abs(slope), _REACH / SILENT))

@@ -13,15 +13,15 @@ from sbnn.likelihoods.noise import NoiseModel
 from sbnn.numerics.replacing import replaceable
 from sbnn.shapes import Outputs, Values, Vector
 
-# In standard deviations of the latent function, which are taken to be at least 1.
+# The largest shift, in standard deviations of the latent function, which count as at least 1.
 _MOST_SHIFT = 200.0
 
 
 @dataclass(frozen=True, eq=False)
 class SteadyNoise(NoiseModel):
-    """Under a skew, a bound or a link, the expected target moves with the spread, and so could turn
-    back where the function does not. Each row's first function is therefore shifted, until its
-    mean is the one that a `typical_variance` and `typical_sources` would give."""
+    """The noise of a monotone model. Under a skew, a bound or a link, the expected target moves
+    with the spread, and so could turn back where the function does not. Each row's first function
+    is therefore shifted until its mean is what `typical_variance` and `typical_sources` give."""
 
     typical_variance: Float[np.ndarray, " outputs"]
     typical_sources: Float[np.ndarray, " 3"]
@@ -51,8 +51,8 @@ class SteadyNoise(NoiseModel):
 
 @replaceable
 def roots(miss: Callable[[Values, Values], Values], most: Vector) -> Vector:
-    """Where `miss(shifts, rows)` rises through zero for each row, or else comes nearest to it,
-    within `most` on either side."""
+    """For each row, the shift within ±`most` at which the rising function `miss(shifts, rows)` is
+    zero, or else is nearest to it."""
     from scipy.optimize.elementwise import bracket_root, find_root
 
     rows = (np.arange(len(most)),)

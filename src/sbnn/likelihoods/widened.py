@@ -1,4 +1,4 @@
-"""Any likelihood's functions, read as a Gaussian that can give any number."""
+"""A Gaussian in place of another likelihood, for targets outside that likelihood's support."""
 
 from dataclasses import replace
 from types import ModuleType
@@ -12,8 +12,8 @@ from sbnn.rows import Rows
 
 
 class Widened(Likelihood):
-    """It has the mean and both variances of `base`. It predicts and conditions, and never
-    trains."""
+    """A Gaussian with the mean, model variance and noise variance of `base`. It is used to predict
+    and to condition, and never to train."""
 
     kind = "heteroscedastic"
 

@@ -1,1 +1,1 @@
-"""What predicts: flat arrays, and a few functions of NumPy. Start at `predictor.py`."""
+"""The code that predicts, from flat arrays and in NumPy alone. Start at `predictor.py`."""

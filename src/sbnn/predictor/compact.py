@@ -12,15 +12,15 @@ from sbnn.predictor.projection import Projection
 from sbnn.processes.base import Marginals, Process, Sampled
 from sbnn.shapes import Features, Grams, OutputDraws, Outputs
 
-# No network's log variance counts past this.
+# A network's log variance is clipped to this size, so that its exponential stays finite.
 _MOST_LOG = 60.0
 
 
 @dataclass(frozen=True, eq=False)
 class Compact(Process):
     """Inside the `box`, the `network` gives each output's mean and log variance, and then the log
-    noise scale. If it `corrects`, those are added to the `projections`' own or, after an update
-    without rows, to those of the `original` function of the fit.
+    noise scale. If it `corrects`, these are added to the values of the `projections`. After an
+    update without rows, they are added to those of the fit's `original` function.
 
     Outside, nothing rests on a network's extrapolation. With c the nearest point of the box, g the
     box's fade, and p the projections:
@@ -29,9 +29,9 @@ class Compact(Process):
         variance(x) = g · variance(c) + max(p.variance(x) - g · p.variance(c), 0)
                       + g · network_share · (p.mean(x) - p.mean(c))²
 
-    The last term is the doubt that the prior's trend goes on, since the fit's networks, which had
-    that share of the mean, continue none. A monotone mean goes on from c along straight lines
-    instead, by the `slopes` below and above.
+    The last term allows for the prior's trend not continuing, since the fit's networks, which had
+    that share of the mean, continue no trend. A monotone mean instead continues from c along
+    straight lines, with the `slopes` below and above the box.
     """
 
     projections: tuple[Projection, ...]
@@ -106,7 +106,7 @@ class Compact(Process):
         return mean, variance, heads[:, -1:]
 
     def _outside(self, x: Features, mean: Outputs, variance: Outputs) -> tuple[Outputs, Outputs]:
-        """From the mean and variance at the nearest point of the box."""
+        """The mean and variance outside the box, given those at its nearest point."""
         nearest, fade = self.box.nearest(x), self.box.fade(x)[:, None]
         far_mean, far_variance = self.projected(x)
         edge_mean, edge_variance = self.projected(nearest)

@@ -22,9 +22,9 @@ class Effect(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    """The features at `coded` are levels' codes. The levels of all those columns stand one after
-    another, and each column's own start at one of `starts`. The place before that is for a new
-    level, which has a mean of 0 and the variance between levels."""
+    """The random effects of the columns whose levels' codes are the features at `coded`. All their
+    levels share one table, in which each column's begin at one of `starts`. The entry before that
+    is for a new level, which has a mean of 0 and the variance between levels."""
 
     coded: Int[np.ndarray, " coded"]
     starts: Int[np.ndarray, " coded"]
@@ -50,9 +50,9 @@ class Effects:
 
 @dataclass(frozen=True, eq=False)
 class AddedLevels:
-    """Levels of one `column` that the fit never saw, by their sorted `codes`.
+    """The effects of the levels of one `column` that the fit never saw, by sorted `codes`.
 
-    Row 0 is the zero effect of the fit's levels, and row 1 is that of any level still unseen.
+    Row 0 holds zeros, for the levels of the fit. Row 1 is for any level that is still unseen.
     """
 
     column: int

@@ -1,4 +1,4 @@
-"""A covariance between rows, as factors whose size is linear in the rows."""
+"""Errors that only some rows share."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class Keyed(NamedTuple):
         return shared * (self.keys[:, None] == other.keys)
 
     def draws(self, seed: tuple[int, ...], count: int) -> OutputDraws:
-        """The same for a key in any batch of rows."""
+        """Draws of the error. A key gets the same normal numbers in any batch of rows."""
         _, outputs, rank = self.factors.shape
         draws = np.zeros((len(self.keys), outputs, count))
         for key in np.unique(self.keys[self.factors.any(axis=(1, 2))]):
@@ -27,14 +27,3 @@ class Keyed(NamedTuple):
             normal = rng.standard_normal((outputs, rank, count))
             draws[rows] = np.einsum("nkr,krd->nkd", self.factors[rows], normal)
         return draws
-
-
-class Factored(NamedTuple):
-    """For each output, the covariance is `roots @ roots.T`, plus that of each `keyed` error."""
-
-    roots: OutputDraws
-    keyed: list[Keyed]
-
-    def dense(self) -> Grams:
-        roots = self.roots.swapaxes(0, 1)
-        return sum((error.covariances(error) for error in self.keyed), roots @ roots.mT)

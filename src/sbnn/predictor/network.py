@@ -1,4 +1,4 @@
-"""The one network that predicts, and how it reads features."""
+"""The compact model's network, and the encoding of its inputs."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,13 +13,13 @@ from sbnn.shapes import Features, Values
 Heads = Float[np.ndarray, "rows heads"]
 Matrices = tuple[Float[np.ndarray, "inputs units"], ...]
 Biases = tuple[Float[np.ndarray, " units"], ...]
-# In single precision, whole tiles of rows keep BLAS's rounding the same for a row in any batch.
+# Rows are padded to a multiple of this, so that single-precision BLAS rounds alike in any batch.
 _TILE = 16
 
 
 class Embedding(NamedTuple):
-    """The features at `coded` are levels' codes. Those under `embedded` have a row of `table`, and
-    each column's others share its next."""
+    """Embeds the levels whose codes are the features at `coded`. A code below its column's entry in
+    `embedded` has its own row of `table`, and the column's other codes share the next row."""
 
     coded: Int[np.ndarray, " coded"]
     embedded: Int[np.ndarray, " coded"]
@@ -38,7 +38,7 @@ class Embedding(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """The features that it `reads`, times `scales`; then ramps; then the `embedding` of levels.
+    """The inputs: the features at `reads` times `scales`, then ramps, then the `embedding`.
 
     The `ramped` features have ramps that rise from 0 to 1, from `starts` at their `slopes`: the
     piecewise linear encoding of Gorishniy et al. (2022).
@@ -52,7 +52,7 @@ class Encoder:
     embedding: Embedding
 
     def __call__(self, x: Features, dtype: np.dtype) -> Float[np.ndarray, "rows inputs"]:
-        # With the rows on the last axis, every pass runs over whole vectors of them.
+        # With the rows on the last axis, every operation runs over contiguous memory.
         columns = x.T.astype(dtype, order="C")
         read, ramps = len(self.reads), self.starts.size
         width = read + ramps + self.embedding.width

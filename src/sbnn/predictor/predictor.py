@@ -12,7 +12,7 @@ from sbnn.encoding.schema import Schema
 from sbnn.numerics.boxes import Box
 from sbnn.numerics.chunks import by_chunks
 from sbnn.predictor.effects import AddedLevels, Effect, Effects
-from sbnn.predictor.factors import Factored, Keyed
+from sbnn.predictor.factors import Keyed
 from sbnn.processes.base import Marginals, Process, Sampled
 from sbnn.processes.calibrated import VarianceMap
 from sbnn.rows import row_keys
@@ -24,15 +24,16 @@ RowMask = Bool[np.ndarray, "rows 1"]
 
 @dataclass(frozen=True, eq=False)
 class Predictor(Process):
-    """A posterior over so many latent `outputs`. At a row with the features x:
+    """A posterior over `outputs` latent functions. At a row with the features x:
 
         mean     = reversion(x) · (E function(x) + Σ E effect)
         variance = calibration(Var function(x) + Σ Var effect) + Var guesses
 
-    The guesses are the means with typical values in a row's unknown cells. Where training rows had
-    such gaps too, `gap_factor` of their variance counts. A new value in a column that never varied
-    adds the variance `moved`. If `wary`, a row with a cell that the fit never met has the greatest
-    variance and noise of its guesses, and shares their error only with rows that have that cell.
+    The guesses are the means with typical values filled into a row's unknown cells. If training
+    rows had such gaps too, the guesses' variance is multiplied by `gap_factor`. A new value in a
+    column that never varied adds the variance `moved`. If `wary`, a row with a cell that the fit
+    never saw takes the greatest variance and noise among its guesses, and only rows with the same
+    unknown cell share the error of guessing it.
     """
 
     function: Process
@@ -77,10 +78,6 @@ class Predictor(Process):
                 covariances += ours.covariances(theirs)
         return covariances
 
-    def factored(self, x: Cells) -> Factored:
-        roots = self.function.roots(self.schema.features(x))
-        return Factored(self.stretch(x)[..., None] * roots, self._keyed(x))
-
     def sample(self, rng: np.random.Generator, count: int) -> Sampled:
         seed, function = int(rng.integers(2**63)), self.function.sample(rng, count)
 
@@ -94,7 +91,8 @@ class Predictor(Process):
         return departures
 
     def known_mean(self, cells: Cells) -> Outputs:
-        """With no guess: a gap is read as its marker, and a new level as none of the others."""
+        """The mean without guesses: a gap is read by its marker, and a new level as none of the
+        known levels."""
         x = self.schema.features(cells)
         mean = sum((own.mean for own in self.effects_at(cells, x)), self.function.mean(x))
         return self.reversion.fade(x)[:, None] * mean if self.reversion else mean
@@ -104,7 +102,7 @@ class Predictor(Process):
         return fitted + [own.at(cells) for own in self.added]
 
     def stretch(self, cells: Cells) -> Outputs:
-        """The factor by which calibration multiplies a row's error."""
+        """The factor by which calibration multiplies the function's standard deviation."""
         variance = self._uncalibrated(cells, self.schema.features(cells)).variance
         return np.sqrt(self.calibration(variance) / variance)
 
@@ -116,7 +114,7 @@ class Predictor(Process):
         return guesses
 
     def unknown_factors(self, cells: Cells) -> OutputDraws:
-        """Of the variance that unknown cells and moved constants add."""
+        """Factors of the covariance added by unknown cells and by changed constant columns."""
         unknown, new = self._unknown(cells)
         guesses = self.guesses(cells, unknown)
         scale = np.sqrt(np.where(new, 1.0, self.gap_factor) / guesses.shape[-1])[..., None]
@@ -128,7 +126,7 @@ class Predictor(Process):
         x = self.schema.features(cells)
         mean, variance, sources = self._uncalibrated(cells, x)
         if self.reversion:
-            # A trend would make logits ever surer as it leaves the rows behind.
+            # Without this fade, a trend would make the logits ever more extreme far from the rows.
             mean = self.reversion.fade(x)[:, None] * mean
         return Marginals(mean, self.calibration(variance), sources)
 
@@ -139,7 +137,8 @@ class Predictor(Process):
         return f
 
     def _keyed(self, cells: Cells) -> list[Keyed]:
-        """Rows with the same new level share its error. What a gap hides is each row's own."""
+        """The errors that are shared by key. Rows with the same level share that level's error,
+        while the error of guessing a gap is each row's own."""
         errors = []
         if effects := self.effects_at(cells, self.schema.features(cells)):
             stretch = self.stretch(cells)
@@ -151,7 +150,7 @@ class Predictor(Process):
         return [*errors, Keyed(keys, factors)]
 
     def _unknown(self, cells: Cells) -> tuple[CellMask, RowMask]:
-        """The cells to guess, and the rows with one that the fit never met."""
+        """The cells to guess, and the rows in which one is a new level or a column's first gap."""
         new = self.schema.never_seen(cells)
         for levels in self.added:
             new[:, levels.column] &= ~levels.has(cells)
@@ -160,7 +159,7 @@ class Predictor(Process):
 
     @cached_property
     def _guessed(self) -> Bool[np.ndarray, " columns"]:
-        """A random effect needs no guess."""
+        """The columns that can be guessed. One with random effects handles new levels itself."""
         return np.array(
             [not isinstance(column, ManyLevelsColumn) for column in self.schema.columns]
         )

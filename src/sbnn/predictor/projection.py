@@ -1,4 +1,4 @@
-"""A posterior as the prior can express it through a few points, none of which is a row."""
+"""A posterior projected on its prior's basis at a few inducing points that are not rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ from sbnn.processes.calibrated import VarianceMap
 from sbnn.processes.sparse import Inducing
 from sbnn.shapes import Features, Gram, Grams, OutputDraws, Outputs, Vector
 
-# Of a factored covariance. Its correlations then differ from the exact ones by 0.03 or less.
+# The sizes of a factored covariance, whose correlations are then within 0.03 of the exact ones.
 _FINER_POINTS, _RANDOM_FEATURES = 128, 700
 # A remainder under this share of the prior's variance is mostly rounding error.
 _LEAST_RESOLVED = 1e-8
-# On the remainder's correlations, so that near points leave their factor its digits.
+# Added to the remainder's correlations, so that close points leave them well conditioned.
 _JITTER = 1e-4
 
 
@@ -27,9 +27,10 @@ class Projection:
 
         f(x) = m(x) + φ(x)ᵀ (weights + roots · ε) + r(x),    ε ~ N(0, I)
 
-    m is the prior's mean, and φ its basis at the inducing points. The remainder r has what φ leaves
-    of the prior, k(x, x') - φ(x)ᵀφ(x'). Far from the rows, `inflation` raises the variance.
-    For an update, part of r has its correlation raised to the power `sharpness`.
+    m is the prior's mean, and φ its basis at the inducing points. The remainder r has the
+    covariance that φ leaves, k(x, x') - φ(x)ᵀφ(x'). Far from the rows, `inflation` raises the
+    variance. An update shortens the range of part of r, by raising its correlation to the power
+    `sharpness`.
     """
 
     inducing: Inducing
@@ -48,7 +49,7 @@ class Projection:
         return self.inducing.prior.mean(x) + self.inducing.functions(x, self.weights)
 
     def covariances(self, a: Features, b: Features, variances: tuple[Outputs, Outputs]) -> Grams:
-        """With these variances at `a` and at `b`."""
+        """The covariances between `a` and `b`, scaled to have the given `variances` at each."""
         left = self.inducing.basis(a)
         right = left if a is b else self.inducing.basis(b)
         (ours, our_rest), (theirs, their_rest) = map(self._split, (left, right), variances)
@@ -66,7 +67,7 @@ class Projection:
         return self._split(self.inducing.basis(x), variance)[0]
 
     def roots_at(self, x: Features, variance: Outputs) -> OutputDraws:
-        """Factors of the covariance, with this variance."""
+        """Factors of the whole covariance, scaled to have the given `variance` at each row."""
         basis = self.inducing.basis(x)
         factors, rest = self._split(basis, variance)
         left = _remainders_features(self.inducing)(x, basis)
@@ -94,8 +95,8 @@ class Projection:
         return factors, np.sqrt(np.maximum(variance - shared, 0))
 
     def _by_range(self, x: Features, basis: Gram, rest: Outputs) -> tuple[Outputs, Outputs]:
-        """The deviation `rest`, as a part with the prior's range and a part with a short one. The
-        more of the prior's remainder the rows have explained, the more is short."""
+        """Split the standard deviation `rest` into a long-range and a short-range part. The more of
+        the prior's remainder the rows have explained, the larger the short-range share."""
         before = _left(self.inducing.prior.marginals(x).variance[:, 0], basis)
         long = np.minimum(rest**2 / before[:, None], 1)
         return rest * long, rest * np.sqrt(1 - long**2)
@@ -113,17 +114,17 @@ class Projection:
 
 @lru_cache(maxsize=8)
 def _remainders_features(inducing: Inducing) -> Callable[[Features, Gram], Features]:
-    """Of rows and their basis: functions whose inner products are the remainder's covariance.
+    """A map from rows and their basis to features that factor the remainder's covariance.
 
     Random features alone are too coarse where there are few columns. So a finer basis ψ comes
-    first, at points scattered around the inducing ones. Random features take what that leaves,
-    once their parts in φ and in ψ are taken out (Wilson et al., 2020).
+    first, at points scattered around the inducing ones. Random features cover the rest, once their
+    components in φ and in ψ are removed (Wilson et al., 2020).
     """
     prior, points, rng = inducing.prior, inducing.points, np.random.default_rng(0)
     reach = np.ptp(points, axis=0) * rng.choice([0.02, 0.1, 0.4], (8 * _FINER_POINTS, 1))
     scattered = rng.choice(points, len(reach)) + reach * rng.standard_normal(reach.shape)
     coarse, gram = inducing.basis(scattered), prior.covariance(scattered, scattered)
-    # The remainder is scaled up where it is small, so its correlation chooses the points.
+    # The points are chosen by the remainder's correlation, so that small variances count too.
     scales = (_left(gram.diagonal(), coarse) + _LEAST_RESOLVED * gram.diagonal()) ** -0.5
     correlation = scales[:, None] * (gram - coarse @ coarse.T) * scales
     kept, factor = pivoted_cholesky(correlation + _JITTER * np.eye(len(gram)), 0, _FINER_POINTS)
@@ -149,5 +150,5 @@ def _left(prior_variance: Vector, basis: Gram) -> Vector:
 
 
 def _floor(prior_variance: Vector) -> Vector:
-    """Below this, what the basis leaves is rounding error."""
+    """The variance below which the remainder is rounding error."""
     return 1e-12 * (1 + prior_variance)

@@ -12,8 +12,8 @@ from sbnn.shapes import Features, OutputDraws
 
 @dataclass(frozen=True, eq=False)
 class Reweighted(LowRank):
-    """The normal numbers behind the `ensemble`'s factors, which were standard, now have the mean
-    `shift` and the covariance `root @ root.T`."""
+    """An `ensemble` after conditioning. The normal variables that multiply its factors are no
+    longer standard, but have the mean `shift` and the covariance `root @ root.T`."""
 
     ensemble: LowRank
     shift: Float[np.ndarray, " rank"]

@@ -18,26 +18,26 @@ from sbnn.priors.starting import starting_process, with_fixed_effects
 from sbnn.rows import Rows
 from sbnn.shapes import Gram, Parameters, Vector
 
-# Below this the evidence fits the typical row at the cost of large errors on a few.
+# The least noise variance. Below it, typical rows are fitted at the cost of large errors on a few.
 LEAST_NOISE = 1e-6
-# Standard deviations of logarithms, wide enough for the rows to rule: of the noise variance, of a
-# kernel's length scales together, and of any other parameter.
+# The hyperprior's standard deviations, wide enough for the rows to decide: of the log noise
+# variance, of the mean of a kernel's log length scales, and of any other log parameter.
 _NOISE_SPREAD, _SHARED_SPREAD, _SPREAD = 5.0, 2.5, 3.0
-# Length scales differ from each other by a spread of 1, or by this one if they are tied.
+# A log length scale has the standard deviation 1 about that mean, or this one if they are tied.
 _TIED_SPREAD = 0.2
 PILOT_ROWS, EVIDENCE_ROWS = 300, 800
 _PILOT_EVALUATIONS = 50
-# A handful of rows can be explained exactly in many ways. At this many the hyperprior doubles.
+# A handful of rows can be fitted exactly in many ways, so at this many the penalty is doubled.
 _HANDFUL = 150**0.5
-# Noise variances, of a target whose own is 1, at which a pilot found hardly any signal or noise.
+# Noise variances of a standardised target that mean a pilot fit found hardly any signal, or noise.
 _ALL_NOISE, _NO_NOISE = 0.7, 1e-3
-# Under this one the targets may be exact, and an RBF may go on to the second.
+# Below the first noise variance the targets may be exact, and an RBF may go down to the second.
 _EXACT, _LEAST_EXACT = 1e-5, 1e-9
 
 
 def gaussian_evidence(covariance: Gram, noise: float, data: Rows) -> tuple[float, Gram, Vector]:
-    """The log density of the targets. `covariance` gets their noise, and the others are its
-    Cholesky factor and its inverse times the targets."""
+    """The log evidence, the Cholesky factor of K, and K⁻¹ y. K is `covariance` with the noise added
+    to its diagonal, which is done in place."""
     covariance[np.diag_indices_from(covariance)] += data.with_noise(noise).variance[:, 0]
     factor, y = cholesky(covariance), data.y[:, 0]
     solved = cho_solve((factor, True), y, check_finite=False)
@@ -66,7 +66,7 @@ def evidence_and_gradient(process: GaussianProcess, data: Rows) -> tuple[float, 
 
 
 def _outputs(covariance: Gram, data: Rows) -> Iterator[tuple[Gram, Rows]]:
-    """Each output of the rows, which share the process, with a covariance that it may overwrite."""
+    """Each output's rows, with a copy of their common covariance that the caller may overwrite."""
     for at in reversed(range(data.y.shape[1])):
         yield covariance.copy() if at else covariance, data.output(at)
 
@@ -114,7 +114,7 @@ class Hyperprior:
 
 
 def best_start(hyperprior: Hyperprior, data: Rows) -> GaussianProcess:
-    """The best of a few length scales, since from a long one a wave looks like noise."""
+    """The best of a few starting length scales, since from a long one a wave looks like noise."""
 
     start, least = hyperprior.start, hyperprior.least_noise
     free = [f.kernel.lengthscale is None and f.kernel._in_column_units for f in start.factors]
@@ -134,7 +134,7 @@ def maximise_evidence(
 ) -> tuple[GaussianProcess, float]:
     """The fitted process, and its log evidence less the hyperprior's penalty."""
     rows = data.size
-    # A period shifts far more phase than a length scale, so the search takes it in small steps.
+    # A small change of period shifts the phase a long way, so the search takes it in small steps.
     steps = np.ones(len(process.parameters))
     for factor, part in zip(process.factors, process.split(steps)[2:], strict=True):
         part[len(factor.lengthscales) :][[n == "period" for n in factor.kernel.fitted]] = 0.01
@@ -155,7 +155,7 @@ def maximise_evidence(
 
 
 class Search(NamedTuple):
-    """The best process so far, for Gaussian rows in random order."""
+    """The state of a search for the greatest evidence. Rows must be Gaussian, in random order."""
 
     process: GaussianProcess
     hyperprior: Hyperprior
@@ -163,7 +163,8 @@ class Search(NamedTuple):
 
     @classmethod
     def start(cls, schema: Schema, rows: Rows, stated: Any = None, unit: float = 1) -> "Search":
-        """From the default kernel, or from one `stated` for a target whose latent 1 is `unit`."""
+        """Start with a pilot fit of the default or `stated` kernel on few rows. `unit` is the size
+        of a latent 1 in the user's units."""
         bound = starting_process(schema, rows, stated, unit)
         start = (
             with_fixed_effects(bound, schema, rows)
@@ -177,7 +178,7 @@ class Search(NamedTuple):
     @classmethod
     def afresh(cls, hyperprior: Hyperprior, rows: Rows) -> "Search":
         search = cls(best_start(hyperprior, rows), hyperprior).continued(rows, _PILOT_EVALUATIONS)
-        # On a handful of rows the search often stops on a ledge, which a new start leaves.
+        # On a handful of rows the search often stalls on a plateau, which a restart escapes.
         return search.continued(rows, _PILOT_EVALUATIONS) if rows.size < 2 * _HANDFUL else search
 
     def continued(self, rows: Rows, evaluations: int) -> "Search":
@@ -185,8 +186,8 @@ class Search(NamedTuple):
         return Search(process, self.hyperprior, evidence)
 
     def smoothed(self, rows: Rows) -> "Search":
-        """If the default kernel found no noise, an RBF in its place where that is likelier. Exact
-        values can show that a function is smoother than a Matérn's, as a formula's are."""
+        """If the default kernel found no noise, swap in an RBF if that is likelier. Exact values
+        can show that a function is smoother than a Matérn's, as a formula's are."""
         if self.process.noise_variance > _EXACT:
             return self
         start, (first, *others) = self.hyperprior.start, self.hyperprior.start.factors
@@ -195,7 +196,7 @@ class Search(NamedTuple):
         return max(self, smooth, key=lambda search: search.evidence)
 
     def extended(self, rows: Rows, least_noise: float, evaluations: int) -> "Search":
-        """From the pilot to more rows, and with a floor on the noise."""
+        """Continue the pilot search on more rows, with a floor on the noise variance."""
         process, hyperprior = self.process, replace(self.hyperprior, least_noise=least_noise)
         if rows.size <= PILOT_ROWS and process.noise_variance >= least_noise:
             return self._replace(hyperprior=hyperprior)
@@ -203,7 +204,7 @@ class Search(NamedTuple):
             # More rows can reveal a wave that the pilot took for noise.
             process = best_start(hyperprior, rows)
         elif process.noise_variance < _NO_NOISE:
-            # A pilot that met no conflicting rows finds no noise, and from there goes astray.
+            # A pilot without conflicting rows finds no noise, which is a poor start for more rows.
             noisier = replace(process, noise_variance=10 * _NO_NOISE)
             process = max((process, noisier), key=lambda each: log_evidence(each, rows))
         return Search(process, hyperprior).continued(rows, evaluations)

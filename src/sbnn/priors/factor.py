@@ -18,7 +18,7 @@ from sbnn.shapes import Features, Gram, Mask, Parameters, Vector
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """`kernel` reads the features at `reads`. Those in one of `blocks` share a length scale."""
+    """`kernel` reads the features at `reads`. Those with equal `blocks` share a length scale."""
 
     kernel: Kernel
     reads: Int[np.ndarray, " features"]
@@ -30,9 +30,10 @@ class Factor:
     def bind(
         cls, kernel: Kernel, schema: Schema, x: Features, y: Vector, default: bool
     ) -> "Factor":
-        """The `default` kernel also reads gap markers and calendar phases."""
+        """Tie a kernel to its columns. The `default` also reads gap markers and calendar phases."""
         positions = _positions(kernel, schema)
-        wanted = schema.roles != "code" if default else np.isin(schema.roles, ["value", "level"])
+        stated = np.isin(schema.roles, ["value", "level", "descriptor"])
+        wanted = schema.roles != "code" if default else stated
         reads = np.concatenate([np.flatnonzero(wanted & (schema.owner == p)) for p in positions])
         owners, roles = schema.owner[reads], schema.roles[reads]
         starts = np.r_[True, (owners[1:] != owners[:-1]) | (roles[1:] != roles[:-1])]
@@ -76,7 +77,7 @@ class Factor:
         return self.against(a, self.embed(b))
 
     def against(self, a: Features, b: Features) -> Gram:
-        """The same, with `b` embedded already."""
+        """The covariance of `a` with points `b` that are already embedded."""
         gram = np.asarray(self.kernel.evaluate(self.embed(a), b), float, like=a)
         if gram.shape != (len(a), len(b)):
             raise InputError(
@@ -90,7 +91,7 @@ class Factor:
         return lambda x: features(self.embed(x))
 
     def with_pullback(self, x: Features) -> tuple[Gram, Callable[[Gram], Parameters]]:
-        """The Gram matrix, and the map from a gradient by it to one by the parameters."""
+        """The Gram matrix, and a function that pulls its gradient back to the parameters."""
         gram, exact = self.kernel._with_pullback(self.embed(x))
         parameters, count = self.parameters, len(self.lengthscales)
 

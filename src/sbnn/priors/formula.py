@@ -35,17 +35,17 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
 _OF_TWO = ("min", "max")
 _TOKEN = re.compile(r"\^|`.*?`|(?<![\w.])[^\W\d][\w.]*(?![\w.]|\s*\()")
 _LONGEST = 2000
-# A plausible range, and a parameter's interval, hold 90%.
+# The upper quantile of a stated range and of a parameter's interval, which both hold 90%.
 _TOP = 0.95
-# In nats. A kernel that the rows do not need gains this much about once in thirty fits.
+# The nats of evidence that a kernel must add. One that is not needed does so once in about 30 fits.
 _ASKED_FOR = 3.0
 
 
 class Estimate(NamedTuple):
-    """The parameters' posterior, as scores under their prior: a Student-t with so many `degrees`.
+    """The Student-t posterior of the parameters, each as a standard score under its prior.
 
-    Between groups they have the standard deviations `spreads`. A kernel adds the log evidence
-    `gain`.
+    `spreads` are the scores' standard deviations between groups, and `gain` is the log evidence
+    that an added kernel contributes.
     """
 
     mean: Parameters
@@ -96,14 +96,14 @@ class Formula:
         return changed
 
     def __call__(self, columns: list[Array], scores: Array) -> Array:
-        """Its value, given the parameters' scores on the last axis."""
+        """The formula's value, given the parameters' standard scores on the last axis."""
         values = dict(zip(self.ranges, self.parameters_at(scores), strict=True))
         with np.errstate(all="ignore"):
             named = dict(zip(self.columns, columns, strict=True))
             return _value(self._tree, {"pi": np.pi} | named | values)
 
     def parameters_at(self, scores: Array) -> list[Array]:
-        """Under the prior a parameter, or its logarithm, is normal, and so its score standard."""
+        """The parameters at these standard scores of their normal or log-normal priors."""
         found = []
         for at, (logarithmic, centre, deviation) in enumerate(self._normals):
             with np.errstate(over="ignore"):
@@ -112,7 +112,7 @@ class Formula:
         return found
 
     def scaled(self, scores: Values, factors: Values) -> Values:
-        """The scores of the parameters times these factors."""
+        """The scores that the parameters would have if they were multiplied by `factors`."""
         logarithmic, centres, deviations = np.transpose(self._normals)
         zeros = -centres / deviations
         on_log_scale = scores + np.log(factors) / deviations
@@ -124,7 +124,7 @@ class Formula:
 
     @property
     def _normals(self) -> list[tuple[bool, float, float]]:
-        """For each parameter: whether its logarithm is the normal one, the mean and the spread."""
+        """For each parameter's prior: whether it is log-normal, and its normal mean and spread."""
         found = []
         for low, high in self.ranges.values():
             logarithmic = 0 < 10 * low <= high
@@ -134,12 +134,12 @@ class Formula:
 
     @property
     def parameters(self) -> pd.DataFrame:
-        """After a fit: each one's best value as `mean`, and the ends of its 90% interval."""
+        """Each fitted parameter's best value as `mean`, and the ends of its 90% interval."""
         return self._table(self._fitted.mean, np.sqrt(self._fitted.covariance.diagonal()))
 
     @property
     def correlation(self) -> pd.DataFrame:
-        """Of the parameters' posterior, each on its own scale."""
+        """The parameters' posterior correlations, with each on its own plain or log scale."""
         covariance, names = self._fitted.covariance, list(self.ranges)
         deviations = np.sqrt(covariance.diagonal())
         return pd.DataFrame(covariance / np.outer(deviations, deviations), names, names)
@@ -159,7 +159,7 @@ class Formula:
 
     @property
     def departs(self) -> bool:
-        """Whether the rows ask for the kernel that was added."""
+        """Whether the added kernel raises the log evidence by more than 3 nats."""
         return self._fitted.gain > _ASKED_FOR
 
     @property
@@ -175,7 +175,7 @@ class Formula:
 
 
 def _parsed(text: str) -> ast.expr:
-    """A name in backticks may hold any characters, and `^` is a power, as in a spreadsheet."""
+    """Parse a formula, in which backticks quote any name and `^` is a power."""
     if not isinstance(text, str) or len(text) > _LONGEST:
         raise InputError(f"A formula is a text of at most {_LONGEST:,} characters.")
     # Names become strings, so that `lambda` and `Sepal.Length` are names like any other.

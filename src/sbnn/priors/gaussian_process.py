@@ -38,8 +38,8 @@ class GaussianProcess(Prior):
     def bind(
         cls, expression: Expression, schema: Schema, x: Features, y: Vector, unit: float | None = 1
     ) -> "GaussianProcess":
-        """The process before fitting. A latent 1 is `unit` in the user's units, in which they
-        have stated the kernel. Without a unit, the kernel is the default."""
+        """The process before fitting. `unit` is the size of a latent 1 in the user's units, in
+        which the kernel is stated. It is None for the default kernel."""
         terms = expression._products()
         kernels: list[Kernel] = list({id(k): k for term in terms for k in term}.values())
         position = {id(kernel): at for at, kernel in enumerate(kernels)}
@@ -54,7 +54,7 @@ class GaussianProcess(Prior):
         amplitudes: Sequence[float] | Vector,
         products: Sequence[tuple[int, ...]] = ((0,),),
     ) -> "GaussianProcess":
-        """With more terms, whose `products` list positions in these `factors`."""
+        """The process with more terms, whose `products` list positions in these `factors`."""
         moved = (tuple(len(self.factors) + at for at in product) for product in products)
         return replace(
             self,
@@ -65,7 +65,7 @@ class GaussianProcess(Prior):
 
     @property
     def variances(self) -> list[float]:
-        """Of the noise and, if there are groups, of their effects."""
+        """The variance of the noise and, if there are groups, that of their effects."""
         return [self.noise_variance, *filter(None, [self.group_variance])]
 
     @property
@@ -81,7 +81,7 @@ class GaussianProcess(Prior):
         return replace(self, factors=factors, amplitudes=np.exp(amplitudes), **variances)
 
     def split(self, parameters: Parameters) -> list[Parameters]:
-        """Views of the variances' part, the amplitudes', and each factor's."""
+        """Split the parameters into views: the variances, the amplitudes, and each factor's."""
         sizes = [len(f.lengthscales) + len(f.kernel.fitted) for f in self.factors]
         return np.split(
             parameters, np.cumsum([len(self.variances), len(self.amplitudes), *sizes[:-1]])
@@ -112,11 +112,11 @@ class GaussianProcess(Prior):
         return partial(self._against, [factor.embed(points) for factor in self.factors])
 
     def between(self, rows: Rows) -> Gram:
-        """The covariance of these rows, but for their noise."""
+        """The covariance of these rows, with their groups' effects and without their noise."""
         return self.covariance(rows.x, rows.x) + self._of_groups(rows)
 
     def with_pullback(self, rows: Rows) -> tuple[Gram, Callable[[Gram], Parameters]]:
-        """`between(rows)`, and the map from a gradient by it to one by the parameters."""
+        """`between(rows)`, and a function that pulls its gradient back to the parameters."""
         grams, pullbacks = zip(*(each.with_pullback(rows.x) for each in self.factors), strict=True)
         shared = self._of_groups(rows)
 
@@ -140,7 +140,7 @@ class GaussianProcess(Prior):
         self, rng: np.random.Generator, around: Features, count: int = RANDOM_FEATURES
     ) -> FeatureMap:
         terms = [[self.factors[at] for at in product] for product in self.products]
-        # A straight line's own inputs are its features, so it needs none of the count.
+        # A linear kernel's inputs are its exact features, so it takes none of the `count`.
         straight = [not term[1:] and type(term[0].kernel) in (Linear, Additive) for term in terms]
         count //= max(straight.count(False), 1)
         maps = [
@@ -157,8 +157,8 @@ class GaussianProcess(Prior):
         return features
 
     def in_user_units(self, schema: Schema, target_unit: float) -> Expression:
-        """The fitted kernel as the user would write it, multiplied out, without what is not
-        fitted."""
+        """The kernel as the user would write it, multiplied out. The `Additive` term, which is not
+        fitted, is left out."""
         terms: list[Expression] = []
         for product, amplitude in zip(self.products, self.amplitudes, strict=True):
             if isinstance(self.factors[product[0]].kernel, Additive):

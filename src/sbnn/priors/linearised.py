@@ -1,6 +1,6 @@
-"""A formula as a Gaussian process, by a line through its best parameters (Laplace's method).
+"""A formula as a Gaussian process, linearised about its best parameters (Laplace's method).
 
-With z the parameters' standard normal scores, ẑ their best values and J(x) the slope by them,
+With z the parameters' standard normal scores, ẑ their best values and J(x) the Jacobian there,
 
     f(x) = formula(x, ẑ) + J(x) (z - ẑ) + departure(x)
 
@@ -25,20 +25,20 @@ from sbnn.shapes import Array, Cells, Features, Gram, Mask, Parameters, Position
 
 Slopes = Float[np.ndarray, "rows parameters"]
 _STEP, _FINEST, _ROUNDING = 1e-5, 1e-3, 1e-14
-# A larger value counts as none. Where it has none, the function has this standard deviation.
+# A value over `_VAST` counts as undefined, and there the standard deviation is `_UNDEFINED`.
 _VAST, _UNDEFINED = 1e50, 100.0
-# The least mean of a count or an amount beside its usual one, and the least chance.
+# The least chance, and the least mean of a count or an amount relative to its usual mean.
 _TINY = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class Linearised(Prior):
-    """The formula `reads` features, which are `origins + units · x` in the user's units. Its value
-    goes through the `transform`, and is then `offset + factor · value` on the latent scale.
+    """The formula takes the features at `reads`, as `origins + units · x` in the user's units. Its
+    value goes through the `transform`, and is then `offset + factor · value` on the latent scale.
 
-    Where the features `levels` mark groups, each has its own scores, `best + shifts`, which differ
-    from the common ones with the standard deviations `spreads`. The share `proportional` of the
-    noise's variance follows the formula's square, whose mean over the rows is `mean_square`.
+    If the features at `levels` mark groups, each group has the scores `best + shifts`, and the
+    shifts have the standard deviations `spreads`. The share `proportional` of the noise variance
+    scales with the formula's square, whose mean over the rows is `mean_square`.
     """
 
     formula: Formula
@@ -64,11 +64,11 @@ class Linearised(Prior):
         return self.noise_variance * (1 - self.proportional + self.proportional * squares)
 
     def stated(self, x: Features, scores: Array) -> Vector:
-        """The formula's own value."""
+        """The formula's value in the user's units, before any transform."""
         columns = []
         for at, origin, unit in zip(self.reads, self.origins, self.units, strict=True):
             column = origin + unit * x[:, at]
-            # A 0 must come back from its standardising as 0, and not just below it.
+            # Undoing the standardisation must give back an exact 0, and not a number just below it.
             columns.append(np.where(abs(column) < _ROUNDING * (abs(origin) + unit), 0, column))
         return self.formula(columns, scores) + 0 * x[:, 0]
 
@@ -82,9 +82,9 @@ class Linearised(Prior):
         return self.offset + self.factor * value
 
     def slopes(self, x: Features, scores: Array) -> Slopes:
-        """By central differences. Where the formula has no value, they are 0."""
+        """The Jacobian in the scores, by central differences. It is 0 where it is undefined."""
         with np.errstate(all="ignore"):
-            # A parameter may be far smaller than its range.
+            # The step shrinks with the parameter, which may be far smaller than its range.
             sizes = _STEP * np.clip(self.formula.sizes(self.best), _FINEST, 1)
             steps = np.diag(sizes)
             rises = [self.latent(x, scores + own) - self.latent(x, scores - own) for own in steps]

@@ -49,7 +49,7 @@ class SimulatedProcess(Prior):
     keep_signs: bool = False
 
     def fitted(self, data: Rows) -> "SimulatedProcess":
-        """With the noise that the evidence favours. Nothing else is free."""
+        """Fit the noise variance by the evidence. A simulator has no other free parameter."""
         values = self.samples(data.x)
         if not np.array_equal(values[:, :5], self.samples(data.x, 5)):
             raise InputError(

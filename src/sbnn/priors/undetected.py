@@ -13,7 +13,8 @@ from sbnn.encoding.schema import Schema
 from sbnn.kernels.additive import Additive
 from sbnn.priors.gaussian_process import GaussianProcess
 
-# For each term, in units of σ² / n. It raised the coverage of segments' means by about a tenth.
+# The variance ε that each term gains, in units of σ² / n. It raised the coverage of segments' means
+# by about a tenth.
 UNDETECTED = 16.0
 # Curves for more columns would take most of a fit's time.
 _MOST_CURVES = 50
@@ -22,9 +23,9 @@ _MOST_CURVES = 50
 def with_undetected(
     fitted: GaussianProcess, start: GaussianProcess, schema: Schema, precision: float
 ) -> GaussianProcess:
-    """Each term of the default prior gains that variance ε, at the length scales ℓ₀ of the `start`.
+    """Each term of the default prior gains the variance ε, at the length scales ℓ₀ of the `start`.
     The sum has the variance a² + ε, and slopes of variance a² / ℓ² + ε / ℓ₀². One more term, of
-    variance ε, gives each number a curve of its own. `precision` is n / σ²."""
+    variance ε, gives each numeric column its own curve. `precision` is n / σ²."""
     added = UNDETECTED / precision
     amplitudes, factors = np.sqrt(fitted.amplitudes**2 + added), []
     for at, (factor, first) in enumerate(zip(fitted.factors, start.factors, strict=True)):
