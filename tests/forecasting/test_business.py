@@ -140,6 +140,7 @@ def test_a_part_period_is_named_and_not_believed(business):
     assert future["y_mean"].to_numpy() == pytest.approx(business.predict(8)["y_mean"], rel=0.02)
 
 
+@pytest.mark.slow
 def test_days_that_sold_out_are_limits(sbnn_cli):
     errors, widths = [], []
     for seed in range(12):
@@ -245,6 +246,18 @@ def test_an_update_takes_later_rows_corrections_and_new_series(forecaster):
     assert np.array_equal(updated.fitted_.history.y, forecaster.fitted_.history.y)
     expected = forecaster.predict(14, LATER)["y_mean"]
     assert updated.predict(14, LATER)["y_mean"].to_numpy() == pytest.approx(expected, rel=0.03)
+
+
+def test_a_season_that_a_short_series_borrows_is_shown_as_its_season():
+    months, rng = pd.date_range("2020", periods=48, freq="MS"), np.random.default_rng(0)
+    wave = 30 * np.sin(np.arange(60) * np.pi / 6)
+    parts = [
+        pd.DataFrame({"id": at, "t": months, "y": rng.normal(100 + wave[:48], 2)}).tail(rows)
+        for at, rows in enumerate([4, 48, 48, 48])
+    ]
+    found = sbnn.Forecaster("t", "y", by="id").fit(pd.concat(parts)).components(12)
+    assert np.corrcoef(found["yearly season"][:12], wave[48:])[0, 1] > 0.95
+    assert found["level"][:12].std() < 0.2 * wave.std()
 
 
 def test_components_add_up_and_find_their_sources(forecaster):

@@ -146,7 +146,7 @@ def test_a_season_that_grows_with_the_level():
         24,
     )
     assert future["y_mean"].to_numpy() == pytest.approx(truth[120:], rel=0.04)
-    assert {"A yearly season of 12 steps.", "The season grows with the level."} <= set(
+    assert {"A yearly season of 12 steps.", "The season grows with the size of the values."} <= set(
         future.attrs["description"]
     )
 

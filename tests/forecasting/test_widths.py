@@ -55,6 +55,7 @@ def test_a_large_miss_is_cut_unless_the_series_is_a_walk():
     assert winsorised(np.tri(51), misses.cumsum(axis=1)) == pytest.approx(misses.cumsum(axis=1))
 
 
+@pytest.mark.slow
 def test_an_odd_last_day_moves_a_daily_forecast_less_than_a_gaussian_filter_would(monkeypatch):
     def move(seed):
         y = 200 + 0.4 * noise(150, seed).cumsum() + noise(150, seed + 5)

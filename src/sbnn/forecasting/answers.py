@@ -18,16 +18,16 @@ from sbnn.parsing.frames import label_of
 from sbnn.shapes import Draws, Positions, Vector
 from sbnn.threads import one_blas_thread
 
-# Series are forecast in parts of about so many rows, past and ahead, so that memory stays flat.
+# Series are forecast in parts of about this many rows, past and future, to bound the memory.
 _ROWS_AT_ONCE = 1_000_000
-# With so many paths, the chance of a sum's interval is off by about half a point.
+# With this many paths, the coverage of a sum's interval is off by about half a percentage point.
 _PATHS_OF_A_SUM = 2000
-# In a table of several levels, the label of a key that was summed over.
+# In a table of series and their sums, the label in a `by` column that was summed over.
 ALL = "(all)"
 
 
 def parts(plan: Plan) -> list[slice]:
-    # A step ahead has its features and its distribution, and takes the room of many past ones.
+    # A future step has features and a distribution, so it takes the memory of many past rows.
     rows = sum(own.seen for own in plan.pasts) // len(plan.keys) + 20 * plan.steps
     return slices(len(plan.keys), max(_ROWS_AT_ONCE // rows, 1))
 
@@ -70,18 +70,18 @@ class Answers:
 
     @cached_property
     def labels(self) -> pd.DataFrame:
-        """The keys and the time of each of those rows."""
+        """The `by` columns and the time column of the table `steps`."""
         first, *others = (own.times for own in self.plan.ahead)
         keys = self._keys.loc[self._keys.index.repeat(self.plan.steps)].reset_index(drop=True)
         times = self.history.columns.code.write(first.append(others))
         return pd.concat([keys, pd.DataFrame({self.history.columns.time: times})], axis=1)
 
     def sums(self, by: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """For each value of these keys, the sum of its series: by step, and in total."""
+        """The sums of the series in each group of the columns `by`: per step, and in total."""
         groups, steps, time = self._groups(by), self.plan.steps, self.history.columns.time
         waiting, lines = np.bincount(groups), {}
         sums: dict[int, Draws] = defaultdict(float)  # type: ignore[arg-type]
-        # Group by group, so that few sums are open at a time.
+        # Series are drawn group by group, so that few partial sums are in memory at once.
         for series, drawn in self.draws(_PATHS_OF_A_SUM, np.argsort(groups, kind="stable")):
             sums[group := groups[series]] += drawn
             waiting[group] -= 1
@@ -99,7 +99,7 @@ class Answers:
         return by_step, totals
 
     def draws(self, count: int, order: Positions | None = None) -> Iterator[tuple[int, Draws]]:
-        """Each series' position and its draws."""
+        """Yield each series' position in the plan, and `count` sample paths of it."""
         shocks = paths.Shocks(
             self._loadings, self.plan.steps, max(count, paths.FEWEST_DRAWS), self.seed
         )
@@ -119,7 +119,8 @@ class Answers:
         return np.c_[quantiles.T, drawn.std(axis=1)]
 
     def _summed(self, sums: Positions, labels: list[str], spreads: np.ndarray) -> pd.DataFrame:
-        """Means add up exactly. A sum is as novel as the most novel of its terms."""
+        """The table of sums, in which row i of `steps` counts towards `sums[i]`. Means are added
+        exactly, and a sum takes the novelty of its most novel term."""
         rows, target = self.steps, self._target
         worst = rows[f"{target}_novelty"].groupby(sums).idxmax()
         firsts = np.unique(sums, return_index=True)[1]

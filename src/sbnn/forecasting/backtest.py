@@ -16,8 +16,8 @@ _FEWEST_ROWS = 5
 
 
 def backtest(history: History, settings: ForecastSettings, horizon: int) -> dict[str, Scores]:
-    """From origins in the later half. Every series is cut as many steps before its own end, so that
-    series which end together cannot tell each other what is to come."""
+    """Score forecasts from origins in the later half of the history. All series are cut equally far
+    from their ends, so that those which end together cannot leak the future to each other."""
     span = np.median([own.span for own in history.series]) - 1
     lead = int(min(horizon, span / 4))
     earliest = int(min(span / 2, lead + _ORIGINS * max(lead, 8) / 2))
@@ -48,7 +48,7 @@ def backtest(history: History, settings: ForecastSettings, horizon: int) -> dict
 
 
 def _seasonal_naive(past: Series, future: Series, period: float) -> Predictive:
-    """The value one period earlier, as a random walk from period to period."""
+    """Forecast the value one period earlier, with the variance of a seasonal random walk."""
     time, ahead = past.places.real, future.places.real
     period = period if period < np.ptp(time) else 1.0
     periods_ahead = np.ceil((ahead - time[-1]) / period - 1e-9)

@@ -1,4 +1,4 @@
-"""Stray values and shifts of level, which a Gaussian prior would take for noise and for a trend."""
+"""Outliers and level shifts, which a Gaussian prior would mistake for noise and for a trend."""
 
 from typing import NamedTuple
 
@@ -14,12 +14,12 @@ from sbnn.numerics.linalg import inverse_factor
 from sbnn.shapes import Gram, Vector
 
 _FEWEST_ROWS, _MOST_BREAKS = 15, 4
-# A break is this many standard deviations of the other rows, and so many times the next oddest row.
+# A break's score must exceed these multiples of the residual scale and of the next break's score.
 _FAR, _ALONE = 8.0, 2.0
 
 
 class Break(NamedTuple):
-    """At a `row`, of a `size` on the plain or the log scale. A shift `lasts`, unlike a stray."""
+    """A level shift if it `lasts`, and otherwise an outlier. Its `size` is on the given `scale`."""
 
     row: int
     lasts: bool
@@ -28,7 +28,8 @@ class Break(NamedTuple):
 
 
 def find_breaks(structure: Structure, effects: Effects, series: list[Series]) -> list[list[Break]]:
-    """Those that show on every scale, by auxiliary residuals (de Jong and Penzer, 1998)."""
+    """Find each series' breaks by auxiliary residuals (de Jong and Penzer, 1998). In a positive
+    series, a break must show on both the plain and the log scale."""
     found: list[list[Break]] = [[] for _ in series]
     for batch in batches(list(map(Case.last, series))):
         explained = list(effects.explain(structure, batch))
@@ -46,14 +47,15 @@ def find_breaks(structure: Structure, effects: Effects, series: list[Series]) ->
             agreed = (
                 [each for each in log if each[:2] in places] if Scale.LOG.suits(own.y) else plain
             )
-            # Among zeros, sales come in lumps and spells.
+            # Spikes and quiet spells are normal in a series with many zeros, so it gets no shifts.
             few = len(own.y) < _FEWEST_ROWS or (piled(own.y) and np.sum(own.y > 0) < _FEWEST_ROWS)
             found[at] = [each for each in agreed if not (few or (each.lasts and piled(own.y)))]
     return found
 
 
 def mended(y: Vector, breaks: list[Break]) -> Vector:
-    """Without its strays, and all at its latest level. The last row may be either, and stays."""
+    """Correct the outliers, and move the rows before each shift to the latest level. A break in the
+    last row could be of either kind, so it is left alone."""
     y, unit, least = y.copy(), level(y), 0 if y.min() >= 0 else -np.inf
     for row, lasts, size, scale in (each for each in breaks if each.row < len(y) - 1):
         rows, size = (slice(row), size) if lasts else (slice(row, row + 1), -size)
@@ -62,9 +64,9 @@ def mended(y: Vector, breaks: list[Break]) -> Vector:
 
 
 def _pursue(batch: Batch, inverse: Gram, changes: Changes, scale: Scale) -> list[list[Break]]:
-    """Takes out the likeliest break, again and again, and keeps those before the last big drop."""
+    """Remove the likeliest break repeatedly, and return all up to the last that stands out."""
     rows, cases = len(inverse), np.arange(len(batch.cases))
-    # What a stray at each row adds to the innovations, and then what a shift does.
+    # The columns are the innovations' response to an outlier at each row, then to a shift there.
     shapes = np.hstack([inverse, np.cumsum(inverse[:, ::-1], axis=1)[:, ::-1]])
     norms = np.cumsum(shapes**2, axis=0)[batch.cuts - 1] + 1e-300
     innovations, steps = changes @ inverse.T * batch.seen, []
@@ -80,7 +82,7 @@ def _pursue(batch: Batch, inverse: Gram, changes: Changes, scale: Scale) -> list
     counts = np.max(clear * np.arange(1, _MOST_BREAKS + 1)[:, None], axis=0)
 
     def described(shape: int, size: float) -> Break:
-        # A shift after the first row is that row astray.
+        # A shift just after the first row is the same as an outlier in the first row.
         first = shape == rows
         return (
             Break(0, False, -size, scale)

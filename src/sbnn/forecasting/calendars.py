@@ -1,4 +1,4 @@
-"""Public holidays with the days around them, and the day of the month, as columns."""
+"""Regression columns for public holidays, the days around them, and the day of the month."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
@@ -13,20 +13,20 @@ from sbnn.errors import InputError
 from sbnn.shapes import Mask, Vector
 
 DAY = 86400.0
-# The days on each side of a holiday that may differ from the usual. With four, the error on a
-# city's rail ridership over Christmas was 4% higher.
+# This many days on each side of a holiday get their own effects. With four, the error on a city's
+# rail ridership over Christmas was 4% higher.
 _AROUND = 7
-# A holiday that this share of a country's regions keep may matter to the whole.
+# A regional holiday counts for the whole country if this share of its regions keep it.
 _OF_THE_REGIONS = 0.25
-# As a share of a day.
+# The width of the Gaussian filter that smooths a holiday's daily pattern, as a share of a day.
 _SMOOTHED = 1 / 12
 ITSELF = "on the day itself"
-# Each column's group, whose effects share a prior variance, and the rows at which it is 1.
+# Indicator columns, keyed by group and name. The effects in a group share a prior variance.
 Flags = dict[tuple[str, Hashable], Mask]
 
 
 def calendar_of(place: str, years: range = range(0)) -> library.HolidayBase:
-    """`place` is a country's code, or that and a region's, as in "US-IL"."""
+    """`place` is a country's code, perhaps followed by a region's, as in "US-IL"."""
     country, _, region = str(place).strip().upper().partition("-")
     regions = library.list_supported_countries().get(country)
     if regions is None:
@@ -47,7 +47,7 @@ def month_days(times: pd.DatetimeIndex) -> Flags:
 
 
 def holiday_flags(times: pd.DatetimeIndex, step: float, place: str) -> Flags:
-    """`step` is in seconds."""
+    """The indicator columns for the holidays of `place`. `step` is in seconds."""
     local = times.tz_localize(None)
     weekend, dates = _holidays(place, local.min().year - 1, local.max().year + 1)
     days = local.to_numpy().astype("datetime64[D]")
@@ -82,26 +82,27 @@ def holiday_rows(times: pd.DatetimeIndex, place: str) -> dict[str, Mask]:
 
 
 def time_of_day(times: pd.DatetimeIndex) -> Vector:
-    """From 0 to 1, by the local clock."""
+    """The share of the day that has passed, by the local clock."""
     local = times.tz_localize(None)
     return ((local - local.normalize()) / pd.Timedelta(days=1)).to_numpy()
 
 
 def towards_sunday(past: pd.Series, times: pd.DatetimeIndex, place: str) -> Vector:
-    """At each of the `times` that is on a holiday, how the weekend's last day differed in the
-    `past` from that day of the week, at that time of day. Elsewhere it is 0."""
+    """A column that is 0 except on holidays. There it is the `past` median of the weekend's last
+    day minus that of the holiday's day of the week, at the same time of day."""
     weekend, _ = _holidays(place, past.index[0].year - 1, past.index[-1].year + 1)
     usual = past.groupby([past.index.day_of_week, time_of_day(past.index)]).median()
     usual = usual.unstack().reindex(range(7))
     moves = (usual.loc[max(weekend, default=6)] - usual).fillna(0)
-    # A rough column would be matched against the noise, and its effect would shrink to nothing.
+    # Unsmoothed, the column would be fitted to the noise, and its effect would shrink to nothing.
     smooth = gaussian_filter1d(moves.to_numpy(), moves.shape[1] * _SMOOTHED, mode="wrap")
     at = moves.columns.get_indexer(time_of_day(times), "nearest")
     return smooth[times.day_of_week, at] * np.any([*holiday_rows(times, place).values()], axis=0)
 
 
 def _of_spells(days: np.ndarray, length: int, dates: dict[str, np.ndarray]) -> Flags:
-    """A week may be named for its first day or its last, so its neighbours have columns too."""
+    """Flags for steps of several days. A date may be either end of its step, so the steps around a
+    holiday get columns too."""
     return {
         ("on a holiday", (name, move)): np.any((days[:, None] - own) // length == move, axis=1)
         for name, own in dates.items()
@@ -110,7 +111,7 @@ def _of_spells(days: np.ndarray, length: int, dates: dict[str, np.ndarray]) -> F
 
 
 def _of_months(days: np.ndarray, count: int, at_end: bool, dates: dict[str, np.ndarray]) -> Flags:
-    """A holiday that keeps its month is part of the season, and gets no effect of its own."""
+    """Flags for steps of months. A holiday that never changes month is left to the season."""
     first = days.astype("datetime64[M]") - (count - 1) * at_end
     flags: Flags = {}
     for name, own in dates.items():
@@ -124,7 +125,7 @@ def _of_months(days: np.ndarray, count: int, at_end: bool, dates: dict[str, np.n
 
 @lru_cache(64)
 def _holidays(place: str, first: int, last: int) -> tuple[list[int], dict[str, np.ndarray]]:
-    """The days of the weekend, and each holiday's dates, with the days on which it is observed."""
+    """The days of the weekend, and each holiday's dates, including those observed in its place."""
     dates: dict[str, list[object]] = {}
     for date in (calendar := calendar_of(place, range(first, last + 1))):
         for name in calendar.get_list(date):
@@ -134,8 +135,8 @@ def _holidays(place: str, first: int, last: int) -> tuple[list[int], dict[str, n
 
 @lru_cache(64)
 def _special_days(place: str, first: int, last: int) -> dict[tuple[str, Hashable], np.ndarray]:
-    """Each holiday's own dates, on which a shop may close though another day is observed; those of
-    a country's regions; and days that are worked or free against the week's present pattern."""
+    """The dates of each holiday itself, when a shop may close though another day is observed; of
+    regional holidays; and of days that are worked or free against the usual weekly pattern."""
     calendar, days = calendar_of(place, years := range(first, last + 1)), defaultdict(list)
     for date in calendar:
         for name in (name for name in calendar.get_list(date) if "observed" not in name):

@@ -1,4 +1,4 @@
-"""A forecast to make, and batches of them whose pasts share one covariance."""
+"""A case is one forecast to make. A batch holds cases whose pasts share one covariance matrix."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,13 +16,13 @@ from sbnn.shapes import Gram, Positions, Vector
 
 # A batch's arrays of cases by rows have at most this many cells.
 _BATCH_CELLS = 500_000
-# Each case's values from its second row on, less the first, and 0 past its cut.
+# Each case's later values minus its first value, padded with 0 from its cut on.
 Changes = Float[np.ndarray, "*scales cases rows"]
 T = TypeVar("T")
 
 
 class Case(NamedTuple):
-    """The rows `ahead` of a series, given those before the `cut`."""
+    """A forecast of the rows `ahead` of a series, given its first `cut` rows."""
 
     series: Series
     cut: int
@@ -39,8 +39,8 @@ class Case(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Cases whose pasts all begin as the `places` do, which are counted from the first row and
-    leave it out. The Cholesky factor of a shorter past is a corner of the longest one's."""
+    """Cases whose past times are each a prefix of `places`, which count from the first row and omit
+    it. A shorter past's Cholesky factor is then a leading block of the longest one's."""
 
     cases: list[Case]
     positions: Positions
@@ -90,6 +90,6 @@ def batches(cases: Sequence[Case]) -> Iterator[Batch]:
 
 
 def spread(items: Sequence[T], count: int) -> list[T]:
-    """Up to `count` of them, the same ones at every call."""
+    """A random sample of up to `count` items, in order, which is the same at every call."""
     chosen = np.random.default_rng(0).permutation(len(items))[:count]
     return [items[at] for at in np.sort(chosen)]

@@ -1,4 +1,4 @@
-"""Limits such as `>5`, as on a day that sold out."""
+"""Imputing censored values such as `>5`, as on a day that sold out."""
 
 from dataclasses import replace
 
@@ -19,15 +19,15 @@ _LATEST, _FEWEST_EXACT = 1000, 3
 
 
 def imputed(history: History, bounds: tuple[float, float]) -> History:
-    """Each limit is replaced by a draw of the value behind it, given the rest of its series (data
-    augmentation: Tanner and Wong, 1987). Its mean in its place would make the noise too small."""
+    """Replace each censored value by a draw given the rest of its series (data augmentation: Tanner
+    and Wong, 1987). Imputing the mean would understate the noise."""
     if history.sides is None:
         return history
     y, cycles, rng = history.y.copy(), history.timeline.cycles, np.random.default_rng(0)
     for at in np.unique(history.owners[history.sides != 0]):
         start, stop = history.starts[at : at + 2]
         if np.sum(history.sides[start:stop] == 0) < _FEWEST_EXACT:
-            warn(f"Nearly all of {history.name(at)} is limits, which are taken as its values.")
+            warn(f"Nearly all values of {history.name(at)} are limits, which are taken as exact.")
             continue
         for end in range(stop, start + 2, -_LATEST):
             rows = slice(max(end - _LATEST, start), end)
@@ -40,7 +40,7 @@ def imputed(history: History, bounds: tuple[float, float]) -> History:
 
 def _drawn(series: Series, sides: Vector, structure: Structure, rng: np.random.Generator) -> Vector:
     y, given = series.y.copy(), series.y
-    # A limit such as `>5` is held as the next number after 5.
+    # A limit such as `>5` is stored as the next float above 5, hence the tolerance.
     whole = np.allclose(given, np.rint(given), rtol=1e-12, atol=1e-12)
     bounds = np.where(sides > 0, np.ceil(given) - 0.5, np.floor(given) + 0.5) if whole else given
     samples, (batch,) = ParameterSamples.drawn(structure, 1, _MEMBERS), batches([Case.last(series)])
@@ -49,7 +49,7 @@ def _drawn(series: Series, sides: Vector, structure: Structure, rng: np.random.G
         for _ in range(_SWEEPS):
             scale = np.sqrt(max(y @ precision @ y / len(y), 1e-12))
             for row in np.flatnonzero(sides):
-                # Given all the others, a row is Gaussian. It is drawn from beyond its bound.
+                # A Gibbs step: draw the row from its Gaussian conditional, truncated at its bound.
                 mean = y[row] - precision[row] @ y / precision[row, row]
                 spread = sides[row] * scale / np.sqrt(precision[row, row])
                 beyond = log_ndtr((mean - bounds[row]) / spread)
@@ -60,9 +60,9 @@ def _drawn(series: Series, sides: Vector, structure: Structure, rng: np.random.G
 
 
 def _precision(samples: ParameterSamples, batch: Batch, y: Vector) -> Gram:
-    """Of the rows, but for the scale, under the member that suits them best."""
+    """The rows' precision matrix, up to the scale, under the member with the highest evidence."""
     best = samples.evidence(batch, batch.changes([y])[None]).argmax()
     inverse = inverse_factor(batch.factor(samples.structure, samples.members[best]))
-    # The factor is that of the changes since the first row.
+    # The factor is for differences from the first row, so add a column for that row.
     root = np.c_[-inverse.sum(axis=1), inverse]
     return root.T @ root

@@ -1,4 +1,4 @@
-"""What a table may mean other than it seems to: several series, other steps, or absent zeros."""
+"""Checks for a table that is easy to misread: mixed series, mixed steps, or omitted zeros."""
 
 import numpy as np
 import pandas as pd
@@ -9,17 +9,18 @@ from sbnn.forecasting.codes import Code
 from sbnn.forecasting.history import History, Observations
 from sbnn.shapes import Positions
 
-# Numbers are labels of series if they explain this share of the scatter among repeats.
+# A numeric column may name series if it explains this share of the variance among rows of one time.
 _EXPLAINED = 0.5
-# Labels part repeated times if they leave under this share of the repeats.
+# Columns tell series apart if at most this share of the repeated times is left within their groups.
 _LEFT_OVER = 0.1
 _FEWEST_GAPS = 3
-# From this share of absent steps, amounts that vary by so much may be a list of sales.
+# Positive amounts may be a list of sales that omits its zeros if this share of the steps has no
+# row, and their coefficient of variation is above `_VARIED`.
 _ABSENT, _VARIED = 0.1, 0.3
 
 
 def refuse_mixed_series(history: History, unused: pd.DataFrame) -> None:
-    """`unused` has the table's other columns, for the rows of the `history`."""
+    """Refuse repeated times that are told apart by the table's `unused` columns."""
     moments = history.moments
     if not (repeats := len(moments) - moments.max() - 1):
         return
@@ -39,7 +40,7 @@ def refuse_mixed_series(history: History, unused: pd.DataFrame) -> None:
     parting = list(labels)
     if left(parting) > _LEFT_OVER * repeats:
         return
-    # A price may part them too. The column with fewest labels is likeliest to be their name.
+    # Drop needless columns, most labels first: a price may tell series apart, but not name them.
     for name in sorted(labels, key=lambda name: labels[name].max(), reverse=True):
         others = [other for other in parting if other != name]
         parting = others if left(others) <= _LEFT_OVER * repeats else parting
@@ -48,7 +49,7 @@ def refuse_mixed_series(history: History, unused: pd.DataFrame) -> None:
     raise InputError(
         f"The table seems to hold several series: {listed(parting)} tells apart its rows at "
         f"{when}. Forecast each with {' '.join(f'--by {name}' for name in by)} (in Python, "
-        f"by={by}). If they are lines of one order book, give --repeats sum, and if they are "
+        f"by={by}). If the rows add up, as sales do, give --repeats sum, and if they are "
         "repeated measurements of one thing, --repeats mean."
     )
 
@@ -59,18 +60,18 @@ def refuse_other_steps(history: History, filled: bool) -> None:
         gaps = np.diff(history.timeline.place(distinct))
         if len(gaps) < _FEWEST_GAPS:
             continue
-        # Months differ in length by a tenth. Where absent steps are filled, any may be absent.
+        # Months differ in length by a tenth. With `fill`, even gaps under 28 steps may be chance.
         longer = 1.5 < gaps.min() > gaps.max() / 1.15 and not (filled and gaps.min() < 28)
         if longer or np.median(gaps) < 0.5:
             first, second = map(history.when, distinct[:2])
             raise InputError(
                 f"The series have different steps. The table's is: {history.timeline.step}. But "
-                f"{history.name(at)} goes from {first} to {second}. Forecast each step apart."
+                f"{history.name(at)} goes from {first} to {second}. Forecast it separately."
             )
 
 
 def refuse_another_axis(before: History, after: History) -> None:
-    """Later rows may open a day of the week, but must keep to the step and to its code."""
+    """An update may add a day of the week, but must keep the step and the way times are written."""
     old, new = (
         own.timeline.step.replace("weekday", "day").split(",")[0] for own in (before, after)
     )
@@ -101,7 +102,7 @@ def warn_of_absent_steps(history: History) -> None:
 
 
 def filled(history: History, value: float) -> History:
-    """With a row at each step that had none, from a series' start to the table's last value."""
+    """Add a row of `value` at each absent step, from a series' start to the table's last value."""
     end, grids, added = history.times[~np.isnan(history.y)].max(), {}, []
     last = history.places(pd.Index([end]))[0].real
     if (rows := sum(last - own.places[0].real for own in history.series)) > limits.FILLED_ROWS:

@@ -1,4 +1,4 @@
-"""Values that are not what they seem: order lines, codes, corrections and part periods."""
+"""Misleading values: order lines, codes for gaps, corrections and unfinished periods."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,14 +11,15 @@ from sbnn.errors import InputError, warn
 from sbnn.forecasting.history import History, some_of
 from sbnn.shapes import Mask, Vector
 
-# Where fewer of the dates have several rows, it hardly matters what those are.
+# Repeated rows need no explanation if at most this share of the times has them.
 _REPEATED = 0.05
-# Among so many counts, this share may be corrections.
+# Among at least this many counts, negative values up to this share may be corrections.
 _FEWEST_COUNTS, _CORRECTIONS = 30, 0.02
-# A period is held against the median of so many before it, once there are enough to compare.
+# A period is compared with the median of the `_USUAL_PERIODS` before it. Judging the last period
+# takes `_FEWEST_PERIODS` such ratios.
 _USUAL_PERIODS, _FEWEST_PERIODS = 4, 12
-# A part period is under this share of the lowest earlier one, so many of their standard deviations
-# down, and down in this share of the series.
+# The last period is unfinished if its ratio is under `_DEEPER` times the lowest earlier ratio and
+# `_FAR` standard deviations below 1, and if the share `_MOST_SERIES` of the series fell.
 _DEEPER, _FAR, _MOST_SERIES = 0.8, 3.0, 0.75
 
 
@@ -37,7 +38,7 @@ def refuse_order_lines(history: History) -> None:
 
 
 def summed(history: History) -> History:
-    """One row for each series and time, with the mean of the inputs."""
+    """Add up the rows of each series and time into one, and average their inputs."""
     moments = history.moments
     inputs = pd.DataFrame(history.inputs).groupby(moments).mean().to_numpy()
     y = pd.Series(history.y).groupby(moments).sum(min_count=1).to_numpy()
@@ -46,7 +47,7 @@ def summed(history: History) -> History:
 
 
 def without_copies(history: History) -> History:
-    """Repeated measurements that always agree would say that there is no noise."""
+    """Drop repeated rows if they always agree, since they would imply that there is no noise."""
     firsts = np.diff(moments := history.moments, prepend=-1) > 0
     copies = np.array_equal(history.y[firsts][moments], history.y, equal_nan=True)
     return history.take(firsts) if copies else history
@@ -72,12 +73,12 @@ def _without(history: History, find: Callable[[Vector], Mask], fault: str) -> Hi
 
 
 def _codes(y: Vector) -> Mask:
-    """A shop may well sell 99."""
+    """Mark the codes for a gap. Those between 0 and 100 are spared, as a shop may well sell 99."""
     return np.isin(y, [code for code in gap_codes(y) if not 0 < code < 100])
 
 
 def _corrections(y: Vector) -> Mask:
-    """A few negative counts, which stand apart from the others. At the end they may be a turn."""
+    """Mark a few negative values far below the counts, unless the series ends below zero."""
     counts = y[y >= 0]
     few = len(counts) >= _FEWEST_COUNTS and np.sum(y < 0) <= max(_CORRECTIONS * len(y), 1)
     if not few or y[-1] < 0 or np.any(counts % 1):
@@ -87,13 +88,13 @@ def _corrections(y: Vector) -> Mask:
 
 
 def believed(history: History) -> History:
-    """Less its last period, if that is far too low in most series, as a week in progress is."""
+    """Drop the last period if it is far too low in most series, as a week in progress is."""
     times, owners, y = history.times, history.owners, history.y
     last = np.asarray(times == times.max())
     if last.sum() < 2 or y.min() < 0:
         return history
     present = np.isin(owners, owners[last])
-    # The mean, since series come and go.
+    # The mean is used and not the sum, since series come and go.
     usual = pd.Series(y[present]).groupby(times[present]).mean()
     falls = (usual / usual.shift().rolling(_USUAL_PERIODS).median()).dropna()
     earlier = falls.iloc[:-1]

@@ -10,12 +10,13 @@ from sbnn.errors import InputError
 from sbnn.shapes import Vector
 
 _YEARS = 1900, 2100
-# The months of decimal years lie this near a grid, if rounded to two digits or counted in days.
+# Decimal years lie within this share of a month of a monthly grid, even if they were rounded to two
+# decimals or counted in days.
 _OFF_THE_GRID = 0.13
 
 
 class Code(NamedTuple):
-    """A `kind` of calendar code, or none. Decimal years lie `offset` months into their month."""
+    """How numbers encode dates, if they do. Decimal years lie `offset` of the way into a month."""
 
     kind: str = ""
     offset: float = 0.0
@@ -30,7 +31,7 @@ class Code(NamedTuple):
             return _decimal_years(values)
         for kind, unit in {"day": 10_000, "month": 100, "week": 100, "quarter": 10}.items():
             years = values // unit
-            # Any count could pass for weeks or quarters, until it jumps at a new year.
+            # Plain integers could pass for weeks or quarters, so those must cross a new year.
             likely = kind in ("day", "month") or years[0] < years[-1]
             likely = likely and _YEARS[0] <= years[0] <= years[-1] <= _YEARS[1]
             if likely and cls(kind).dates(values).notna().all():
@@ -51,7 +52,7 @@ class Code(NamedTuple):
         return self.dates(distinct)[positions]
 
     def write(self, times: pd.Index) -> pd.Index:
-        """In the column's own code. Days stay dates."""
+        """Write times in the column's own code, except that days stay dates."""
         match self.kind:
             case "month":
                 return (100 * times.year + times.month).astype(int)

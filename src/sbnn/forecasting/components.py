@@ -14,7 +14,7 @@ from sbnn.shapes import Vector
 
 
 def components(answers: Answers) -> pd.DataFrame:
-    """The level is what the others leave of the mean, so that they add up to it exactly."""
+    """The column `level` is the mean minus the other parts, so that all add up to the mean."""
     prior, columns, steps, frames = (
         answers.model.prior,
         answers.history.columns,
@@ -35,10 +35,11 @@ def components(answers: Answers) -> pd.DataFrame:
 
 
 def _parts(prior: SeriesPrior, columns: Columns, case: Case, member: Member) -> dict[str, Vector]:
-    """Posterior means on the plain scale, under the series' likeliest member."""
+    """Each part's posterior mean on the plain scale, under the series' likeliest member."""
     (series, cut, ahead), structure, (batch,) = case, prior.samples.structure, batches([case])
     effects = prior.effects.by_column(structure, batch)
-    rest = Scale.PLAIN.of(series.y) - effects[:cut].sum(axis=1)
+    lent = {profile.season: profile.lent(series, cut) for profile in prior.profiles}
+    rest = Scale.PLAIN.of(series.y) - sum(lent.values(), effects.sum(axis=1))[:cut]
     # A part with the variogram γ has the mean -Σⱼ γ(t - tⱼ) αⱼ, where the weights α sum to 0.
     weights = cho_solve((batch.factor(structure, member), True), batch.changes([rest])[0])
     weights = np.r_[-weights[: cut - 1].sum(), weights[: cut - 1]]
@@ -46,7 +47,8 @@ def _parts(prior: SeriesPrior, columns: Columns, case: Case, member: Member) -> 
     for season, variogram in zip(
         structure.seasons, structure.of_seasons(member, lags), strict=True
     ):
-        parts[f"{season.name or f'{season.period:.4g}-step'} season"] = -variogram @ weights
+        name = f"{season.name or f'{season.period:.4g}-step'} season"
+        parts[name] = (lent[season][ahead] if season in lent else 0) - variogram @ weights
     cells = [name for name in columns.inputs for _ in columns.levels.get(name, [name])]
     for source, effect in zip(prior.effects.design.sources(cells), effects[ahead].T, strict=True):
         parts[source] = parts.get(source, 0) + effect

@@ -14,7 +14,7 @@ from sbnn.forecasting.prior import PriorForecast
 from sbnn.shapes import Vector
 
 _SHORT_ROWS = 16
-# The share of the log scale from which growth with the level is worth saying.
+# The description says that changes grow with the values if the log scale has over this weight.
 _CLEARLY = 0.8
 _KINDS = {
     "count": "counts",
@@ -52,7 +52,7 @@ def warn_of_series(history: History, model: ForecastModel, every: Iterable[Mende
     if strays:
         warn(f"Some values lie far from their series, and are left out: {some_of(strays)}.")
     if lasts:
-        warn(f"A last value lies far off, and may be a slip or a new level: {some_of(lasts)}.")
+        warn(f"A last value is far from the rest, and may be an error or a jump: {some_of(lasts)}.")
     if len(history) > 1:
         return
     if not np.ptp(history.y):
@@ -69,14 +69,16 @@ def describe(
     kinds: Counter[str],
     prior_forecast: PriorForecast,
 ) -> list[str]:
-    """`kinds` counts the series of each. The `prior_forecast` is read if there is one series."""
+    """`kinds` counts the series of each kind. `prior_forecast` is used only for a single series."""
     alone, starts = len(history) == 1, [own.times[0] for own in ahead]
     sentences = [f"Step: {history.timeline.step}.", *([_trend(history.series[0])] if alone else [])]
     named = ((f"A {season.name}".strip(), season.period) for season in model.seasons)
     seasons = [f"{name} season of {period:.4g} steps." for name, period in named]
     sentences += seasons or ["No season."]
     if alone and prior_forecast.log_share[0] > _CLEARLY:
-        sentences.append(f"The {'season grows' if seasons else 'changes grow'} with the level.")
+        sentences.append(
+            f"The {'season grows' if seasons else 'changes grow'} with the size of the values."
+        )
     for kind, count in kinds.items():
         pool, values = model.pool(kind), _KINDS.get(kind, "real numbers")
         how = "Networks learned across them." if pool.networks else "That is too few for networks."
@@ -86,20 +88,21 @@ def describe(
         elif kind in _KINDS:
             sentences.append(f"The values are {values}.")
         if pool.widening > 1.05:
-            sentences.append(f"Forecasts of the past widened the intervals by {pool.widening:.2f}.")
+            sentences.append(f"Past errors widen the intervals by a factor of {pool.widening:.2f}.")
     first, last = history.when(min(starts)), history.when(max(starts))
     when = f"at {first}" if first == last else f"between {first} and {last}"
     return [*sentences, f"The forecast starts {when}, after the last row that has a value."]
 
 
 def novelty(model: ForecastModel, found: Forecasts) -> tuple[Vector, np.ndarray]:
-    """The share of backtested forecasts that were nearer; or 1, with the reason."""
+    """Each row's novelty and note. Novelty is 0.99 times the share of the fit's backtests that had
+    a shorter lead, or 1 if the row has a note."""
     tested, leads = (
         model.pool(found.kind).leads,
         np.concatenate([case.leads for case in found.cases]),
     )
     beyond = leads > tested.max(initial=0) + 1e-6
-    notes = np.where(beyond, "further ahead than any backtest reached", "").astype(object)
+    notes = np.where(beyond, "further ahead than the history could test", "").astype(object)
     reasons = np.concatenate([_unseen(model, case) for case in found.cases])
     notes = np.where(reasons != "", reasons, notes)
     notes = np.where(found.borrowed, "a new series, forecast from others like it", notes)
@@ -111,7 +114,7 @@ def _unseen(model: ForecastModel, case: Case) -> np.ndarray:
     (series, cut, ahead), notes = case, np.full(len(case.ahead), "", object)
     for season in model.seasons:
         bins = int(min(season.period, 24))
-        phases = np.rint(series.places.imag / season.period * bins).astype(int) % bins
+        phases = np.rint(season.along(series.places) / season.period * bins).astype(int) % bins
         unseen = np.bincount(phases[:cut], minlength=bins)[phases[ahead]] == 0
         notes[unseen] = f"no row falls at this point of the {season.name or 'seasonal'} cycle"
     for holiday, rows in model.prior.effects.design.unseen_holidays(series, cut).items():

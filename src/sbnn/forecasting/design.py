@@ -1,4 +1,4 @@
-"""What is known of a step beforehand, as the columns of a regression."""
+"""The design matrix of the regression on what is known ahead: the inputs and the calendar."""
 
 from dataclasses import dataclass, replace
 
@@ -20,18 +20,18 @@ from sbnn.forecasting.scales import Scale
 from sbnn.numerics.hats import Hats
 from sbnn.shapes import Cells, Features, Mask, Positions, Vector
 
-# An input's effect is a line, and a curve through so many knots.
+# An input's effect is a straight line plus a piecewise linear curve with this many knots.
 _KNOTS = 6
-# Within a day an input may act late, as heat builds up in walls.
+# With steps under a day, inputs also enter as moving averages: they may act late, as heat does.
 _HALF_LIVES = "3h", "24h"
 _MONTHS_TO_SHOW_A_DAY = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Inputs are taken from their mean in the series, and in `units`. A `relative` one, such as a
-    price, is first divided by that mean. `flags` name the calendar's columns. With `sundays`,
-    a last column moves each holiday to the usual value of a Sunday."""
+    """Inputs are centred on their mean in the series, and divided by `units`. A `relative` one,
+    such as a price, is also divided by that mean. `flags` name the calendar's columns. With
+    `sundays`, the last column is the difference between a usual Sunday and a holiday's weekday."""
 
     relative: Mask
     units: Vector
@@ -58,7 +58,7 @@ class Design:
             positive, units, hats, holidays, step, by_day, by_hour=dated and bool(step < DAY)
         )
         found = design._flags(history.times.unique())
-        # A holiday that is yet to come widens its forecast, and an update can learn it.
+        # A holiday that the history lacks keeps a column, to widen its forecast and for updates.
         flags = (key for key, rows in found.items() if rows.any() or key[0] == ITSELF)
         return replace(design, flags=tuple(flags), sundays=bool(holidays and step <= DAY))
 
@@ -92,7 +92,7 @@ class Design:
         return np.reshape([found.get(key, none) for key in self.flags], (-1, len(times))).T
 
     def columns(self, series: Series, calendar: Features, rows: Series | None = None) -> Features:
-        """Of the series' own rows, or of other `rows` of it."""
+        """The design matrix for the series' own rows, or for other `rows` of the same series."""
         rows = rows or series
         inputs = _departures(series, self.relative, rows) / self.units
         shapes = [now := self._bent(inputs)]
@@ -121,7 +121,7 @@ class Design:
 
 
 def _departures(series: Series, relative: Mask, rows: Series) -> Cells:
-    """Of these rows, from the series' mean. A gap counts as its usual value."""
+    """The inputs of `rows`, centred on the series' mean. A gap takes the series' median."""
     if not rows.inputs.size:
         return rows.inputs
     past = np.ma.masked_invalid(series.inputs[: series.seen])

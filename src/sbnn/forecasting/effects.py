@@ -1,4 +1,4 @@
-"""The effects of inputs and of the calendar: a Bayesian regression whose errors are a series."""
+"""The effects of inputs and of the calendar: a Bayesian regression with time series errors."""
 
 import operator
 from collections.abc import Iterator
@@ -18,20 +18,21 @@ from sbnn.numerics.chunks import slices
 from sbnn.numerics.linalg import inverse_factor, squared_norms, whiten
 from sbnn.shapes import Features, Gram, Vector
 
-# Before any rows are seen, an effect is about this share of the level.
+# An effect's prior standard deviation starts at this share of the series' mean absolute value.
 _FIRST_SIZE = 0.2
-# The mean and variance of the share of the way that a holiday goes towards a Sunday.
+# The prior mean and variance of the Sunday column's effect. At 1, a holiday is like a Sunday.
 _AS_SUNDAY = 1.0, 0.25
 _ROUNDS = 12
-# An effect's own size counts once, and its group's so many times, as under a Student-t prior.
+# An effect's prior variance is shrunk towards its group's with this weight, as under a Student-t.
 _GROUP_WEIGHT, _TRACE = 3.0, 1e-6
-# The level that a forecast starts from has taken in about so many rows' inputs.
+# The baseline has absorbed the inputs of about this many last rows, so the uncertainty of an effect
+# counts only for the change from their mean.
 _LATEST = 7
 _STRETCH = 750
 
 
 class Regression(NamedTuple):
-    """A case's whitened columns and values, as their products."""
+    """The sufficient statistics XᵀX, Xᵀy and yᵀy of a case's whitened columns and values."""
 
     gram: Gram
     moments: Vector
@@ -42,7 +43,8 @@ class Regression(NamedTuple):
         return Regression(*map(operator.add, self, other))
 
     def solve(self, mean: Vector, variance: Vector) -> tuple[Vector, Gram, float]:
-        """The effects; a factor of their covariance; and the share of the rows that they use up."""
+        """Given the effects' prior, return their posterior mean, a root of their covariance, and
+        the effective number of parameters as a share of the rows."""
         pull = self.moments - self.gram @ mean
         noise = squares = self.squares - mean @ (self.moments + pull)
         size, used = np.sqrt(variance), 0.0
@@ -58,8 +60,8 @@ class Regression(NamedTuple):
 
 
 class Explained(NamedTuple):
-    """The effects at all rows of a case's series, and their variance at the rows ahead. The share
-    `alike` of that is common to those rows."""
+    """The total effect at each row of a series, and its variance at the rows ahead, which have the
+    share `alike` of it in common. `used` is the effective number of parameters per row."""
 
     effect: Vector
     variance: Vector
@@ -69,8 +71,8 @@ class Explained(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    """The prior of a series' effects on each scale, which all the series inform. Errors are weighed
-    by one `member` of the series' prior."""
+    """The prior of a series' effects on each scale, learned from all series (empirical Bayes). The
+    regression's errors have the covariance of one `member` of the series' prior."""
 
     design: Design
     member: Member
@@ -98,7 +100,7 @@ class Effects:
         return effects
 
     def explain(self, structure: Structure, batch: Batch) -> Iterator[dict[Scale, Explained]]:
-        """For each case, from the rows before its cut, on each scale that suits it."""
+        """Estimate each case's effects from the rows before its cut, on each suitable scale."""
         if not self.means.size:
             for series, _, ahead in batch.cases:
                 nothing = Explained(np.zeros(len(series.places)), np.zeros(len(ahead)), 0.0)
@@ -126,14 +128,17 @@ class Effects:
     ) -> Iterator[tuple[Features, dict[Scale, Regression]]]:
         inverse = inverse_factor(batch.factor(structure, self.member))
         times = batch.cases[0].series.times.append([case.series.times for case in batch.cases[1:]])
-        calendar, last = self.design.calendar(times := times.unique()), None
+        calendar, last, x = self.design.calendar(times := times.unique()), None, np.zeros(0)
 
         for series, cut, _ in batch.cases:
             if series is not last:
-                x = self.design.columns(last := series, calendar[times.get_indexer(series.times)])
+                own = self.design.columns(last := series, calendar[times.get_indexer(series.times)])
+                # Series without inputs have the same columns.
+                if not np.array_equal(own, x):
+                    x, all_x = own, _whitened(inverse, own)
                 scales = [scale for scale in Scale if scale.suits(series.y)]
                 y = np.array([scale.of(series.y) for scale in scales]).T
-                all_x, all_y = _whitened(inverse, x), _whitened(inverse, y)
+                all_y = _whitened(inverse, y)
                 older, first = self._older(structure, series, scales), 0
                 if series.older:
                     first = np.searchsorted(series.places.real, series.older.places[-1].real)
@@ -144,8 +149,8 @@ class Effects:
     def _older(
         self, structure: Structure, series: Series, scales: list[Scale]
     ) -> list[list[Regression]]:
-        """For each scale, stretches of the older rows. They count as independent of each other,
-        as in a composite likelihood (Varin et al., 2011)."""
+        """For each scale, the regression on the rows that thinning set aside. Stretches of them are
+        taken as independent, as in a composite likelihood (Varin et al., 2011)."""
         found: list[list[Regression]] = [[] for _ in scales]
         if not (older := series.older):
             return found
@@ -179,15 +184,15 @@ def _products(z: Features, changes: Features) -> list[Regression]:
 def _improved(
     regressions: list[Regression], mean: Vector, variance: Vector, groups: np.ndarray
 ) -> tuple[Vector, Vector]:
-    """A step towards the likeliest prior, as in MacKay (1992). One series gives no common mean."""
+    """One step of evidence maximisation (MacKay, 1992). The mean moves only with several series."""
     solved = [regression.solve(mean, variance) for regression in regressions]
     moves = np.array([effects - mean for effects, *_ in solved])
-    # How far each series' rows, and not the prior, settle each effect.
+    # The share of each effect's prior variance that each series' rows remove.
     settled = np.array([1 - squared_norms(factor) / variance for _, factor, _ in solved]).clip(1e-9)
     squares, weight = np.sum(moves**2, axis=0), settled.sum(axis=0)
     shared = (np.bincount(groups, squares) / np.bincount(groups, weight))[groups]
     learned = (squares + _GROUP_WEIGHT * shared) / (weight + _GROUP_WEIGHT)
-    # An effect of which the rows say nothing, such as that of a holiday to come, stays in doubt.
+    # An effect without data, such as that of a holiday yet to come, keeps its prior variance.
     variance = np.where(weight > _TRACE, learned, variance)
     if len(regressions) > 1:
         mean = (moves.sum(axis=0) + weight * mean) / (weight + 1)

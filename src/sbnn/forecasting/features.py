@@ -1,4 +1,4 @@
-"""What the networks see of a forecast. Nothing depends on a series' units."""
+"""The networks' inputs for a forecast, none of which depends on a series' units."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from sbnn.forecasting.design import Design
 from sbnn.forecasting.prior import PriorForecast
 from sbnn.shapes import Vector
 
-# Without a season, the recent level is the mean of so many rows.
+# Without a season, the recent level is the mean of this many rows.
 _WINDOW = 4
 _CYCLES = 3
 
@@ -18,7 +18,7 @@ def features(
     cases: list[Case], prior_forecast: PriorForecast, pasts: list[Vector], design: Design, lag: int
 ) -> pd.DataFrame:
     """The prior's forecast, how simpler ones differ from it, and how the past has moved. `pasts`
-    are less their effects, and `lag` is the main season in rows."""
+    have their effects subtracted, and `lag` is the main season's length in rows."""
     lines = [_of_past(case, past, lag) for case, past in zip(cases, pasts, strict=True)]
     rivals, sizes, traits = (np.concatenate(own) for own in zip(*lines, strict=True))
     centre, spread = (
@@ -60,7 +60,7 @@ def _of_past(case: Case, y: Vector, lag: int) -> tuple[np.ndarray, np.ndarray, n
     sizes += abs(changes).mean(), abs(changes[-window:]).mean(), abs(changes).max()
     centred = changes - changes.mean()
     alike = centred[1:] @ centred[:-1] / (centred @ centred + 1e-300)
-    # A longer length would tell the date, and so teach what happened to all the series then.
+    # The length is capped, or it would reveal the date and so what all the series did next.
     traits = (
         np.log(min(len(y), 2 * window)),
         alike,
@@ -72,7 +72,7 @@ def _of_past(case: Case, y: Vector, lag: int) -> tuple[np.ndarray, np.ndarray, n
 
 
 def _of_steps(cases: list[Case], design: Design) -> np.ndarray:
-    """The inputs and the calendar, whose effects may be other than those that the prior adds up."""
+    """The inputs and the calendar, so that the networks can learn effects that are not additive."""
     inputs = {id(case.series): case.series for case in cases}
     known = {key: design.inputs(series) for key, series in inputs.items()}
     columns = [np.concatenate([known[id(series)][ahead] for series, _, ahead in cases])]

@@ -34,7 +34,7 @@ _SERIES_AT_ONCE = 1000
 
 
 class Fitted(NamedTuple):
-    """`given` has the rows before they were cleaned, where that changed them."""
+    """`history` is cleaned. `given` has the original rows, or is None if cleaning changed none."""
 
     history: History
     model: ForecastModel
@@ -53,7 +53,8 @@ class Forecaster(BaseEstimator):
         What is known ahead, such as a price. Each forecast then needs a `future` table.
     holidays : a country's code, such as "US" or "DE-BY"
     target_range : a pair such as (0, None)
-        By default, a series that has never been negative stays so.
+        The least and greatest possible values. By default, only a series that has been negative
+        can be forecast to be.
     fill : a number
         The value of a step that has no row. By default it is unknown.
     repeats : "sum" or "mean"
@@ -62,8 +63,8 @@ class Forecaster(BaseEstimator):
     calendar : "shared" or "own"
         Whether all series are forecast from the table's end, or each from its own.
     period : one or several
-        The seasons: in the column's units, or for dates in steps or as durations. By default they
-        are found from the series.
+        The lengths of the seasons: in steps or as durations if the times are dates, and otherwise
+        in the time column's units. By default they are found from the series.
     random_state : int
         The same seed and rows give the same forecasts and paths.
     """
@@ -103,7 +104,7 @@ class Forecaster(BaseEstimator):
 
     def update(self, rows: Any) -> Self:
         """Take in later rows, corrected rows and new series. What was learned across the series is
-        kept, unless the history now has another start or step, or is long enough for a season."""
+        kept, unless the history now has another start or step, or can show another season."""
         check_is_fitted(self)
         (old, model, given), settings = self.fitted_, self.get_params()
         given = request.updated(given or old, rows, settings)
@@ -136,24 +137,27 @@ class Forecaster(BaseEstimator):
         return self.answers(horizon, future, coverage).sums(by)[1]
 
     def sample(self, horizon: int, n_samples: int = 200, future: Any = None) -> Draws:
-        """Paths, as columns, for the rows that `predict` gives. They are joint across the steps and
-        the series, so they can be added up in any way."""
+        """Draw paths, one per column, for the rows that `predict` gives. They are joint across the
+        steps and the series, so they can be added up in any way."""
         request.checked_horizon(horizon, limits.JOINT_ROWS)
         answers, count = self.answers(horizon, future), check_count("n_samples", n_samples)
         if (values := len(answers.plan.keys) * horizon * count) > limits.DRAWN_VALUES:
-            raise InputError(f"That is {values:,} values; the limit is {limits.DRAWN_VALUES:,}.")
+            raise InputError(
+                f"The paths would hold {values:,} values; the limit is {limits.DRAWN_VALUES:,}. "
+                "Ask for fewer samples or a shorter horizon."
+            )
         drawn = np.empty((len(answers.plan.keys), horizon, count))
         for at, own in answers.draws(count):
             drawn[at] = own
         return drawn.reshape(-1, count)
 
     def components(self, horizon: int, future: Any = None) -> pd.DataFrame:
-        """For each series and step, what the level, each season, the holidays and each input add to
-        the mean. An input's part is measured from its mean in the series."""
+        """For each series and step, what the baseline (`level`), each season, the calendar and each
+        input add to the mean. An input's part is measured from its mean in the series."""
         return components(self.answers(horizon, future))
 
     def answers(self, horizon: int, future: Any = None, coverage: float = 0.9) -> Answers:
-        """What sbnn's own commands take several tables from."""
+        """The forecast as an object, from which sbnn's own commands take several tables."""
         check_is_fitted(self)
         plan = plan_of(self.fitted_.history, horizon, future, self.calendar)
         return Answers(
@@ -161,7 +165,7 @@ class Forecaster(BaseEstimator):
         )
 
     def level(self, sum_by: Names, horizon: int) -> list[str]:
-        """The columns of a sum, once it is known to be possible."""
+        """Check that a sum over series is possible, and return the `by` columns that it keeps."""
         request.checked_horizon(horizon, limits.JOINT_ROWS)
         by = (
             self.fitted_.history.columns.by
@@ -178,8 +182,8 @@ class Forecaster(BaseEstimator):
             raise InputError(f"sum_by takes columns of by, {list(by)}, not {sum_by!r}.") from error
 
     def backtest(self, horizon: int) -> dict[str, dict[str, float]]:
-        """The scores of a new fit on the earlier rows, from several origins after those, beside the
-        seasonal naive forecast's. It takes about as long as `fit`."""
+        """Refit on the earlier rows, forecast from several later origins, and return the scores of
+        those forecasts and of the seasonal naive one. It takes about as long as `fit`."""
         check_is_fitted(self)
         history = believed(self.fitted_.history)
         with one_blas_thread():
@@ -206,7 +210,7 @@ class Forecaster(BaseEstimator):
         )
 
     def _adopt(self, given: History, history: History, model: ForecastModel | None) -> Self:
-        """Without a `model`, one is learned."""
+        """Store the history with `model`, or with a newly learned model if that is None."""
         past = believed(history)
         if model is None:
             with one_blas_thread():
@@ -240,7 +244,7 @@ def forecast(
     backtest: bool = False,
     random_state: Any = 0,
 ) -> pd.DataFrame:
-    """What a `Forecaster` predicts. With `backtest`, its scores are among the frame's `attrs`."""
+    """Fit a `Forecaster` and predict. With `backtest`, the scores are in the frame's `attrs`."""
     known: dict[str, Any] = {"holidays": holidays, "target_range": target_range, "fill": fill}
     known |= {"repeats": repeats, "calendar": calendar, "period": period}
     forecaster = Forecaster(time, target, by=by, inputs=inputs, random_state=random_state, **known)
@@ -256,11 +260,11 @@ def forecast(
 def checked_fit(
     forecaster: Forecaster, data: Any, horizon: int, future: Any, coverage: float
 ) -> None:
-    """Whatever can be refused is, before the fit."""
+    """Fit, but check the horizon, `future` and the coverage first, so that mistakes fail early."""
     check_coverage(coverage)
     given = request.given_rows(data, settings := forecaster.get_params())
     with muted():
         plan_of(request.cleaned(given, settings), horizon, future, forecaster.calendar)
-    # A file's cells are read before they come here, and later files are to be read alike.
+    # Keep the formats in which a file's cells were parsed, so that later files are read alike.
     given.columns.spellings.update(getattr(data, "attrs", {}).get("spellings", {}))
     forecaster.fit(given)

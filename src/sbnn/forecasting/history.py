@@ -14,9 +14,9 @@ from sbnn.forecasting.timeline import Timeline, common_timeline
 from sbnn.parsing.spelling import Spelling
 from sbnn.shapes import Cells, Mask, Positions, Vector
 
-# Exact inference takes the cube of the rows. Older ones are thinned, and serve the long seasons.
+# Exact inference is cubic in the rows, so older rows are thinned. They inform the long seasons.
 _MOST_ROWS, _LATEST_ROWS = 1500, 1125
-# Effects are learned from so many rows more, at a cost that is linear in them.
+# Effects are also learned from up to this many older rows, at a linear cost.
 _OLDER_ROWS = 50_000
 # Places are rounded to this share of a step, so that irregular times have few distinct lags.
 _TICK = 1 / 64
@@ -25,9 +25,9 @@ Keys = tuple[tuple[Any, ...], ...]
 
 
 class Series(NamedTuple):
-    """In order of time. Rows after the first `seen` are to be forecast, and have no `y`.
+    """One series in order of time. Rows after the first `seen` are to be forecast, and have no `y`.
 
-    A thinned series has all the `older` rows, from before those that it keeps in full.
+    In a thinned series, `older` has the unthinned rows from before the part that is kept in full.
     """
 
     times: pd.Index
@@ -52,8 +52,8 @@ class Series(NamedTuple):
         return Series(self.times.append(later.times), places, self.y, inputs, self.older)
 
     def thinned(self, most: int = _MOST_ROWS) -> "Series":
-        """The latest rows, and ever fewer older ones. Series of like length keep the same ages, so
-        that they can share their algebra."""
+        """Keep `most` rows: the latest, and a sample that gets sparser with age. Series of similar
+        length keep the same ages, so that they can share a Cholesky factor."""
         if self.seen <= most:
             return self
         latest = most * _LATEST_ROWS // _MOST_ROWS
@@ -66,7 +66,7 @@ class Series(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """How a table is read. An input with `levels` has a cell for each, and any other has one."""
+    """How a table is read. An input with `levels` is one-hot encoded; others are numbers."""
 
     time: str
     target: str
@@ -79,9 +79,9 @@ class Columns:
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """Series `at` has the rows from `starts[at]` to the next start, and `keys[at]` for its name.
+    """Series i is named `keys[i]`, and has the rows from `starts[i]` up to `starts[i + 1]`.
 
-    Where some values are limits, `sides` are 1 where the truth is above `y`, and -1 where below.
+    If any values are censored, `sides` is 1 where the truth is above `y`, and -1 where it is below.
     """
 
     columns: Columns
@@ -96,7 +96,7 @@ class History:
         return len(self.keys)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A timeline holds functions, and is found again."""
+        """Leave out the cached timeline, whose functions cannot be pickled."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @cached_property
@@ -111,7 +111,7 @@ class History:
 
     @property
     def span(self) -> float:
-        """Of the longest series."""
+        """The span of the longest series, in steps."""
         return max(own.span for own in self.series)
 
     @property
@@ -120,7 +120,7 @@ class History:
 
     @property
     def moments(self) -> Positions:
-        """For each row, a number that only those of the same series and time share."""
+        """For each row, the index of its pair of series and time. Repeated rows share one."""
         starts = np.r_[True, self.times[1:] != self.times[:-1]]
         starts[1:] |= np.diff(self.owners) > 0
         return np.cumsum(starts) - 1
@@ -131,7 +131,7 @@ class History:
         return np.round((elapsed + 1j * clock) / _TICK) * _TICK
 
     def take(self, rows: Mask) -> "History":
-        """Less any series that is left with no rows."""
+        """Select rows, and drop any series that is left with none."""
         counts = np.bincount(self.owners[rows], minlength=len(self))
         keys = tuple(key for key, count in zip(self.keys, counts, strict=True) if count)
         starts = np.r_[0, np.cumsum(counts[counts > 0])]
@@ -145,7 +145,7 @@ class History:
         return Observations(self.owners, self.times, self.y, self.inputs, sides)
 
     def earlier(self, rows: Mask) -> "History":
-        """On the same timeline, so that what is learned of them fits the later rows' places."""
+        """Select rows but keep the timeline, so that a fit on them can forecast the other rows."""
         vars(earlier := self.take(rows))["timeline"] = self.timeline
         return earlier
 
@@ -176,8 +176,8 @@ class Observations(NamedTuple):
         return Observations(owners, self.times.append(more.times), y, inputs, sides)
 
     def as_history(self, columns: Columns, keys: Keys) -> tuple[History, Positions]:
-        """With the order in which it has them."""
-        # By value too, so that rows on one date give the same fit in any order.
+        """Sort the rows into a `History`, and also return the order that sorts them."""
+        # Ties are sorted by value, so that the fit does not depend on the order of the rows.
         order = np.lexsort([self.y, pd.factorize(self.times, sort=True)[0], self.owners])
         starts = np.r_[0, np.cumsum(np.bincount(self.owners, minlength=len(keys)))]
         _, times, y, inputs, sides = self.take(order)
@@ -187,11 +187,10 @@ class Observations(NamedTuple):
 
 
 def some_of(items: Sequence[str]) -> str:
-    """For a message."""
+    """Join the first few items for a message, and count the rest."""
     return "; ".join(items[:_NAMED]) + f" and {len(items) - _NAMED:,} more" * (len(items) > _NAMED)
 
 
 def named(by: tuple[str, ...], key: tuple[Any, ...]) -> str:
-    """For a message."""
     labels = ", ".join(f"{name}={str(value)[:40]!r}" for name, value in zip(by, key, strict=True))
     return f"the series {labels}".strip()

@@ -19,18 +19,18 @@ from sbnn.forecasting.prior import PriorForecast
 from sbnn.forecasting.scales import Bounds, piled
 from sbnn.shapes import Mask, Vector
 
-# Three quantiles of the scale's posterior stand for it (Pearson and Tukey, 1965).
+# Three quantiles approximate the posterior of the scale (Pearson and Tukey, 1965).
 _LEVELS, _CHANCES = np.array([0.05, 0.5, 0.95]), np.array([0.185, 0.63, 0.185])
-# The networks learn a further miss as this one, which lies well outside any interval.
+# The networks' targets are clipped at this standard score, which is well outside any interval.
 _FURTHEST_SCORE = 5.0
-# The dispersion past which none is put down to an unknown level.
+# Dispersion beyond this is all taken as noise, and none as uncertainty about the mean.
 _MOST_DISPERSION = 2.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PastFacts(ByRow):
-    """Of the past of each row's series. `least`, `most` and the squared relative `scatter` are
-    among its values above zero."""
+    """For each row ahead, a summary of its series' past, which is `piled` if it has many zeros.
+    `least`, `most` and `scatter`, a relative variance, describe its positive values."""
 
     piled: Mask
     lower: Vector
@@ -45,7 +45,7 @@ class PastFacts(ByRow):
 
     @classmethod
     def of(cls, cases: list[Case], shifts: list[Vector], bounds: Bounds, lag: int) -> "PastFacts":
-        """`shifts` has the sizes of each series' shifts of level. `lag` is a season, in rows."""
+        """`shifts` has the sizes of each series' level shifts. `lag` is a season, in rows."""
         lines, chances = [], []
         for case, own in zip(cases, shifts, strict=True):
             y, past = case.series.y, case.series.y[: case.cut]
@@ -97,7 +97,7 @@ class Real:
     def _of(
         self, scores: GaussianMixture, prior_forecast: PriorForecast, facts: PastFacts
     ) -> Predictive:
-        """A level that has shifted may shift again."""
+        """Turn standard scores into values, with one more component for a future level shift."""
         chance, (mean, variance) = facts.shift_chance[:, None], scores.moments()
         weights, means = np.c_[(1 - chance) * scores.weights, chance], np.c_[scores.means, mean]
         variances = np.c_[
@@ -109,25 +109,25 @@ class Real:
 
 
 class Count:
-    """The prior's mean is the exposure, so that the networks learn a factor on it."""
+    """The prior's mean is the exposure, so that the networks learn a multiplier of it."""
 
     family: Counts | Amounts = Counts()
     teachable = True
 
     def alone(self, prior_forecast: PriorForecast, facts: PastFacts, widening: float) -> Predictive:
-        """With the prior's mean, variance and chance of zero."""
+        """The forecast without networks, with the prior's mean, variance and chance of zero."""
         chance, size = _chance_and_size(prior_forecast, facts)
         mean = chance * size
         if self.family.whole:
-            # A Poisson count gives zeros of its own, and only the rest are added.
+            # A Poisson count has zeros of its own, so only the excess needs zero inflation.
             rate = size + lambertw(-size * np.exp(-size) * (1 - 1e-9)).real
             chance = np.where(facts.piled, mean / np.maximum(rate, mean), 1)
             size = mean / chance
-        # The prior's variance is that of a usual row. Among zeros, it follows the mean.
+        # The prior's variance is for a usual row. With many zeros, it is scaled with the mean.
         relative = np.where(facts.piled, mean / np.maximum(facts.recent, mean / 10), 1)
         variance = (widening * prior_forecast.spread) ** 2 * relative
         variance += facts.shift_chance * facts.shift_size**2
-        # Where zeros make up most of that, sizes vary at least as they have about their season.
+        # Zeros may explain most of the variance, so sizes keep at least their past scatter.
         of_size = (variance - chance * (1 - chance) * size**2) / chance
         dispersion = (
             np.maximum(of_size / size**2, facts.piled * facts.scatter) - self.family.whole / size
@@ -157,7 +157,7 @@ class Count:
 
 
 class Hurdle(Count):
-    """Amounts are scaled so that one exposure gives the prior's mean and its chance of zero."""
+    """Amounts are rescaled so that the same exposure gives the prior's mean and chance of zero."""
 
     family = Amounts()
 
@@ -181,8 +181,8 @@ class Hurdle(Count):
 
 
 class RegularCount(Count):
-    """Such as a timetable's. Networks cannot train on less scatter than a Poisson's, and raised the
-    score of daily departures by 7%."""
+    """Underdispersed counts, such as a timetable's. Networks cannot train on less scatter than a
+    Poisson's, and made the score on daily departures 7% worse."""
 
     teachable = False
 
@@ -202,12 +202,13 @@ def _scatter(earlier: Vector, later: Vector) -> float:
 
 
 def _chance_and_size(prior_forecast: PriorForecast, facts: PastFacts) -> tuple[Vector, Vector]:
-    """Of a value other than zero, which is never certain nor impossible."""
+    """The chance of a nonzero value, and that value's mean. A series with many zeros never gets a
+    chance of exactly 0 or 1."""
     rare = 0.5 / (facts.rows + 1)
     chance = np.where(facts.piled, np.clip(prior_forecast.chance, rare, 1 - rare), 1)
     size = (
         prior_forecast.centre + prior_forecast.spread * np.minimum(prior_forecast.skew, 1) / 2
     ) / chance
-    # Of two small forecasts, the ratio is mostly chance.
+    # The size is a ratio, which is unreliable if both forecasts are small, so the past bounds it.
     lowest = np.where(facts.piled, facts.least, facts.least / 10)
     return chance, np.clip(size, lowest, np.where(chance < 0.5, facts.most, np.inf))

@@ -25,21 +25,21 @@ from sbnn.forecasting.search import find_seasons, shown_seasons
 from sbnn.forecasting.structure import Seasons, Structure
 from sbnn.shapes import Vector
 
-# The series that the prior's own settings rest on, and of those the ones that its search does.
+# The most series from which the effects are learned, and the seasons and hyperparameters.
 _SOME_SERIES, _FEW_SERIES = 200, 16
 _SEARCH_ROWS, _SEARCH_MEMBERS = 500, 32
-# Numbers for times give no year. A series is then taken to span about so many.
+# Times that are plain numbers define no year, so a series is taken to span about this many years.
 _USUAL_YEARS = 40
 # Backtests for the networks: the most series and origins, and the leads from each origin.
 _POOLED_SERIES, _ORIGINS, _LEADS = 2500, 5000, 4
 _LONG_ROWS = 400
-# Networks learn across at least so many series and distinct rows. With fewer, the prior wins.
+# Networks need at least this many series and possible origins. With fewer, the prior does better.
 _FEWEST_SERIES, _FEWEST_ROWS = 10, 1500
 _ORIGINS_ALONE = 24
-# Series move together, so part of what the networks learn is of that time alone. On held-back ends
-# of series, this share of their shift gave 1.5% less error than the whole.
+# Series move together, so part of what the networks learn holds only for that period. On held-back
+# ends of series, taking this share of their shift in the mean gave 1.5% less error than all of it.
 _TRUST = 0.6
-# The prior's own variances count as this many tests.
+# The widening of intervals is shrunk towards 1, with the weight of this many backtests.
 _PRIOR_WEIGHT = 3.0
 
 
@@ -54,7 +54,7 @@ class ForecastSettings(NamedTuple):
 
 def learn(history: History, settings: ForecastSettings) -> ForecastModel:
     some = [own.thinned() for own in spread(history.series, _SOME_SERIES)]
-    prior = _first_prior(history, some, settings)
+    prior = first_prior(history, some, settings)
     some = [own.series for own in mend(prior, some, settings.bounds)]
     few = [own.thinned(_SEARCH_ROWS) for own in spread(some, _FEW_SERIES)]
     prior = _with_effects(prior, prior.effects.member, some)
@@ -76,8 +76,8 @@ def learn(history: History, settings: ForecastSettings) -> ForecastModel:
     return replace(model, pools=pools)
 
 
-def _first_prior(history: History, some: list[Series], settings: ForecastSettings) -> SeriesPrior:
-    """With its seasons, and effects that are yet to be learned."""
+def first_prior(history: History, some: list[Series], settings: ForecastSettings) -> SeriesPrior:
+    """A prior with its seasons and a first estimate of the effects, before adaptive sampling."""
     design, cycles = Design.learn(history, some, settings.holidays), history.timeline.cycles
     changes = [np.mean(abs(np.diff(own.y))) / level(own.y) for own in some if own.seen > 1]
     usual_change = float(np.median(changes or [1])) or 1e-3
@@ -104,16 +104,17 @@ def _with_effects(prior: SeriesPrior, member: np.ndarray, some: list[Series]) ->
 
 
 def _pool(model: ForecastModel, every: list[Mended], share: float, seed: int) -> Pool:
-    """For series of one kind, which are this `share` of all."""
+    """Learn networks or a widening from backtests of one kind of series, a `share` of them all."""
     name, rng = every[0].kind, np.random.default_rng(seed)
     rows = sum(own.series.seen - _first_cut(own.series) for own in every)
     many = KINDS[name].teachable and len(every) >= _FEWEST_SERIES and rows >= _FEWEST_ROWS
     origins = (
         round(_ORIGINS * share**0.5) if many else _ORIGINS_ALONE * min(len(every), _FEWEST_SERIES)
     )
-    # An origin costs the square of its past. A long one gives more leads in place of more origins.
+    # An origin's cost is quadratic in its past, and nearby origins teach much the same. So long
+    # series get a quarter of the origins and twice the leads. Half the origins scored no better.
     thrift = 1 + many * (np.median([own.series.seen for own in every]) > _LONG_ROWS)
-    owners, cases = _backtests(every, origins // thrift, _reach(model), _LEADS * thrift, rng)
+    owners, cases = _backtests(every, origins // thrift**2, _reach(model), _LEADS * thrift, rng)
     if not cases:
         return model.pool(name)
     prior_forecast, facts, adjusted = model.look(cases, [every[at].shifts for at in owners])
@@ -121,14 +122,14 @@ def _pool(model: ForecastModel, every: list[Mended], share: float, seed: int) ->
     leads = np.concatenate([case.leads for case in cases])
     reached, kind = np.quantile(leads, np.linspace(0, 1, 100)), KINDS[name]
     if not many:
-        # Forecasts that overlap are worth fewer tests.
+        # Overlapping forecasts are correlated, so they count as fewer independent tests.
         tests = min(rows / leads.mean(), len(cases))
         return Pool(None, _widening(kind.alone(prior_forecast, facts, 1.0), y, tests), reached)
     table = model.table(name, cases, prior_forecast, facts, adjusted)
     networks = ExactRegressor(
         **kind.network_setup(prior_forecast, facts).settings, random_state=seed
     )
-    # What it would warn of is in the features, which are ours and not the user's.
+    # Warnings would be about sbnn's own features, which the user cannot change.
     with muted():
         networks.fit(
             table,
@@ -139,7 +140,7 @@ def _pool(model: ForecastModel, every: list[Mended], share: float, seed: int) ->
 
 
 def _widening(predictive: Predictive, y: Vector, tests: float) -> float:
-    """The factor by which 90% intervals fell short, if they did."""
+    """The factor, at least 1, by which 90% intervals must widen to cover `y`, shrunk towards 1."""
     below, at_most = predictive.cdf([np.nextafter(y, -np.inf), y])
     scores = abs(ndtri(np.clip(0.5, below, at_most).clip(1e-9, 1 - 1e-9)))
     needed = max(np.quantile(scores, 0.9) / ndtri(0.95), 1)
@@ -147,14 +148,15 @@ def _widening(predictive: Predictive, y: Vector, tests: float) -> float:
 
 
 def _reach(model: ForecastModel) -> int:
-    """Two years, or eight weeks of days, but at least a season, a week and eight steps."""
+    """The longest lead to backtest: two years or 56 steps, whichever is less, but at least a
+    season, a week and eight steps."""
     structure = model.prior.samples.structure
     week = max((own.period for own in structure.seasons if own.name == "weekly"), default=0)
     return round(max(min(2 * structure.year, 56), model.lag, week, 8))
 
 
 def _first_cut(series: Series) -> int:
-    """A past of zeros shows no scale, and its misses by a factor of a million would rule a fit."""
+    """The earliest origin. A past of only zeros has no scale, and its errors would swamp a fit."""
     started = int(np.argmax(series.y != 0)) + 1
     return min(max(series.seen // 3, series.seen - 700, 4, started), series.seen)
 
@@ -162,7 +164,7 @@ def _first_cut(series: Series) -> int:
 def _backtests(
     every: list[Mended], count: int, reach: int, leads: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[Case]]:
-    """Origins at random, and from each some rows up to `reach` ahead."""
+    """Draw `count` origins at random, and for each up to `leads` rows within `reach` of it."""
     cuts = [np.arange(_first_cut(own.series), own.series.seen) for own in every]
     owners, cases = np.repeat(np.arange(len(every)), list(map(len, cuts))), []
     chosen = np.sort(rng.permutation(len(owners))[:count])

@@ -20,12 +20,12 @@ from sbnn.model.joint import Joint
 from sbnn.model.model import Model
 from sbnn.shapes import Cells, Positions, Vector
 
-# A longer season is left to the prior.
+# A season of more rows than this is modelled by the prior alone, and not by simple forecasts.
 _LONGEST_LAG = 168
 
 
 class Mended(NamedTuple):
-    """A series as the prior reads it. `shifts` are the sizes of those that were taken out."""
+    """A series with its breaks removed. `shifts` are the sizes of the level shifts among them."""
 
     series: Series
     kind: str
@@ -34,7 +34,7 @@ class Mended(NamedTuple):
 
 
 class Forecasts(NamedTuple):
-    """Of the series `at` these positions, which are of one kind."""
+    """The forecasts for the series `at` these positions, which are all of one kind."""
 
     kind: str
     at: Positions
@@ -46,9 +46,9 @@ class Forecasts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """What forecasts of the past taught, for one kind of series: the `networks`, or where they were
-    too few, a `widening`. `leads` are quantiles of how far ahead those were. Of the networks' shift
-    in a real number, the share `trust` is taken."""
+    """What backtests taught for one kind of series: `networks`, or with too little data a
+    `widening` of the intervals. `leads` are quantiles of the backtests' leads. For real numbers,
+    only the share `trust` of the networks' shift in the mean is applied."""
 
     networks: Joint | None
     widening: float
@@ -58,7 +58,7 @@ class Pool:
 
 @dataclass(frozen=True, eq=False)
 class ForecastModel:
-    """`seasons` are those that the series show."""
+    """`seasons` are those that the user gave or the evidence supports. The prior may hold more."""
 
     prior: SeriesPrior
     seasons: Seasons
@@ -67,12 +67,12 @@ class ForecastModel:
 
     @cached_property
     def lag(self) -> int:
-        """The longest season that simple forecasts can repeat, in rows; or 1."""
+        """The length in rows of the longest season that simple forecasts can repeat, or 1."""
         periods = (season.period for season in self.seasons if season.period <= _LONGEST_LAG)
         return round(max(periods, default=1))
 
     def forecast(self, pasts: list[Series], ahead: list[Series], doubts: Vector) -> list[Forecasts]:
-        """A series whose size is in `doubts` is new, and its past is borrowed."""
+        """A series with `doubts` above 0 is new, and its past is borrowed from other series."""
         every, found = mend(self.prior, pasts, self.bounds), []
         sorts = pd.Series([(own.kind, doubt > 0) for own, doubt in zip(every, doubts, strict=True)])
         for (name, new), at in sorts.groupby(sorts, sort=False).indices.items():
@@ -127,8 +127,8 @@ def mend(prior: SeriesPrior, pasts: list[Series], bounds: Bounds) -> list[Mended
 
 
 def _tested(model: Model, table: pd.DataFrame) -> Cells:
-    """Each feature is held to the range that backtests reached: a correction learned there goes on,
-    and the prior's own spread allows for the rest."""
+    """Clip each feature but the exposure to its range in training, so that the networks do not
+    extrapolate. The prior's own spread allows for what lies beyond."""
     cells, novelty = model.schema.cells(table), model.novelty
     held = np.clip(cells, novelty.low, novelty.high)
     if (exposed := model.schema.exposed) is not None:

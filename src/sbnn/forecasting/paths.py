@@ -19,10 +19,11 @@ from sbnn.shapes import Draws, Gram, Positions
 Loadings = Float[np.ndarray, "series factors"]
 # Ranks among fewer draws would blur the correlation.
 FEWEST_DRAWS = 200
-# Series move together as their misses did over so many times. Misses are summed over a few steps,
-# as what lasts is more often shared than noise is: singly, the sums covered 2 points less.
+# The correlation between series is that of their last `_TIMES` innovations. Each is summed over
+# `_SUMMED` steps, since lasting changes are more often shared than noise is. With single steps, the
+# coverage of sums of series was 2 points lower.
 _TIMES, _SUMMED = 100, 4
-# No one miss counts for more than so many standard deviations.
+# Standardised innovations are clipped at this size.
 _FURTHEST = 4.0
 _FACTOR_CELLS, _KEPT_CELLS = 20_000_000, 10_000_000
 # Steps are drawn in blocks, each given the latest rows and some earlier ones (Vecchia, 1988).
@@ -30,7 +31,7 @@ _BLOCK, _GIVEN = 500, 1500
 
 
 def recent_misses(prior: SeriesPrior, pasts: list[Series], places: np.ndarray) -> pd.DataFrame:
-    """For each series, at those of the `places` where it has a row."""
+    """Each series' running sums of innovations at the `places`, with NaN where it has no row."""
     table, columns = np.full((len(pasts), len(places)), np.nan), pd.Index(places)
     for row, past, misses in zip(table, pasts, prior.innovations(pasts), strict=True):
         at = columns.get_indexer(np.rint(past.places[1:].real))
@@ -46,8 +47,8 @@ def latest_places(pasts: list[Series]) -> np.ndarray:
 
 
 def loadings(misses: pd.DataFrame, groups: Positions) -> Loadings:
-    """L such that L Lᵀ is the correlation between series, the strongest factor first. Where one has
-    no miss it takes its group's, so that a new series moves with its like."""
+    """L such that L Lᵀ is the correlation between series, the strongest factor first. A missing
+    innovation takes its group's mean, so that a new series moves with similar ones."""
     scores = misses.div(np.sqrt((misses**2).mean(axis=1)), axis=0).clip(-_FURTHEST, _FURTHEST)
     scores = scores.div(np.sqrt((scores**2).mean(axis=1)), axis=0)
     scores = scores.fillna(scores.groupby(groups).transform("mean")).fillna(scores.mean())
@@ -67,16 +68,16 @@ class Shocks:
         self.factors = np.random.default_rng(seed).standard_normal(size, np.float32)
 
     def of(self, series: int) -> tuple[Draws, np.random.Generator]:
-        """With one row more than the steps. The series has its own stream of random numbers, so
-        that its draws are the same in any order."""
+        """A series' scores, with an extra first row for the error that all steps share, and its own
+        random generator, which makes its draws independent of the order of the series."""
         own, rng = self.loadings[series], np.random.default_rng([self.seed, 1, series])
         alone = np.sqrt(max(1 - own @ own, 0)) * rng.standard_normal(self.shape, np.float32)
         return np.tensordot(own, self.factors, 1) + alone, rng
 
 
 def paths(samples: ParameterSamples, forecasts: Forecasts, shocks: Shocks) -> Iterator[Draws]:
-    """Each series' steps by draws. The draws of a step are put in the order of the scores (the
-    Schaake shuffle), which suits counts too."""
+    """Yield each series' paths, as steps by draws. A step's draws are ranked as the Gaussian scores
+    are (the Schaake shuffle), which suits counts too."""
     steps = len(forecasts.cases[0].ahead)
     known: dict[tuple[int, int, int], tuple[Gram, Gram]] = {}
     for at, (case, series) in enumerate(zip(forecasts.cases, forecasts.at, strict=True)):
@@ -95,7 +96,7 @@ def paths(samples: ParameterSamples, forecasts: Forecasts, shocks: Shocks) -> It
                 known[key] = _conditional(samples, member, both, len(given), len(drawn))
             weights, root = known[key]
             errors[block] = weights @ errors[drawn - case.cut] + root @ normals[1:][block]
-        # Doubt about hyperparameters, and part of that about effects, is the same at every step.
+        # Error in the hyperparameters, and part of that in the effects, is shared by all steps.
         shared = prior_forecast.shared[:, None]
         errors *= np.sqrt(1 - shared) / errors.std(axis=1, keepdims=True)
         order = np.argsort(errors + np.sqrt(shared) * normals[0])
@@ -111,8 +112,8 @@ def _given(rows: int) -> Positions:
 def _conditional(
     samples: ParameterSamples, member: int, places: Places, given: int, drawn: int
 ) -> tuple[Gram, Gram]:
-    """Of the rows after the `given` ones: their regression on the last `drawn` of those, and the
-    root of their covariance. Both are corners of the Cholesky factor L, the first as L₂₁ L₁₁⁻¹."""
+    """For the rows after the first `given`: their weights on the last `drawn` of those, and a root
+    of their conditional covariance. From the Cholesky factor L, these are L₂₁ L₁₁⁻¹ and L₂₂."""
     factor = Batch([], np.zeros(0, int), places[1:]).factor(
         samples.structure, samples.members[member]
     )

@@ -15,16 +15,16 @@ from sbnn.forecasting.request import checked_horizon
 from sbnn.parsing.frames import label_of
 from sbnn.shapes import Cells, Positions, Vector
 
-# An input's usual value, and a series' size, are those of its latest rows.
+# An input's usual value, and a series' size, are taken from this many of its latest rows.
 _LATEST = 30
-# A new series borrows from between so many others.
+# The fewest and the most series from which a new series borrows its past.
 _FEWEST_LENDERS, _MOST_LENDERS = 3, 50
-# However alike they are, its size is in doubt by this share.
+# A new series' size is uncertain by at least this share, however alike those series are.
 _LEAST_DOUBT = 0.3
 
 
 class Plan(NamedTuple):
-    """A new series has a past made from others', and its `doubts` is the spread of their sizes."""
+    """A new series has a borrowed past, and `doubts` has its size's standard deviation, else 0."""
 
     keys: Keys
     pasts: list[Series]
@@ -42,7 +42,10 @@ class Plan(NamedTuple):
 
 def plan_of(history: History, horizon: int, future: Any, calendar: str) -> Plan:
     if (rows := len(history) * checked_horizon(horizon)) > limits.FORECAST_ROWS:
-        raise InputError(f"That is {rows:,} rows ahead; the limit is {limits.FORECAST_ROWS:,}.")
+        raise InputError(
+            f"The forecast would have {rows:,} rows; the limit is {limits.FORECAST_ROWS:,}. "
+            "Ask for a shorter horizon or fewer series."
+        )
     end, coming = history.times.max(), {}
     lasts = history.times[history.starts[1:] - 1] if calendar == "own" else [end] * len(history)
     for last in {*lasts, end}:
@@ -61,20 +64,23 @@ def plan_of(history: History, horizon: int, future: Any, calendar: str) -> Plan:
 
 
 def _as_planned(history: History, plan: Plan, rows: Observations) -> Plan:
-    """A plan that has every step of most series leaves out the others on purpose. Any other plan
-    lists what is unusual."""
+    """Apply the future table. If it lists every step of most series, a series that it omits is
+    dropped. Otherwise it is taken to list only the unusual steps, and all series are kept."""
     cells, present = _inputs(history, plan, rows)
     if not present.any():
         first = history.when(plan.ahead[0].times[0])
-        raise InputError(f"The future has none of the steps ahead, which start at {first}.")
+        raise InputError(f"The future table has none of the steps ahead, which start at {first}.")
     mentioned, known = present.any(axis=1), np.arange(len(present)) < len(history)
     wanted = mentioned | (known & (np.mean(present[known].all(axis=1)) <= 0.5))
     if len(absent := np.flatnonzero(known & ~wanted)):
         names = some_of([history.name(at) for at in absent])
-        warn(f"The future has no row for {names}, so no forecast is made there.")
+        warn(f"The future table has no row for {names}, so no forecast is made there.")
     if unlisted := np.isnan(cells[wanted]).any(axis=2).sum():
         inputs = listed(history.columns.inputs)
-        warn(f"The future lacks {inputs} at {unlisted:,} of the steps, which take the usual value.")
+        warn(
+            f"The future table lacks {inputs} at {unlisted:,} of the steps, which take the usual "
+            "value."
+        )
     pasts, doubts = list(plan.pasts), list(plan.doubts)
     for at in range(len(history), len(plan.keys)):
         past, doubt = _borrowed(history, plan, plan.keys[at], cells[at])
@@ -90,7 +96,7 @@ def _as_planned(history: History, plan: Plan, rows: Observations) -> Plan:
 
 
 def _inputs(history: History, plan: Plan, rows: Observations) -> tuple[np.ndarray, np.ndarray]:
-    """By series and step: the inputs, with NaN where there are none, and whether it has a row."""
+    """By series and step: the inputs, NaN if not given, and whether the future table has a row."""
     index = pd.MultiIndex.from_arrays([rows.owners, history.places(rows.times).real])
     given = pd.DataFrame(rows.inputs, index)
     given = given[~given.reset_index(names=["series", "place"]).duplicated().to_numpy()]
@@ -100,13 +106,15 @@ def _inputs(history: History, plan: Plan, rows: Observations) -> tuple[np.ndarra
     for row in np.flatnonzero(wanted.isin(given.index[given.index.duplicated()])):
         at, step = divmod(int(row), plan.steps)
         series, when = named(history.columns.by, plan.keys[at]), plan.ahead[at].times[step]
-        raise InputError(f"The future has rows that differ for {series} at {history.when(when)}.")
+        raise InputError(
+            f"The future table has rows that differ for {series} at {history.when(when)}. Keep one."
+        )
     cells = given[~given.index.duplicated()].reindex(wanted).to_numpy()
     return cells.reshape(*shape, given.shape[1]), wanted.isin(index).reshape(shape)
 
 
 def _usual(history: History, past: Series) -> Vector:
-    """The median of each number, and the commonest of each input's labels."""
+    """Each input's usual value in the latest rows: its median, or its commonest label."""
     latest = [own[~np.isnan(own)][-_LATEST:] for own in past.inputs.T]
     usual = np.array(
         [np.quantile(own, 0.5, method="lower") if len(own) else np.nan for own in latest]
@@ -123,7 +131,8 @@ def _usual(history: History, past: Series) -> Vector:
 def _borrowed(
     history: History, plan: Plan, key: tuple[Any, ...], inputs: Cells
 ) -> tuple[Series, float]:
-    """A typical past among the series that share most of its labels, and the doubt of its size."""
+    """Make a new series' past from the series that share most of its labels. Also return the
+    standard deviation of its size."""
     labels = np.array([list(map(label_of, own)) for own in history.keys])
     alike = np.sum(labels == list(map(label_of, key)), axis=1)
     least = np.sort(alike)[-_FEWEST_LENDERS:][0]
@@ -132,7 +141,7 @@ def _borrowed(
     rows = pd.concat(pd.DataFrame(np.c_[own.y, own.inputs], own.times) for own in lenders)
     typical = rows.groupby(level=0).mean()
     y, x = typical[0].to_numpy(), typical.to_numpy()[:, 1:]
-    # Its own price is usual for it, whatever the others cost.
+    # Rescale positive inputs, such as a price, so that the new series' own values count as usual.
     planned, theirs = pd.DataFrame(inputs).median().to_numpy(), typical.iloc[-_LATEST:, 1:].median()
     positive = (np.nan_to_num(history.inputs, nan=1).min(axis=0) > 0) & (planned > 0)
     x = x * np.divide(planned, theirs.to_numpy(), np.ones(len(planned)), where=positive)

@@ -1,4 +1,4 @@
-"""Each series' own forecast: its effects, plus the structured prior conditioned on what is left."""
+"""Each series' own forecast: its effects, plus the Gaussian process given their residuals."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -19,14 +19,14 @@ from sbnn.forecasting.scales import Scale, level, piled
 from sbnn.shapes import Positions, Values, Vector
 from sbnn.threads import in_threads
 
-# What is positive throughout tends to change in proportion: these are the log odds of that.
+# The prior log odds of the log scale, since positive series tend to change in proportion.
 _LOG_ODDS = 1.0
-# The evidence for a scale is mostly about the noise, and says less of how a trend goes on.
+# The evidence for a scale is tempered, as it says more about the noise than about the trend.
 _SCALE_TEMPER = 0.2
-# Growth is exponential up to so many times the largest value, and then goes on in a line.
+# Growth is exponential up to this multiple of the largest value, and linear from there on.
 _CEILING = 1.3
-# Hyperparameters are less sure to hold the further ahead: the function's variance grows by this
-# much for a lead as long as the past.
+# Hyperparameters may change in time, so the function's variance is inflated in proportion to the
+# lead: by this share at a lead as long as the past.
 _DOUBT = 0.5
 # The two scales' forecasts are averaged at the median, and at this standard score on each side.
 _SCORE = 1.645
@@ -35,9 +35,9 @@ _MOST_SKEW = 1.5
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PriorForecast(ByRow):
-    """In the user's units. The value at standard score z is `centre + spread * expm1(skew * z) /
-    skew`. A share of the variance is noise, and one is `shared` by all steps. `chance` is that
-    of a value other than zero, and `member` the likeliest of the parameters' samples."""
+    """In the user's units, the value at standard score z is `centre + spread * expm1(skew * z) /
+    skew`. `noise_share` and `shared` are the shares of the variance that are noise and that are
+    common to all steps. `chance` is that of a nonzero value, and `member` is the likeliest one."""
 
     case: Positions
     centre: Vector
@@ -52,7 +52,7 @@ class PriorForecast(ByRow):
     member: Positions
 
     def doubted(self, doubt: Vector, lower: Vector) -> "PriorForecast":
-        """With a further doubt about the level, the same at every step. Above 0 it is a factor."""
+        """Add an error of size `doubt` that all steps share, multiplicative if `lower` is 0."""
         spread = np.hypot(self.spread, doubt)
         kept = (self.spread / spread) ** 2
         relative = np.minimum(spread / np.maximum(self.centre, 1e-300), _MOST_SKEW)
@@ -66,7 +66,7 @@ class PriorForecast(ByRow):
 
 
 class Adjusted(NamedTuple):
-    """A batch on the `scales` that suit any of its cases, less what is `explained`."""
+    """A batch's values minus their effects, on each of the `scales` that suits any of its cases."""
 
     scales: list[Scale]
     changes: Changes
@@ -96,7 +96,7 @@ class SeriesPrior:
         return float(logsumexp(found, axis=0).sum())
 
     def prior_forecast(self, cases: list[Case]) -> tuple[PriorForecast, list[Vector]]:
-        """For all the rows ahead, in order; and each case's past, less its effects."""
+        """The forecasts of all rows ahead, in order, and each case's past minus its effects."""
         found = in_threads(self._outlook, waiting := list(batches(cases)))
         prior_forecast = concatenate(own for own, _ in found)
         pasts = [past for _, own in found for past in own]
@@ -106,7 +106,7 @@ class SeriesPrior:
         ]
 
     def innovations(self, pasts: list[Series]) -> list[Vector]:
-        """From each series' second row on, its miss given the rows before, but for the scale."""
+        """Each series' one-step errors from its second row on, standardised up to the scale."""
         found: list[Vector] = [np.zeros(0)] * len(pasts)
         for batch, own in self._ready(pasts):
             misses = self.samples.innovations(batch, self.samples.members[0], own.changes[:1])[1]
@@ -143,7 +143,7 @@ class SeriesPrior:
     def _outlook(self, batch: Batch) -> tuple[PriorForecast, list[Vector]]:
         batch, cases = replace(batch), batch.cases
         scales, changes, explained, log_odds = self._adjusted(batch)
-        # Among zeros, every sale would be an odd day.
+        # Series with many zeros are not winsorised, or every sale would count as an outlier.
         cut = np.array([self.robust and not piled(case.series.y) for case in cases])
         if cut.any():
             factor = batch.factor(self.samples.structure, self.effects.member)
@@ -164,7 +164,7 @@ class SeriesPrior:
             effects.append(np.concatenate([e.effect[c.ahead] for c, e in pairs]))
             firsts = np.array([scale.of(c.series.y)[0] - e.effect[0] for c, e in pairs])
             mean = moments.mean[at] + firsts[owners] + effects[-1]
-            # Effects that were fitted to the past have made its misses smaller.
+            # Fitting the effects has shrunk the residuals, so correct for the degrees of freedom.
             fitted = 1 / (1 - np.array([e.used for e in own]))[owners]
             fitted /= np.where(cut, KEPT_VARIANCE, 1)[owners]
             variance = fitted * (moments.variance[at] + moments.between[at])

@@ -1,4 +1,4 @@
-"""The season that series have in common, which one too short to show its own borrows."""
+"""The seasonal pattern that series share, which is lent to any too short to show its own."""
 
 from typing import NamedTuple
 
@@ -9,13 +9,13 @@ from sbnn.forecasting.history import Series
 from sbnn.forecasting.structure import Places, Season
 from sbnn.shapes import Positions, Vector
 
-# A series lends from about two cycles, and borrows until it has one and a half.
+# A series lends its pattern once it spans about two cycles, and borrows until it has 1.5.
 _LENDS, _BORROWS = 1.95, 1.5
 _MOST_PHASES = 168
 
 
 class Profile(NamedTuple):
-    """The usual departure from the level, as a share of it, at each phase of a season."""
+    """The usual relative departure from the moving average, at each phase of a season."""
 
     season: Season
     shares: Vector
@@ -34,7 +34,7 @@ class Profile(NamedTuple):
             return profile
         table = pd.DataFrame(lent)
         mean, doubt = table.mean().fillna(0).to_numpy(), np.nan_to_num(table.sem().pow(2).mean())
-        # Seasons that disagree average out to chance, of which nothing is lent.
+        # Shrink the mean pattern by its sampling error, so that series which disagree lend nothing.
         return cls(season, mean * max(1 - doubt / (np.mean(mean**2) + 1e-300), 0))
 
     def lent(self, series: Series, cut: int) -> Vector:
@@ -42,5 +42,5 @@ class Profile(NamedTuple):
         return self.shares[self._phases(series.places)] if short else np.zeros(len(series.places))
 
     def _phases(self, places: Places) -> Positions:
-        along = places.imag if self.season.clock else places.real
+        along = self.season.along(places)
         return np.rint(along / self.season.period * len(self.shares)).astype(int) % len(self.shares)

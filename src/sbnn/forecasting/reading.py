@@ -1,4 +1,4 @@
-"""A table as series."""
+"""Reading a table into series."""
 
 import re
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ def read_history(
     inputs: Sequence[str] = (),
     bounds: tuple[float, float] = (-np.inf, np.inf),
 ) -> tuple[History, Positions]:
-    """With the position in the `table` of each of its rows."""
+    """The table's series, and for each of their rows its position in the `table`."""
     time, target, *others = used = find_columns([time, target, *by, *inputs], table.columns)
     if len(set(used)) < len(used):
         roles = "time, the target, by and the inputs" if others else "time and the target"
@@ -73,8 +73,8 @@ def read_history(
 
 
 def read_later(history: History, data: Any, valued: bool) -> tuple[Observations, Keys]:
-    """Rows that are read as the history's were, and the keys of any series that are new. They are
-    `valued`, or else a plan."""
+    """Read rows as the history's were read, and also return the keys of any new series. `valued`
+    rows have a target, unlike those of a future table."""
     columns = history.columns
     names = [columns.time, *columns.by, *columns.inputs, *[columns.target] * valued]
     table = table_of(data, columns.time)
@@ -95,8 +95,8 @@ def read_later(history: History, data: Any, valued: bool) -> tuple[Observations,
 
 
 def in_zone(times: pd.Series, zone: str, labels: pd.DataFrame) -> pd.Series:
-    """Times with offsets are converted. Others are taken as that zone's clock showed them. `labels`
-    tell the series apart."""
+    """Convert times with offsets to `zone`, and read any others as its local times. `labels` tell
+    the series apart."""
     if times.dtype.kind != "M":
         raise InputError(f"A time zone needs dates, and column {times.name!r} has none.")
     try:
@@ -107,7 +107,7 @@ def in_zone(times: pd.Series, zone: str, labels: pd.DataFrame) -> pd.Series:
 
 
 def _by_the_clock(times: pd.Series, local: Any, labels: pd.DataFrame) -> pd.Series:
-    # Of an hour that the clock shows twice, the one that came first is summer time.
+    # When the clocks go back an hour occurs twice, and its earlier occurrence is summer time.
     newest_first = times.dropna().is_monotonic_decreasing
     summer = (
         ~labels.assign(**{str(times.name): times})
@@ -130,7 +130,7 @@ def _like(times: pd.Index, past: pd.Index, name: str, owners: Positions) -> pd.I
 
 
 def _numbered(labels: pd.DataFrame, fold_case: bool) -> tuple[Positions, Keys]:
-    """Each row's series, and each series' labels as its first row has them."""
+    """The index of each row's series, and each series' labels as its first row has them."""
     owners = np.zeros(len(labels), int)
     for name, column in labels.items():
         positions, distinct = pd.factorize(column)
@@ -158,7 +158,7 @@ def _owners(labels: pd.DataFrame, times: pd.Index) -> tuple[Positions, Keys]:
 
 
 def known_owners(history: History, labels: pd.DataFrame) -> tuple[Positions, Keys]:
-    """Each row's series. Those that are new come after the history's, and have these keys."""
+    """The index of each row's series, with new ones after the history's, and the new ones' keys."""
     exact = {tuple(map(label_of, key)): at for at, key in enumerate(history.keys)}
     loosely = {tuple(map(_loose, key)): at for key, at in exact.items()}
     (owners, keys), found = _numbered(labels, False), []
@@ -172,7 +172,7 @@ def known_owners(history: History, labels: pd.DataFrame) -> tuple[Positions, Key
 
 
 def _loose(label: str) -> str:
-    """A spreadsheet makes 7 of 007."""
+    """Ignore case, leading zeros and a final .0, since a spreadsheet turns 007 into 7."""
     return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", label.casefold())
 
 
@@ -183,7 +183,7 @@ def _usable(
     by: tuple[str, ...],
     bounds: tuple[float, float],
 ) -> np.ndarray:
-    """The target, blank throughout any series that cannot be forecast. Those are named."""
+    """The target, set to NaN throughout any series that cannot be forecast, with a warning."""
     y = number_cells(target.mask(infinite := target.isin([np.inf, -np.inf]).to_numpy()))
     rules = {
         "A target is finite": infinite,
@@ -208,7 +208,7 @@ def _levels(column: pd.Series) -> tuple[str, ...]:
     if column.dtype.kind in "biufm" or column.dropna().isin([True, False]).all():
         return ()
     levels = sorted({label_of(value).casefold() for value in column.dropna().unique()})
-    # Where only the offers have a label, a blank means none.
+    # If only some rows have a label, such as the name of an offer, a blank is a level of its own.
     if column.hasnans and (len(levels) == 1 or column.isna().mean() > 0.5):
         levels.append("")
     if len(levels) > limits.INPUT_LEVELS or column.dtype.kind == "M":

@@ -1,4 +1,4 @@
-"""What a forecaster is asked for, checked: the history, later rows and the seasons."""
+"""Checking what a forecaster is given: the history, later rows and the seasons."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -30,7 +30,7 @@ def names_of(given: Names) -> list[str]:
 
 
 def given_rows(data: Any, settings: dict[str, Any]) -> History:
-    """As the table has them, blanks included. `settings` are a `Forecaster`'s."""
+    """Read and check the table, keeping blank targets. `settings` are a `Forecaster`'s."""
     (low, high), fill = bounds_of(settings["target_range"]), settings["fill"]
     if fill is not None and not (
         isinstance(fill, Real) and low <= float(fill) <= high and np.isfinite(float(fill))
@@ -64,7 +64,7 @@ def given_rows(data: Any, settings: dict[str, Any]) -> History:
 
 
 def updated(history: History, data: Any, settings: dict[str, Any]) -> History:
-    """The new rows of a series and time replace any that it had."""
+    """Merge new rows into the history. They replace old ones of the same series and time."""
     rows, new = read_later(history, data, valued=True)
     if not (given := ~np.isnan(rows.y)).any():
         raise InputError(f"There are no rows with a value for {history.columns.target!r}.")
@@ -90,12 +90,12 @@ def updated(history: History, data: Any, settings: dict[str, Any]) -> History:
 
 
 def cleaned(given: History, settings: dict[str, Any]) -> History:
-    """One known value for each row. Each update judges all the `given` rows again."""
+    """Clean the rows, so that each has a known value. An update cleans all `given` rows anew."""
     repeats, fill = settings["repeats"], settings["fill"]
     history = cleaning.without_codes(given)
     adds_up = repeats == "sum" or (repeats is None and fill is not None)
     history = cleaning.summed(history) if adds_up else cleaning.without_copies(history)
-    # After the sums, since a negative order line is a return.
+    # Corrections are sought after summing, since a negative order line is a return.
     if settings["target_range"] is None:
         history = cleaning.without_corrections(history)
     if fill is not None:
@@ -115,7 +115,7 @@ def checked_horizon(horizon: int, most: int = limits.HORIZON) -> int:
 
 def seasons_of(period: Any, history: History) -> Seasons:
     timeline, dated, seasons = history.timeline, isinstance(history.times, pd.DatetimeIndex), []
-    # A plain number counts steps of dates, and otherwise the column's own units.
+    # A plain number is in steps if the times are dates, and otherwise in the column's own units.
     step = 1.0 if dated else timeline.size
     step = timeline.size / (365.25 * DAY) if history.columns.code.kind == "decimal" else step
     for each in period if isinstance(period, list | tuple) else [] if period is None else [period]:

@@ -1,21 +1,21 @@
-"""Odd days, such as a storm or a holiday that nobody named, which should not move the level."""
+"""Damping odd days, such as a storm or an unlisted holiday, so that they do not move the level."""
 
 import numpy as np
 
 from sbnn.forecasting.cases import Changes
 from sbnn.shapes import Gram
 
-# A miss is cut to so many standard deviations. Of Gaussian misses, that keeps this much variance.
+# Innovations are clipped at `LIMIT` standard deviations. Gaussian ones keep this share of variance.
 LIMIT, KEPT_VARIANCE = 2.0, 0.92
-# The standard deviation is a running one, over about so many rows.
+# The standard deviation is a running estimate over about this many rows.
 _MEMORY = 30
 
 
 def winsorised(factor: Gram, changes: Changes) -> Changes:
-    """Row by row, with each large miss cut (Gelper et al., 2010), so that later rows play no part.
+    """Clip each large innovation (Gelper et al., 2010), judging it by the earlier rows alone.
 
-    The limit rises with the share of a miss that the prior carries on to the next row: in a random
-    walk, a jump is real.
+    The limit rises with the share of an innovation that the prior carries on to the next row, since
+    a jump in a random walk is real.
     """
     rows = changes.reshape(-1, len(factor)).T.copy()
     misses, usual = np.zeros(rows.shape), np.zeros(rows.shape[1])

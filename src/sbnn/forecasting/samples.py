@@ -21,21 +21,21 @@ from sbnn.shapes import Gram, Mask, Positions, Values, Vector
 
 Members = Float[np.ndarray, "members hyperparameters"]
 Evidence = Float[np.ndarray, "members series"]
-# The half-lives of what a row says of the members and of the scale, as polynomials in the past's
-# length. Short series tend to have changed their ways, and a long one needs its whole record.
+# The half-lives of a row's weight in the evidence and in the scale, as polynomials in the past's
+# length. Short series tend to have changed their behaviour, and a long one needs its whole record.
 _EVIDENCE_LIFE, _SCALE_LIFE = (4.0, 0.5, 0.01), (4.0, 0.15)
-# A past with fewer changes than this makes up the number with the usual scale.
+# A past with fewer changes than this is padded with pseudo-observations of the usual change.
 _FEWEST_CHANGES = 3
-# With half as many added, the error of ten years of carbon dioxide doubled.
+# With half as many added members, the error of a ten-year forecast of carbon dioxide doubled.
 _FIRST_MEMBERS, _ADDED_MEMBERS, _ROUNDS, _ELITE = 128, 64, 5, 8
-# So many members are kept, by their posteriors under evidence so much fainter.
-_KEPT, _FAINT = 96, 0.3
+# `KEPT` members are kept, chosen by their posterior weights raised to the power `_FAINT`.
+KEPT, _FAINT = 96, 0.3
 _TARGETS_AT_ONCE, _NEGLIGIBLE = 2048, 1e-5
 
 
 class Moments(NamedTuple):
-    """Of each row ahead, less the first row's value. `variance` is that within the members, of
-    which `noise` is a part, and `between` is that of their means."""
+    """The moments of each row ahead, minus the first row's value. `variance` is the mean variance
+    within members, which includes `noise`, and `between` is the variance of their means."""
 
     mean: Float[np.ndarray, "scales ahead"]
     variance: Float[np.ndarray, "scales ahead"]
@@ -48,7 +48,8 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ParameterSamples:
-    """The first member suits the series best. `usual_change` is a step's, beside the level."""
+    """Weighted samples of the hyperparameters. After `adapted`, the first is the likeliest.
+    `usual_change` is a step's typical change, as a share of the series' mean absolute value."""
 
     structure: Structure
     members: Members
@@ -65,7 +66,7 @@ class ParameterSamples:
         return cls(structure, members, np.full(count, -np.log(count)), usual_change)
 
     def adapted(self, evidence: Callable[["ParameterSamples"], Evidence]) -> "ParameterSamples":
-        """With more members where the posteriors lie (Cornuet et al., 2012)."""
+        """Add members where the posteriors lie (Cornuet et al., 2012), and then thin them."""
         samples, found, rng = self, evidence(self), np.random.default_rng(0)
         ones = np.ones(self.structure.dimensions)
         proposals = [(len(self.members), 0 * ones, ones)]
@@ -115,7 +116,7 @@ class ParameterSamples:
                 )
                 mean, size = means[:, case, place], scale[:, owners[own]]
                 variance, noise = size * variances[case, place], size * self.structure.noise(member)
-                # A running average, by Welford's steps.
+                # Update the weighted means and the variance between members, by Welford's method.
                 share, so_far = shares[:, owners[own]], sums[..., own]
                 between = (1 - share) * (mean - so_far[0]) ** 2
                 sums[..., own] += share * (np.array([mean, variance, noise, between]) - so_far)
@@ -126,14 +127,14 @@ class ParameterSamples:
         )
 
     def log_jacobian(self, batch: Batch, log_slopes: Changes) -> Vector:
-        """What a change of scale adds to the evidence, given its log slope at each row."""
+        """What a transformation adds to the log evidence, given its log slope at each row."""
         return np.sum(_recency(batch, self.evidence_life) * log_slopes, axis=-1)
 
     def _of(self, members: Members, log_weights: Vector) -> "ParameterSamples":
         return replace(self, members=members, log_weights=log_weights)
 
     def innovations(self, batch: Batch, member: Member, changes: Changes) -> tuple[Gram, Changes]:
-        """Each row's miss, given those before it, in standard deviations but for the scale."""
+        """The Cholesky factor, and each row's one-step error, standardised up to the scale."""
         factor, flat = batch.factor(self.structure, member), changes.reshape(-1, len(batch.places))
         whitened = solve_triangular(factor, flat.T, lower=True, check_finite=False).T
         return factor, whitened.reshape(changes.shape) * batch.seen
@@ -146,7 +147,7 @@ class ParameterSamples:
     def _log_evidence(
         self, batch: Batch, weights: Changes, factor: Gram, innovations: Changes
     ) -> Values:
-        """With the scale integrated out, which makes the process a Student-t's."""
+        """The log evidence with the scale integrated out, which gives a Student-t process."""
         scale = self._scale(batch, weights, innovations)
         return -weights @ np.log(factor.diagonal()) - weights.sum(axis=1) * np.log(scale) / 2
 
@@ -168,11 +169,11 @@ def _pieces(codes: Positions) -> Iterator[Mask]:
 
 
 def _thinned(shares: Vector) -> tuple[Positions, Vector]:
-    """The members to keep, and the chance that each had. The likeliest stay, and of the rest a few
-    stand for those that are dropped (Fearnhead and Clifford, 2003)."""
+    """The members to keep, and their chances of being kept. The likeliest all stay, and a sample of
+    the rest stands for those that are dropped (Fearnhead and Clifford, 2003)."""
     shares = shares[order := np.argsort(-shares)] + 1e-300
-    rests = np.cumsum(shares[::-1])[::-1][:_KEPT]
-    chances = np.minimum(shares / np.min(rests / np.arange(_KEPT, 0, -1)), 1)
+    rests = np.cumsum(shares[::-1])[::-1][:KEPT]
+    chances = np.minimum(shares / np.min(rests / np.arange(KEPT, 0, -1)), 1)
     kept = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0) > 0
     return order[kept], chances[kept]
 

@@ -7,18 +7,19 @@ import numpy as np
 
 from sbnn.shapes import Vector
 
-# Zeros pile up from this many, and this share of the rows. Fewer are the end of a range.
+# A series has a point mass at zero if it has at least this many zeros, and this share of them.
 _PILE, _PILE_SHARE = 3, 0.05
-# Whole numbers that are nearly all above this are as good as continuous.
+# Whole numbers that are nearly all above this are treated as continuous.
 _LARGE_COUNT = 100
-# Counts are regular under this share of a Poisson's scatter. So many Poisson pairs are counted in.
+# Counts are regular if their variance is under `_REGULAR` times a Poisson's. Each pair's ratio is
+# capped at `_MOST_RATIO`, and the mean ratio is shrunk towards 1 by `_PRIOR_PAIRS` pseudo-pairs.
 _REGULAR, _MOST_RATIO, _PRIOR_PAIRS = 0.7, 4.0, 10
-# As the user stated them, if they did.
+# The target's range, or None if the user gave none.
 Bounds = tuple[float, float] | None
 
 
 class Scale(IntEnum):
-    """Beside its level, in logarithms, or as whether it is other than zero."""
+    """A series over its mean absolute value, the logarithm of that, or an indicator of y > 0."""
 
     PLAIN, LOG, NONZERO = range(3)
 
@@ -43,7 +44,7 @@ def piled(y: Vector) -> bool:
 
 
 def kind_of(y: Vector, bounds: Bounds, lags: Iterable[int]) -> str:
-    """One of `KINDS`. The `lags` are the seasons, in rows."""
+    """The series' key in `KINDS`. The `lags` are the seasons' lengths in rows."""
     if y.min() < 0 or bounds not in (None, (0, np.inf)):
         return "mixture"
     if np.all(y % 1 == 0) and (not y.any() or np.quantile(y[y > 0], 0.1) < _LARGE_COUNT):
@@ -52,8 +53,8 @@ def kind_of(y: Vector, bounds: Bounds, lags: Iterable[int]) -> str:
 
 
 def _repeats(y: Vector, lag: int) -> bool:
-    """Whether counts come back more closely than Poisson ones, for which (a - b)² / (a + b) has the
-    mean 1. A few large changes, as in a storm, do not decide it."""
+    """Whether counts a and b that lie `lag` apart agree more closely than Poisson ones, for which
+    (a - b)² / (a + b) has mean 1. A few large changes, as in a storm, do not decide it."""
     changes, sums = y[lag:] - y[:-lag], y[lag:] + y[:-lag]
     ratios = np.minimum(changes[sums > 0] ** 2 / sums[sums > 0], _MOST_RATIO)
     return bool(ratios.sum() + _PRIOR_PAIRS < _REGULAR * (len(ratios) + _PRIOR_PAIRS))

@@ -11,11 +11,11 @@ from sbnn.forecasting.structure import Season, Seasons
 from sbnn.numerics.spectrum import strongest_periods
 
 _MOST_SEASONS, _SEARCHED_SERIES = 3, 3
-# A calendar season is in the prior once part of it has come twice. It may get no weight.
+# A calendar season enters the prior once the history spans this many cycles. It may get no weight.
 _CYCLES_NEEDED = 1.2
-# Shorter ones are there from the start, as an unseen season is a reason for doubt.
+# Cycles of up to this many steps always enter, since a season not yet seen should widen intervals.
 _SHORT_CYCLE = 24
-# Log evidence by which a season is shown. A peak picked from a whole spectrum needs more.
+# The gain in log evidence that shows a season. A peak picked from a whole spectrum needs more.
 _CALENDAR_GAIN, _SPECTRUM_GAIN = 2.0, 6.0
 
 
@@ -27,7 +27,7 @@ def calendar_seasons(cycles: Mapping[str, float], span: float) -> Seasons:
 def find_seasons(
     some: list[Series], cycles: Mapping[str, float], log_evidence: Callable[[Seasons], float]
 ) -> Seasons:
-    """The calendar's, and then greedily the peaks of the longest series' spectra."""
+    """Take the calendar's seasons, and then greedily add peaks of the longest series' spectra."""
     seasons = calendar_seasons(cycles, max(own.span for own in some))
     if any(np.ptp(own.places.real - own.places.imag) for own in some):
         by_clock = tuple(season._replace(clock=True) for season in seasons)
@@ -44,7 +44,7 @@ def find_seasons(
 
 
 def shown_seasons(prior: SeriesPrior, some: list[Series]) -> Seasons:
-    """Those without which the series would be clearly less likely."""
+    """The seasons without which the log evidence would be clearly lower."""
     samples, needed = prior.samples, prior.log_evidence(some) - _CALENDAR_GAIN
 
     def without(at: int) -> float:
@@ -66,7 +66,7 @@ def _peaks(series: Series, known: Seasons) -> list[Season]:
     peaks = strongest_periods(time, series.y, 2) + strongest_periods(time[1:], np.diff(series.y), 2)
     # A sharp season may show only by its harmonics.
     peaks += [float(lag) for lag in _best_lag(series)]
-    # Any wandering series has a long wave or two.
+    # Long periods are skipped, since any wandering series has a long wave or two by chance.
     for period in sorted((peak for peak in peaks if peak <= span / 3), reverse=True):
         if not any(_explains(season, period, span) for season in found):
             whole = abs(span / period - span / round(period)) < 0.1 and period < span / 8
@@ -75,7 +75,7 @@ def _peaks(series: Series, known: Seasons) -> list[Season]:
 
 
 def _best_lag(series: Series) -> list[int]:
-    """The first lag at which changes are about as alike as at any."""
+    """The first lag at which the changes' autocorrelation nears its peak, if that is high."""
     changes = np.diff(series.y)
     changes, lags = (
         changes - changes.mean() if len(changes) else changes,
@@ -87,6 +87,6 @@ def _best_lag(series: Series) -> list[int]:
 
 
 def _explains(season: Season, period: float, span: float) -> bool:
-    """Whether `period` is within one cycle over the `span` of the season's own or a harmonic."""
+    """Whether `period` matches the season or a harmonic, to within one cycle over the `span`."""
     harmonic = max(round(season.period / period), 1) if season.name else 1
     return harmonic <= 12 and abs(span / period - harmonic * span / season.period) < 1

@@ -16,13 +16,13 @@ from scipy.special import ndtr, ndtri
 
 from sbnn.shapes import Gram, Positions, Values
 
-# Steps since a series' first row, as they passed (real) and as the local clock showed them.
+# Times in steps. The real part is elapsed time, and the imaginary part is by the local clock.
 Places = Complex[np.ndarray, "*rows"]
 # A choice of the hyperparameters, each as a standard normal score under its hyperprior.
 Member = Float[np.ndarray, " hyperparameters"]
 
-# The mean and standard deviation of each logarithm. One step's own disturbance has variance 1, and
-# stays (a walk) or fades (a memory) at these odds against noise. Sizes are a yearly series'.
+# The mean and standard deviation of each hyperparameter's logarithm, for a yearly series. A step's
+# disturbance has variance 1, split among noise, a random walk and a fading memory by these odds.
 _TREND = {
     "walk odds": (-1.0, 2.2),
     "memory odds": (0.0, 3.0),
@@ -33,35 +33,40 @@ _TREND = {
     "memory life": (0.4, 0.8),
 }
 _SEASON = {"size": (0.0, 1.5), "harmonics": (-1.3, 1.3), "change": (-1.8, 1.3)}
-# With more steps in a year, a trend gains less in each, and a slope or a memory lasts for more of
-# them: by these powers of their number.
+# The steps in a year, raised to these powers, multiply a trend's gain per step and the life in
+# steps of a slope or a memory.
 _POWERS = -0.85, 0.5
-# The chances of a steady level, a pure random walk, no memory, a plain trend, and no season.
-# Without them, steady totals were 2.9 times too wide, and random walks far ahead were 75% covered.
+# The prior chances of a steady level, a pure random walk, no memory, a plain trend, and no season.
+# Without these point masses, intervals for totals of steady series were 2.9 times too wide, and
+# those for random walks far ahead covered 75%.
 _SPIKES = 0.1, 0.15, 0.3, 0.15, 0.15
-# A plain trend gains about this much in a step, however short the steps are.
+# A pure walk's odds against noise, and a plain trend's typical gain in a step of any length.
 _PURE_WALK_ODDS, _PLAIN_TREND = 100.0, 0.5
-# With so few steps in a year, the usual drift reaches that.
+# With a year of fewer steps, the usual drift can reach that gain, so there is no plain trend.
 _MONTHS = 12.5
-# Where a period is not a whole number of steps, a sharper pattern would pass for noise.
+# This caps the harmonics of a period that is not whole, where a sharper pattern would mimic noise.
 _SHARPEST = 0.3
 Hyperprior = tuple[tuple[float, float], ...]
 
 
 class Season(NamedTuple):
-    """`period` is in steps. People's habits follow the `clock` across daylight saving."""
+    """`period` is in steps. With `clock`, the season follows local time across daylight saving."""
 
     period: float
     name: str = ""
     clock: bool = False
+
+    def along(self, places: Places) -> Values:
+        """The steps by which this season goes round: the local clock's, or those that passed."""
+        return places.imag if self.clock else places.real
 
 
 Seasons = tuple[Season, ...]
 
 
 class Lags(NamedTuple):
-    """Between two sets of places, each led by the first row's, which is 0. Few are distinct, so a
-    variogram is evaluated on those alone."""
+    """The lags between two sets of places, each with the first row's place, 0, put in front. Few
+    lags are distinct, so a variogram is evaluated on those alone, and `codes` index them."""
 
     distinct: Places
     codes: np.ndarray
@@ -70,7 +75,7 @@ class Lags(NamedTuple):
     def between(cls, a: Places, b: Places) -> "Lags":
         lags = np.r_[0, a][:, None] - np.r_[0, b]
         np.negative(lags, out=lags, where=lags.real < 0)
-        # Complex numbers hash slowly, and the clock is seldom off by more than one amount.
+        # Complex numbers hash slowly, so factorise the elapsed lag and the clock's offset apart.
         (passed, times), (off, moves) = (
             pd.factorize(own.ravel()) for own in (lags.real, lags.imag - lags.real)
         )
@@ -79,13 +84,13 @@ class Lags(NamedTuple):
         return cls(distinct, codes.reshape(lags.shape))
 
     def to(self, some: Positions) -> "Lags":
-        """To only these of the second set."""
+        """Keep only the lags to `some` places of the second set."""
         return Lags(self.distinct, self.codes[:, np.r_[0, some + 1]])
 
 
 @dataclass(frozen=True)
 class Structure:
-    """`year` is in steps. Without dates, the longest season stands in for it."""
+    """`year` is in steps. Without dates, the longest season or a share of the span stands in."""
 
     seasons: Seasons
     year: float
@@ -101,7 +106,7 @@ class Structure:
 
     @property
     def lenient(self) -> Member:
-        """A middling trend, with seasons of any size and shape."""
+        """A member with the median trend, and with seasons loose enough for any size and shape."""
         return np.r_[np.zeros(len(_TREND)), np.tile([2.5, 1.5, 0], len(self.seasons))]
 
     def noise(self, member: Member) -> float:
@@ -109,7 +114,7 @@ class Structure:
         return 1 / (1 + sum(self._trend(member)[:2]))
 
     def variogram(self, member: Member, lags: Places) -> Values:
-        """Of the function, without the noise."""
+        """The variogram of the function, without the noise."""
         walk, memory, drift, years, slope, slope_life, memory_life = self._trend(member)
         lag, (pace, lasting) = abs(lags.real), self.year ** np.array(self.powers)
         fading = -memory_life * lasting * np.expm1(-lag / (memory_life * lasting))
@@ -129,17 +134,17 @@ class Structure:
                 yield 0 * lag
                 continue
             harmonics = min(harmonics, self.sharpest) if season.period % 1 else harmonics
-            # Each harmonic has this share of the last one's variance.
+            # Each harmonic has this share of the variance of the one before.
             ratio = np.exp(-1 / (harmonics * season.period))
             cosine = np.cos(2 * np.pi * (lags.imag if season.clock else lag) / season.period)
             alike = (1 - ratio) * (cosine - ratio) / (1 - 2 * ratio * cosine + ratio**2)
-            # Its pattern wanders by `change` in a cycle.
+            # The seasonal pattern wanders by about `change` in each cycle.
             kept = np.exp(-lag / season.period * change**2 / (size**2 + change**2) / 2)
             yield (size**2 + change**2) * (1 - alike * kept)
 
     def covariance(self, member: Member, lags: Lags) -> tuple[Gram, Values]:
-        """Of the function's departures from the first row, which has noise too: between the two
-        sets of places, and the variance at each of the second."""
+        """For the function minus the first row's noisy value: the covariance between the two sets
+        of places, and the variance at each place of the second set."""
         variogram, noise = self.variogram(member, lags.distinct), self.noise(member)
         from_a, from_b = variogram[lags.codes[1:, :1]], variogram[lags.codes[0, 1:]]
         covariance = np.take(noise - variogram, lags.codes[1:, 1:], mode="clip")
@@ -176,5 +181,5 @@ def _values(hyperprior: Hyperprior, scores: Sequence[float]) -> list[float]:
 
 
 def _slab(score: float, below: float, above: float = 0.0) -> float:
-    """-∞ and ∞ with these chances, and otherwise a standard normal score again."""
+    """Map a normal score to -∞ or ∞ with these chances, and else to a normal score again."""
     return float(-ndtri(np.clip((ndtr(-score) - above) / (1 - below - above), 0, 1)))

@@ -19,8 +19,8 @@ _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 class Timeline:
     """`place` counts steps from the first row, and `after(time, n)` gives the next `n` times.
 
-    `size` is a step in seconds, or in the column's units. `cycles` are the calendar's, in steps.
-    `clock` places times by the local clock, which differs across daylight saving.
+    `size` is a step in seconds, or in the column's units. `cycles` has the calendar's periods in
+    steps. `clock` is like `place` but by the local clock, which differs across daylight saving.
     """
 
     step: str
@@ -32,8 +32,8 @@ class Timeline:
 
 
 def common_timeline(times: pd.Index, starts: Positions) -> Timeline:
-    """Of series whose sorted times begin at `starts`. They may be out of phase, as weeks that end
-    on different days are, and then the longest speaks for all."""
+    """The timeline of series whose sorted times begin at `starts`. If they are out of phase, as
+    weeks that end on different days are, the longest series decides it."""
     together = find_timeline(times.unique().sort_values())
     if len(starts) == 2:
         return together
@@ -47,7 +47,7 @@ def common_timeline(times: pd.Index, starts: Positions) -> Timeline:
 
 
 def find_timeline(times: pd.Index) -> Timeline:
-    """From sorted, distinct times."""
+    """The `times` must be sorted and distinct."""
     if not isinstance(times, pd.DatetimeIndex):
         return _numbers(times)
     local = times.tz_localize(None)
@@ -60,7 +60,7 @@ def find_timeline(times: pd.Index) -> Timeline:
 
 
 def _usual_gap(values: np.ndarray) -> float:
-    """The smallest common gap of a grid with holes in it; of an irregular axis, the median."""
+    """The spacing of a grid that may have holes, or the median gap if the times are irregular."""
     gaps = np.diff(values).astype(float)
     least = np.quantile(gaps[gaps > 0], 0.1, method="lower")
     on_grid = np.mean(abs(gaps / least - np.rint(gaps / least)) < 1e-3) > 0.9
@@ -130,7 +130,7 @@ def _days(times: pd.DatetimeIndex, local: pd.DatetimeIndex, count: int) -> Timel
 
 
 def _durations(times: pd.DatetimeIndex, local: pd.DatetimeIndex, gap: pd.Timedelta) -> Timeline:
-    # Irregular or jittered times go on in round steps.
+    # The step is rounded, so that irregular or jittered times continue at round intervals.
     gap = gap.round("h" if gap > _DAY / 2 else "min") if gap > _DAY / 144 else gap
     open_days = _open_days(local) if gap < _DAY else np.ones(7, bool)
 
@@ -153,7 +153,7 @@ def _durations(times: pd.DatetimeIndex, local: pd.DatetimeIndex, gap: pd.Timedel
 
 
 def _open_days(local: pd.DatetimeIndex) -> np.ndarray:
-    """A day of the week is closed if it never occurs, though the other days nearly always do."""
+    """Mark the open days of the week. One is closed if it never occurs and the others mostly do."""
     days = local.normalize().unique()
     seen = np.isin(np.arange(7), days.day_of_week)
     weeks = (days[-1] - days[0]).days / 7
