@@ -6,7 +6,8 @@ import pytest
 
 import sbnn
 from sbnn import InputError, kernels
-from sbnn.evaluation import report, splits
+from sbnn.evaluation import splits
+from sbnn.evaluation.regions import _marked
 from tests.helpers import plant, prior_alone, quick, wave
 
 HOSTILE = "<img src=x onerror=alert(1)> $\\frac$"
@@ -33,16 +34,28 @@ def test_scores_stand_beside_the_baselines(evaluation):
         < 0.8
         < evaluation.extrapolation.at["sbnn", "coverage"]
     )
-    assert "beats every baseline on held-out rows" in evaluation.verdict[1]
+    assert evaluation.verdict[0].startswith("The model is of use")
+    assert "clearly better than a linear model and gradient boosting" in evaluation.verdict[-1]
 
 
 def test_a_baseline_that_wins_is_named():
     x, y = wave(100)
     blind = prior_alone(prior=kernels.Constant())
     verdict = sbnn.evaluate(pd.DataFrame({"x": x[:, 0], "y": y}), "y", model=blind, folds=2).verdict
-    assert verdict[1].startswith(
-        "A baseline beats sbnn on held-out rows: gradient boosting on RMSE"
-    )
+    assert verdict[0].startswith("The model is of no use")
+    assert "gradient boosting did clearly better" in verdict[-1]
+
+
+def test_a_shuffled_target_looks_alarming_and_a_near_perfect_classifier_does_not(tmp_path):
+    x, y = wave(300)
+    table = pd.DataFrame({"x": x[:, 0], "y": np.random.default_rng(0).permutation(y)})
+    found = sbnn.evaluate(table, "y", model=prior_alone(), folds=2)
+    found.write_report(tmp_path / "report.html")
+    assert 'class="alarming"' in (tmp_path / "report.html").read_text("utf-8")
+    assert f"off by {abs(y - y.mean()).mean():.1f}"[:-1] in found.verdict[1]
+    model = sbnn.SBNNClassifier(max_steps=0)
+    found = sbnn.evaluate(table.assign(y=x[:, 0] > np.median(x)), "y", model=model, folds=2)
+    assert found.useful and found.verdict[-1].startswith("Neither")
 
 
 def test_folds_keep_groups_whole_and_time_in_order():
@@ -113,4 +126,4 @@ def test_a_low_region_allows_for_the_number_of_regions(rows, marked):
     """Half of one region is missed, among twelve."""
     regions = [[{"rows": rows // 6, "coverage": 1.0} for _ in range(4)] for _ in range(3)]
     regions[1][2]["coverage"] = 0.5
-    assert [part["short"] for own in report._marked(regions) for part in own].count(True) == marked
+    assert [part["short"] for own in _marked(regions) for part in own].count(True) == marked

@@ -20,12 +20,12 @@ def labelled_source(
     ignore: Sequence[str],
     model: Estimator | None,
 ) -> Source:
-    """The rows that have a target. Without a `model`, a target of words has classes."""
+    """The rows that have a target. Without a `model`, a target of words is taken as classes."""
     frame, named = as_frame(data), list(target) if isinstance(target, list | tuple) else [target]
     roles: list[Any] = [*named, *(name for name in facts if name is not None)]
     if not all(isinstance(name, str) for name in roles):
         raise InputError(
-            "target, y_std, groups and their kin are names of columns in the data frame."
+            "Give target, y_std, groups, sample_weight and censored as names of columns."
         )
     found = dict(zip(roles, find_columns(roles, frame.columns), strict=True))
     y = frame[[found[name] for name in named]]
@@ -45,6 +45,6 @@ def labelled_source(
 
 
 def seeded_copy(model: Estimator | None, source: Source, seed: int) -> Estimator:
-    """Unfitted, and with a seed, so that its fits differ only in what is being compared."""
+    """An unfitted copy with a fixed seed, so that its fits differ only in what is compared."""
     copy = clone(model or (SBNNClassifier() if source.classes else SBNNRegressor()))
     return copy.set_params(random_state=seed) if copy.random_state is None else copy

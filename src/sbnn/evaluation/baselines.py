@@ -1,5 +1,5 @@
-"""What a sceptical colleague would try instead. For numbers, each has Gaussian intervals of one
-width, and takes a limit for a value."""
+"""The baselines: a constant, a linear model and gradient boosting. In regression each has Gaussian
+noise of one variance, and treats a censored value as exact."""
 
 from collections.abc import Callable
 from typing import Any
@@ -23,13 +23,13 @@ def _leaves(rows: int) -> dict[str, int]:
     return {"min_samples_leaf": int(np.clip(rows // 50, 2, 20)), "random_state": 0}
 
 
-# For numbers and for classes, by the number of rows.
+# Each gives a regressor and a classifier for a number of training rows.
 BASELINES: dict[str, Callable[[int], tuple[Any, Any]]] = {
     "constant": lambda rows: (DummyRegressor(), DummyClassifier()),
     "linear": lambda rows: (RidgeCV(np.logspace(-4, 4, 17)), LogisticRegression(max_iter=1000)),
     "gradient boosting": lambda rows: (
         HistGradientBoostingRegressor(**_leaves(rows)),
-        # Its default rate is overconfident, and stopping early needs two rows of every class.
+        # The default learning rate is overconfident, and early stopping needs two rows per class.
         HistGradientBoostingClassifier(
             learning_rate=0.04,
             max_depth=6,
@@ -44,12 +44,12 @@ BASELINES: dict[str, Callable[[int], tuple[Any, Any]]] = {
 def predict_baseline(
     name: str, model: Model, train: Rows, test: Rows
 ) -> tuple[Predictive | ClassProbabilities, Vector | None]:
-    """On the features and within the bounds of sbnn's `model`, from rows of cells. With the
-    distribution comes the point prediction, which a bound on the noise must not move."""
+    """Fits a baseline on the features and within the bounds of sbnn's `model`. The point prediction
+    is returned too, since cutting the noise off at a bound would shift the mean."""
     schema, (regressor, classifier) = model.schema, BASELINES[name](train.size)
     x, new = schema.features(train.x), schema.features(test.x)
     if (coded := schema.coded).size and np.ptp(train.y):
-        # The usual way with many levels. A class counts as its position.
+        # Columns with many levels are target-encoded, with a class's position as its value.
         encoder, y = TargetEncoder(target_type="continuous"), train.y[:, 0]
         x[:, coded], new[:, coded] = (
             encoder.fit_transform(x[:, coded], y),

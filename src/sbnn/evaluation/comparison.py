@@ -46,8 +46,8 @@ def evaluate(
 ) -> Evaluation:
     """Cross-validate `model` beside a constant, a linear model and gradient boosting.
 
-    Rows that share a value of `groups` are held out together. With `time`, each fold is
-    predicted from earlier rows alone, by a model that has that setting too.
+    Rows that share a value of `groups` are held out together. With `time`, each fold is predicted
+    from earlier rows alone, and the model's own `time` is set to that column.
     """
     source = labelled_source(
         data, target, Facts(y_std, groups, sample_weight, censored), ignore, model
@@ -114,8 +114,8 @@ def evaluate_source(
 
 
 def _kinds_of_value(y: Values) -> Values:
-    """For each target, which of -1, 0, a half and 2 are like some value of it. Every fold is told,
-    as it is told the classes, so that none rules out a value that the table has."""
+    """For each target, stand-ins for the kinds of value it has: negative, zero, fractional, above
+    1. Every fold gets them, so that none chooses a likelihood that rules out a held-out value."""
     kinds = {-1.0: y < 0, 0.0: y == 0, 0.5: y % 1 > 0, 2.0: y > 1}
     return np.array([np.where(found.any(axis=0), value, np.nan) for value, found in kinds.items()])
 
@@ -129,7 +129,7 @@ def _ordered_target(rows: Rows, source: Source) -> Values:
 def _lines(
     estimator: Estimator, source: Source, rows: Rows, split: splits.Split, counts: list[bool]
 ) -> Iterator[pd.DataFrame]:
-    """For each target and method, a line for each test row. Some targets are `counts`."""
+    """Fits one split and scores its test rows by each method. `counts` marks count targets."""
     with muted():
         # The fit on all rows has given each warning once.
         joint = clone(estimator).fit(source.of(rows.take(split.train)), None).joint_

@@ -28,7 +28,7 @@ def calibration_curve(lines: pd.DataFrame) -> Axes:
     curves, levels = {}, np.linspace(0, 1, 51)
     for method, own in lines.groupby("method", sort=False):
         below, at_most = (own[name].to_numpy()[:, None] for name in ("below", "at_most"))
-        # A count, or a value on a bound, is spread evenly over the probability that it holds.
+        # A count, or a value on a bound, is spread evenly over the jump of the cdf at that value.
         reach = np.multiply.outer([-0.5, 0.5], levels)[:, None]
         ends = np.clip((0.5 + reach - below) / (at_most - below + 1e-12), 0, 1)
         curves[method] = levels, np.average(ends[1] - ends[0], 0, own["weight"])
@@ -49,11 +49,11 @@ def pit_histogram(ours: pd.DataFrame) -> Axes:
         rwidth=0.95,
     )
     ax.axhline(1, color=plots.MUTED, linewidth=1, linestyle=":")
-    return plots.label(ax, "level of the observation in its own distribution", "density")
+    return plots.label(ax, "predicted chance of a value below the observed one", "density")
 
 
 def reliability_curve(lines: pd.DataFrame, classes: tuple[object, ...]) -> Axes:
-    """Of the second of two classes, or else of each row's likeliest."""
+    """Observed against predicted probability, for the second of two classes or the likeliest."""
     curves, two = {}, len(classes) == 2
     for method, own in lines.groupby("method", sort=False):
         chance = (

@@ -11,10 +11,8 @@ import jinja2
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from scipy.stats import binom
 
 from sbnn import plots
-from sbnn.distributions import COVERAGE
 from sbnn.evaluation import pictures
 from sbnn.evaluation.pictures import OURS
 from sbnn.files import FilePath, atomic_path
@@ -22,9 +20,7 @@ from sbnn.model.model import Model
 from sbnn.rows import Rows
 from sbnn.shapes import Cells
 
-# The chance that any region of a page is marked although the intervals hold.
-_FALSE_ALARMS = 0.05
-_MOST_COLUMNS, _MOST_RANKED, _SURPRISES = 6, 40, 10
+_SURPRISES = 10
 
 
 def write_report(evaluation: Any, rows: Rows, lines: pd.DataFrame, path: FilePath) -> None:
@@ -44,13 +40,11 @@ def write_report(evaluation: Any, rows: Rows, lines: pd.DataFrame, path: FilePat
 def _section(evaluation: Any, at: int, rows: Rows, lines: pd.DataFrame) -> dict[str, Any]:
     joint, ours = evaluation.model.joint_, lines[lines["method"] == OURS].reset_index(drop=True)
     model, cells = joint.models[at], joint.schema.cells_of_typed(rows.x)
-    importance = _importance(model, cells)
+    importance, regions = evaluation.regions[at]
     target = model.summary.target
     classes = model.summary.classes
-    ordered = [name for name in importance.index if model.schema.inputs[name].kind != "text"]
-    names, seen = ordered[:_MOST_COLUMNS], cells[ours["row"]]
+    names = list(regions)
     leading = list(map(model.schema.position, names))
-    regions = _marked([list(_regions(model, at, seen[:, at], ours)) for at in leading])
     effect = partial(plots.plot_effect, evaluation.model, margin=0, target=joint.targets[at])
     tables = {"scores": evaluation.scores, "edge": evaluation.extrapolation}
     for name, table in tables.items() if joint.targets[1:] else ():
@@ -75,54 +69,13 @@ def _section(evaluation: Any, at: int, rows: Rows, lines: pd.DataFrame) -> dict[
         **{name: _picture(ax) for name, ax in drawn.items()},
         "target": target,
         "classes": classes,
-        "regions": list(zip(names, regions, strict=True)),
+        "regions": regions.items(),
         "effects": [
             (name, _picture(effect(name, ax=plots.new_axes(size=(4, 3))))) for name in names
         ],
         "surprise_columns": names[:4],
         "surprises": list(_surprises(model, ours, cells, leading[:4], rows.x.index)),
     }
-
-
-def _importance(model: Model, cells: Cells) -> pd.Series:
-    """How far predictions move, as a root mean square, when one column is shuffled."""
-    rng, schema = np.random.default_rng(0), model.schema
-    some = cells[rng.permutation(len(cells))[:300]]
-    pull = np.bincount(schema.owner, model.novelty.weights) / np.bincount(schema.owner)
-    pull[[each.kind == "exposure" for each in schema.columns]] = np.inf
-    mean, moves = model.predictive(some).mean(), {}
-    names = np.array([column.name for column in schema.columns], object)
-    for name in pd.unique(names[np.argsort(-pull, kind="stable")])[:_MOST_RANKED]:
-        if np.any((model.novelty.low < model.novelty.high)[own := names == name]):
-            shuffled = some.copy()
-            shuffled[:, own] = rng.permutation(some[:, own])
-            moved = model.predictive(shuffled).mean() - mean
-            moves[name] = np.sqrt(np.mean(moved**2))
-    return pd.Series(moves, dtype=float).sort_values(ascending=False)
-
-
-def _regions(
-    model: Model, position: int, values: np.ndarray, ours: pd.DataFrame
-) -> Iterator[dict[str, Any]]:
-    """Quarters of a number column, or the commonest levels, and the gaps."""
-    column, series = model.schema.columns[position], pd.Series(values)
-    if column.kind == "category":
-        keys = series.where(series.isin(series.value_counts().index[:6]))
-    else:
-        keys = series if series.nunique() <= 4 else pd.qcut(series, 4, False, duplicates="drop")
-    for key, own in series.groupby(keys.fillna(np.inf)):
-        ends = dict.fromkeys(map(column.show, [] if np.isinf(key) else [own.min(), own.max()]))
-        coverage = ours["coverage"][own.index].mean()
-        rest = "other or missing" if column.kind == "category" else "missing"
-        name = " to ".join(ends) or rest
-        yield {"name": name, "rows": len(own), "coverage": coverage}
-
-
-def _marked(regions: list[list[dict[str, Any]]]) -> list[list[dict[str, Any]]]:
-    for part in (parts := [part for region in regions for part in region]):
-        chance = binom.cdf(round(part["coverage"] * part["rows"]), part["rows"], COVERAGE)
-        part["short"] = bool(chance < _FALSE_ALARMS / len(parts))
-    return regions
 
 
 def _surprises(

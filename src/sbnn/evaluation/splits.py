@@ -45,7 +45,7 @@ def leading_column(numbers: Cells, y: Vector) -> int:
 
 
 def shifted_split(column: Vector, shift: str) -> Split:
-    """Test on the middle third ("gap") or the top 15% ("edge") of `column`; its gaps all train."""
+    """Test on the middle third ("gap") or top 15% ("edge") of `column`. NaNs always train."""
     order = np.argsort(column, kind="stable")
     rows = int(np.count_nonzero(~np.isnan(column)))
     edge = rows - int(_EDGE_SHARE * rows), rows

@@ -21,7 +21,7 @@ _RANGE = (1e-3, 10.0)
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """`model` is fitted on all rows with the best `kl_weight`. `trials` starts with the paper's."""
+    """`model` is fitted on all rows with the best `kl_weight`. The first trial is the paper's λ."""
 
     model: Estimator
     kl_weight: float

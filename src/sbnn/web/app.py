@@ -4,37 +4,28 @@ import json
 from collections.abc import Awaitable, Callable, Collection
 from importlib.resources import files
 from ipaddress import ip_address
-from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from sbnn import limits
 from sbnn.errors import InputError, ReadingError
 from sbnn.estimators import Estimator
-from sbnn.files import json_text, scratch_folder
+from sbnn.files import json_text
 from sbnn.questions.predicting import TableWriter
-from sbnn.reading import formats
-from sbnn.reading.table import FileOptions, open_table
 from sbnn.web import views
 from sbnn.web.records import typed_records
+from sbnn.web.uploads import answered
 
 Work = Callable[[Request, bytes], Response]
 _PAGE = {"/": "page.html", "/page.css": "page.css", "/page.js": "page.js"}
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
-_ON_THE_PAGE = {
-    "decimal": "Choose the mark under Decimals.",
-    "dates": "Choose the order under Dates.",
-    "missing": "Correct the cell, or empty it if it marks a gap.",
-    "sheet": "Save the one that you mean as a file of its own.",
-    "encoding": "Save it as CSV in UTF-8, or as xlsx.",
-}
 _IN_RECORDS = {
     "decimal": "Send it as a JSON number.",
     "dates": "Send it as year-month-day.",
@@ -48,7 +39,7 @@ _HEADERS = {
 
 
 def create_app(model: Estimator, coverage: float = 0.9, hosts: Collection[str] = ()) -> Starlette:
-    """It answers to addresses, to `localhost`, and to the names in `hosts`."""
+    """The web app. It answers only to IP addresses, `localhost` and the names in `hosts`."""
     joint, names = model.joint_, {"localhost", *map(str.lower, hosts)}
 
     def predict(request: Request, body: bytes) -> Response:
@@ -57,30 +48,23 @@ def create_app(model: Estimator, coverage: float = 0.9, hosts: Collection[str] =
         return _json([dict(zip(columns, row, strict=True)) for row in rows])
 
     def view(request: Request, body: bytes) -> Response:
-        return _json(
-            views.of_settings(model, *typed_records(joint.schema, _parsed(body)), coverage)
+        records, along = (
+            typed_records(joint.schema, _parsed(body)),
+            request.query_params.get("along"),
         )
+        return _json(views.of_settings(model, *records, coverage, along))
 
     def whole_file(request: Request, body: bytes) -> Response:
-        asked, known = request.query_params, (*formats.SPREADSHEETS, *formats.PARQUET)
-        ending = PurePosixPath(asked.get("name", "")).suffix.lower()
-        decimal = {"point": ".", "comma": ","}.get(asked.get("decimal", ""))
-        dates = asked.get("dates") if asked.get("dates") in ("dmy", "mdy") else None
-        with scratch_folder() as folder:
-            given = Path(folder, f"table{ending if ending in known else '.csv'}")
-            output = Path(
-                folder, f"predictions.{'xlsx' if ending in formats.SPREADSHEETS else 'csv'}"
-            )
-            given.write_bytes(body)
-            try:
-                with open_table(
-                    given, joint.schema.inputs, FileOptions(decimal=decimal, dates=dates)
-                ) as table:
-                    TableWriter(joint, coverage).write(table, output)
-            except InputError as error:
-                return _refused(error, _ON_THE_PAGE, given)
-            named = {"Content-Disposition": f'attachment; filename="{output.name}"'}
-            return Response(output.read_bytes(), 200, _HEADERS | named, "application/octet-stream")
+        try:
+            name, content, summary = answered(joint, coverage, body, request.query_params)
+        except InputError as error:
+            # The page offers the choices as buttons.
+            return _refused(error, {})
+        said = {
+            "Content-Disposition": f'attachment; filename="{name}"',
+            "Summary": json_text(summary),
+        }
+        return Response(content, 200, _HEADERS | said, "application/octet-stream")
 
     def page(request: Request, body: bytes) -> Response:
         name = _PAGE[request.scope["path"]]
@@ -90,10 +74,13 @@ def create_app(model: Estimator, coverage: float = 0.9, hosts: Collection[str] =
     def guarded(work: Work) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
             _check_host(request.headers.get("host", ""), names)
+            _check_origin(request, hosts)
             try:
                 return await run_in_threadpool(work, request, await _body(request))
             except InputError as error:
                 return _refused(error, _IN_RECORDS)
+            except ClientDisconnect:
+                return Response(status_code=400)
 
         return endpoint
 
@@ -105,7 +92,7 @@ def create_app(model: Estimator, coverage: float = 0.9, hosts: Collection[str] =
 
 
 def _check_host(header: str, names: Collection[str]) -> None:
-    """A page elsewhere can point its own name at this machine, but cannot pass for an address."""
+    """Refuse unknown host names, against DNS rebinding. An IP address cannot be rebound."""
     name = header[1:].partition("]")[0] if header.startswith("[") else header.partition(":")[0]
     try:
         if name.lower() not in names:
@@ -113,6 +100,24 @@ def _check_host(header: str, names: Collection[str]) -> None:
     except ValueError as error:
         advice = "Start it with --allow-host to allow a name."
         raise HTTPException(400, f"The server does not answer to that host. {advice}") from error
+
+
+def _check_origin(request: Request, hosts: Collection[str]) -> None:
+    """Refuse requests from other sites' pages, which a browser names in the Origin header. Behind a
+    proxy, this server's own page has one of the `hosts` as its origin."""
+    if (origin := request.headers.get("origin")) is None:
+        return
+    place = origin.lower().partition("://")[2]
+    proxied = place.partition(":")[0] in map(str.lower, hosts) and not _is_local(
+        place.partition(":")[0]
+    )
+    if place != request.headers.get("host", "").lower() and not proxied:
+        raise HTTPException(403, "The server does not answer the pages of other sites.")
+
+
+def _is_local(name: str) -> bool:
+    """Whether the host is `localhost` or an IPv4 address, where another port is another site."""
+    return name == "localhost" or name.replace(".", "").isdigit()
 
 
 async def _body(request: Request) -> bytes:
@@ -135,11 +140,9 @@ def _json(content: Any, status: int = 200) -> Response:
     return Response(json_text(content), status, _HEADERS, "application/json")
 
 
-def _refused(error: InputError, ways_on: dict[str, str], path: Path | None = None) -> Response:
-    """The `path` of an upload is the server's own, and so is left out."""
+def _refused(error: InputError, ways_on: dict[str, str]) -> Response:
     fault = error if isinstance(error, ReadingError) else ReadingError(str(error))
-    message = fault.worded(ways_on)
-    content = {"error": message.replace(str(path), "The file") if path else message}
+    content = {"error": fault.worded(ways_on)}
     return _json(content | ({"choices": fault.choices} if fault.choices else {}), 422)
 
 
