@@ -11,8 +11,10 @@ from sbnn.estimators import Estimator
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
-    # Those pages have five whole fits, and one of a real portfolio.
-    pytest.param(page, marks=[pytest.mark.slow] * (page.stem in ("intervals", "questions")))
+    # Those pages have several whole fits, or one of a real portfolio.
+    pytest.param(
+        page, marks=[pytest.mark.slow] * (page.stem in ("intervals", "networks", "questions"))
+    )
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
     if "```python" in page.read_text("utf-8")
 ]
@@ -40,7 +42,9 @@ def test_an_example_ends_in_a_picture(example, tmp_path, monkeypatch):
 def test_the_reference_has_every_public_name():
     text = (ROOT / "docs" / "reference.md").read_text("utf-8")
     names = [
-        name for module in (sbnn, sbnn.kernels, sbnn.priors, sbnn.plots) for name in module.__all__
+        name
+        for module in (sbnn, sbnn.functional, sbnn.kernels, sbnn.priors, sbnn.plots)
+        for name in module.__all__
     ]
     names += [*sbnn.SBNNRegressor().get_params()]
     for public in (Estimator, sbnn.SBNNRegressor, sbnn.SBNNClassifier, sbnn.Predictive):

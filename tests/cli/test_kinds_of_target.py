@@ -147,10 +147,11 @@ def test_evaluate_scores_and_draws_each_kind(lab, sbnn_cli):
     for target, scores in json.loads(out)["scores"].items():
         assert scores["sbnn"]["ll"] > scores["constant"]["ll"], target
         assert scores["sbnn"]["coverage"] > 0.8
-    assert "Randomised PIT" in Path("r.html").read_text("utf-8")
+    assert "Where the true values fell" in Path("r.html").read_text("utf-8")
 
     out = sbnn_cli("evaluate", saved(lab, "kind"), "-t", "kind", *flags).out
-    assert "sets of classes covered" in out
+    assert out.startswith("The model is of use: it predicts kind")
+    assert "a set of classes that should hold the true one" in out
     page = Path("r.html").read_text("utf-8")
     assert "Reliability curve" in page
     assert "<th>&lt;b&gt;pass</th>" in page

@@ -96,6 +96,8 @@ def test_each_way_in_words_its_own_way_on(sbnn_cli):
             ask(port, "/file", text.encode())[1],
             ask(port, "/predict", [{"x": "1,250"}])[1],
         )
-    assert "under Decimals" in uploaded["error"]
+    # The page shows these as buttons.
+    assert uploaded["choices"] == {"decimal": [".", ","]}
+    assert "--decimal" not in uploaded["error"]
     assert "JSON number" in sent["error"]
     assert sent["choices"] == {"decimal": [".", ","]}

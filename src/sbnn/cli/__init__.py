@@ -41,13 +41,14 @@ def _cache() -> str:
 
 
 def main() -> None:
-    # JAX reads these when it is first imported. Its cache is process-wide, so only we turn it on.
+    # JAX reads these at import. Its cache is process-wide, so the library never turns it on.
     if os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", _cache()) == _cache():
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
     # JAX would take three quarters of a GPU's memory at once.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    # As an exception, a request to stop still removes scratch files. nohup ignores one.
+    # Turn a request to stop into an exception, so that scratch files are still removed. A signal
+    # that is being ignored, as under nohup, stays ignored.
     for request in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(request) != signal.SIG_IGN:
             signal.signal(request, lambda number, _: sys.exit(128 + number))
@@ -57,7 +58,8 @@ def main() -> None:
 
 
 def run(arguments: list[str] | None = None) -> int:
-    """The exit status. Each warning is shown once, and a user's mistake without a traceback."""
+    """Run a command and return its exit status. Each warning is shown once, and a user's mistake is
+    shown without a traceback."""
     csv.field_size_limit(_LONGEST_CELL)
     shown: set[str] = set()
 

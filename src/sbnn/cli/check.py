@@ -12,7 +12,7 @@ def command(
     model: ModelIn,
     data: Data,
     *,
-    by: Names = option("Also check by it, or by the word prediction. Repeatable.", "COLUMN"),
+    by: Names = option("Also check by this column, or by 'prediction'. Repeatable.", "COLUMN"),
     reading: Reading,
     as_json: Json = False,
 ) -> None:
@@ -64,7 +64,7 @@ def command(
 
 
 def _labelled(figures: Any) -> Any:
-    """With the target, and one label for the part."""
+    """Put two columns first: the target, and one label for the subset of rows."""
     targets = figures.index.get_level_values(0)
     parts = [", ".join(map(str, key[1:])) if key[2:] else key[1] for key in figures.index]
     return figures.assign(target=targets, part=parts)[["target", "part", *figures]]

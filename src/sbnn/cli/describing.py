@@ -22,12 +22,12 @@ _KINDS = {
 _PARAMETERS = {
     "parameters": "The parameters for {}, with 90% intervals:",
     "between_groups": "The ranges that hold 90% of groups:",
-    "by_group": "Each group's own:",
+    "by_group": "Each group's own parameters:",
 }
 
 
 def describe(estimator: "Estimator") -> dict[str, Any]:
-    """The first target's facts stand beside the table's, and `targets` has those of each."""
+    """The facts of the table and of the first target. `targets` has those of every target."""
     joint = estimator.joint_
     targets, summary = list(map(_target, joint.models)), joint.models[0].summary
     return targets[0] | {

@@ -47,8 +47,8 @@ def command(
         figures = {"scheme": found.scheme, "scores": scores, "edge_column": found.edge_column}
         print_json(figures | {"extrapolation": edge, "verdict": found.verdict})
     else:
-        edge_lines = [*score_lines(f"highest 15% of {found.edge_column}", edge), ""] if edge else []
-        for line in (*score_lines(found.scheme, scores), "", *edge_lines, *found.verdict):
+        edge_lines = ["", *score_lines(f"highest 15% of {found.edge_column}", edge)] if edge else []
+        for line in (*found.verdict, "", *score_lines(found.scheme, scores), *edge_lines):
             say(line)
     if report:
         found.write_report(report)
@@ -56,7 +56,7 @@ def command(
 
 
 def _nested(table: Any) -> dict[str, Any]:
-    """By method or, of several targets, by target and then by method."""
+    """The scores as a dict by method or, with several targets, by target and then by method."""
     if table.index.nlevels == 1:
         return table.to_dict("index")
     return {target: _nested(table.loc[target]) for target in table.index.unique(0)}

@@ -56,7 +56,7 @@ def command(
             f"{data} has no row {row}. Its rows are {rows.index[0]} to {rows.index[-1]}."
         )
     rows = rows if row is None else rows.loc[[row]]
-    # On no rows first, so that a faulty option is refused before the work.
+    # Explain zero rows first, so that a faulty option is refused before the slow work.
     _one(explain(estimator, rows[:0], others, groups), of)
     with explained(data):
         found = _one(explain(estimator.set_params(verbose=True), rows, others, groups), of)
@@ -92,7 +92,7 @@ def _one(found: "pd.DataFrame | dict[object, pd.DataFrame]", wanted: str | None)
 
     if not isinstance(found, dict):
         if wanted:
-            raise InputError("--of is for a model with several targets, or over two classes.")
+            raise InputError("--of is for a model with several targets, or three or more classes.")
         return found
     for name, own in found.items():
         if wanted and loose(str(name)) == loose(wanted):

@@ -24,13 +24,13 @@ _SECONDS_UNTIL_GIVEN_UP = 30
 
 @dataclass(frozen=True)
 class Cluster(options.Group):
-    coordinator: str | None = option("Of host 0, to train on several hosts.", "ADDRESS:PORT")
+    coordinator: str | None = option("Host 0's address, to train on several hosts.", "ADDRESS:PORT")
     hosts: int = option("How many hosts take part.", default=1, min=1)
     host_index: int = option("This host's number, from 0.", default=0, min=0)
 
     def join(self) -> None:
         if (self.coordinator is None) != (self.hosts == 1) or self.host_index >= self.hosts:
-            needs = "--coordinator, --hosts above 1, and a lower --host-index"
+            needs = "--coordinator, --hosts above 1, and a --host-index below --hosts"
             raise InputError(f"Several hosts need {needs}.")
         if self.coordinator:
             import jax

@@ -24,7 +24,7 @@ from sbnn.errors import InputError
 
 def command(
     data: Data,
-    time: Annotated[str, Option(metavar="COLUMN", help="Dates or numbers.")],
+    time: Annotated[str, Option(metavar="COLUMN", help="The column of dates or other times.")],
     target: Target,
     *,
     ahead: Ahead,
@@ -34,12 +34,12 @@ def command(
     holidays: str | None = option("A country's code, such as US or DE-BY.", "COUNTRY"),
     target_range: str | None = option("Bounds, such as 0,1 or 0,none.", "LOW,HIGH"),
     fill: float | None = option("The value of a step that has no row.", "VALUE"),
-    repeats: str | None = option("What several rows of a series at one time are.", "sum|mean"),
+    repeats: str | None = option("How to treat a series' rows at the same time.", "sum|mean"),
     calendar: str = option(
-        "Start all series together, or each at its end.", "shared|own", "shared"
+        "Forecast from the table's end, or from each series' own.", "shared|own", "shared"
     ),
-    period: list[float] | None = option("A season: for dates in steps, else in units. Repeatable."),
-    timezone: str | None = option("Such as Europe/Paris: a file holds offsets only.", "ZONE"),
+    period: list[float] | None = option("A season's length, in steps for dates. Repeatable."),
+    timezone: str | None = option("The time zone, such as Europe/Paris.", "ZONE"),
     save: Path | None = option("Also save the forecaster, for update and predict.", "FILE"),
     backtest: bool = option("Also score forecasts of the past, by a second fit.", None, False),
     coverage: Coverage = 0.9,

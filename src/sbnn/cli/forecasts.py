@@ -1,4 +1,4 @@
-"""What the commands that take a forecaster share."""
+"""Options, reading and writing that are shared by the commands which use a forecaster."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Ahead(Group):
     horizon: int | None = option("How many steps to forecast.", "STEPS")
-    future: Path | None = option("The time, --by and --inputs of the steps ahead.", "FILE")
-    sum_by: Names = option("Add a level of sums: columns of --by, or all. Repeatable.", "COLUMNS")
+    future: Path | None = option("A table of the coming times, with --by and --inputs.", "FILE")
+    sum_by: Names = option(
+        "Also sum the series by these columns of --by; 'all' sums them all. Repeatable.", "COLUMNS"
+    )
     total: bool = option("Write the sums over the horizon in place of the steps.", None, False)
     totals: Path | None = option("Also write the sums over the horizon.", "FILE")
     components: Path | None = option("Also write what each season and input adds.", "FILE")
@@ -27,7 +29,7 @@ class Ahead(Group):
     def checked(
         self, output: Path | None, inputs: list[Path], overwrite: bool, *others: Path | None
     ) -> int:
-        """The horizon, once all the outputs are known to be possible."""
+        """Check that every output can be written, and return the horizon."""
         from sbnn.reading.writing import check_output
 
         if self.horizon is None:
@@ -51,7 +53,7 @@ class Ahead(Group):
         return self.horizon
 
     def levels(self, forecaster: "Forecaster") -> list[list[str]]:
-        """The columns of each level of sums."""
+        """Check the sums that were asked for, and return the columns that each `--sum-by` keeps."""
         from sbnn.forecasting.request import names_of
 
         if self.total or self.totals:
@@ -66,7 +68,7 @@ class Ahead(Group):
 def write_forecast(
     forecaster: "Forecaster", ahead: Ahead, future: Any, coverage: float, output: Path | None
 ) -> dict[str, Any]:
-    """Each series comes first, and then each level of sums. It gives the forecast's `attrs`."""
+    """Write the series' forecasts with their sums below, and return the forecast's `attrs`."""
     import pandas as pd
 
     from sbnn.forecasting.answers import ALL
@@ -102,7 +104,7 @@ def write_forecast(
 def read_for(
     forecaster: "Forecaster", path: Path, valued: bool, reading: Reading
 ) -> "pd.DataFrame":
-    """Later rows or a plan, by the spellings of the fit."""
+    """Read later rows or a future table, in the date and number formats of the history."""
     columns = forecaster.fitted_.history.columns
     roles = columns.time, columns.target if valued else None, list(columns.by), list(columns.inputs)
     return read_series(path, *roles, reading, None, columns.spellings)[0]
@@ -118,8 +120,8 @@ def read_series(
     timezone: str | None,
     known: dict[str, Any] | None = None,
 ) -> tuple["pd.DataFrame", list[str], list[str]]:
-    """The table, and its own names for `by` and `inputs`. Columns other than the time, the target
-    and the inputs stay as they are written, so that a label keeps its zeros."""
+    """Return the table, and `by` and `inputs` as it spells them. Only the time, the target and the
+    inputs are parsed, so that a label such as 007 keeps its zeros."""
     import pandas as pd
 
     from sbnn.encoding.targets import with_limits

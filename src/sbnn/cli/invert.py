@@ -28,7 +28,7 @@ def command(
     output: TableOut = None,
     coverage: Coverage = 0.9,
     plot: Plot = None,
-    standards: Path | None = option("For --plot: the table of the fit.", "FILE"),
+    standards: Path | None = option("For --plot: the table that the model was fitted to.", "FILE"),
     reading: Reading,
     overwrite: Overwrite = False,
 ) -> None:

@@ -54,7 +54,7 @@ TableOut = Annotated[
 ]
 Target = Annotated[str, Option("--target", "-t", metavar="COLUMN", help="The column to predict.")]
 Targets = Annotated[
-    list[str], Option("--target", "-t", metavar="COLUMN", help="To predict. Repeatable.")
+    list[str], Option("--target", "-t", metavar="COLUMN", help="A column to predict. Repeatable.")
 ]
 Plot = Annotated[
     Path | None,
@@ -81,7 +81,7 @@ class Group:
 @dataclass(frozen=True)
 class Reading(Group):
     sheet: Text = option("The sheet of a spreadsheet.", "NAME")
-    encoding: str = option("Of a text file, such as cp1252.", "NAME", "utf-8")
+    encoding: str = option("A text file's encoding, such as cp1252.", "NAME", "utf-8")
     decimal: Text = option("The decimal mark, where 1,234 is ambiguous.", ".|,")
     dates: Text = option("The order, where 01/02/2024 is ambiguous.", "dmy|mdy")
     missing: Names = option("A further text that marks a gap. Repeatable.", "TEXT")
@@ -103,7 +103,7 @@ class Reading(Group):
 
 
 def with_flags(error: ReadingError) -> str:
-    """Its cause, and the options of `Reading` that settle it."""
+    """The error's message, with the command-line options that would resolve it."""
     ways_on = {}
     for flag, values in error.choices.items():
         typed = (
@@ -117,7 +117,7 @@ def with_flags(error: ReadingError) -> str:
 class Measurements(Group):
     y_std: Text = option("Each row's known measurement error.", "COLUMN")
     groups: Text = option("Rows that share a value are held out together.", "COLUMN")
-    sample_weight: Text = option("How many such rows each counts as.", "COLUMN")
+    sample_weight: Text = option("Each row's weight in the fit.", "COLUMN")
     censored: Text = option(
         "-1 where the truth is at or below the target, 1 at or above.", "COLUMN"
     )
@@ -131,7 +131,7 @@ class Measurements(Group):
 @dataclass(frozen=True)
 class Columns(Group):
     target: Targets
-    ignore: Names = option("Leave out. Repeatable, or with commas.", "COLUMN")
+    ignore: Names = option("A column to leave out. Repeatable, or with commas.", "COLUMN")
     task: Text = option("Default: classify text and booleans.", "regress|classify")
 
     def roles(self, measurements: Measurements, modelling: "Modelling") -> "Roles":
@@ -177,7 +177,7 @@ class Modelling(Group):
     seed: Seed = 0
 
     def of_numbers(self) -> dict[str, Any]:
-        """The settings given that a classifier does not take."""
+        """The regression-only settings that the user gave."""
         given = {
             "likelihood": _by_target(self.likelihood, str.lower),
             "target_range": _by_target(self.target_range, parse_bounds),

@@ -22,7 +22,7 @@ def say(text: str = "") -> None:
 
 
 def tell(text: str) -> None:
-    """For what is not the command's result."""
+    """Print to standard error, which takes everything but the command's result."""
     print(_plain(text), file=sys.stderr)
 
 
@@ -46,7 +46,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def score_lines(title: str, scores: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    """A line for each set of figures. A further level of names, such as targets, is joined on."""
+    """A table with a line for each set of scores. Nested names are joined as `target: method`."""
     if "ll" not in (first := next(iter(scores.values()))):
         return score_lines(
             title, {f"{a}: {b}": own for a, inner in scores.items() for b, own in inner.items()}

@@ -48,8 +48,10 @@ def command(
 
     check_coverage(coverage)
     if not isinstance(fitted := load(model), Estimator):
-        if spec or tolerance or (data and ahead.future):
-            raise InputError("A forecaster takes one future table, and no --spec or --tolerance.")
+        if spec or tolerance or rest_unknown or (data and ahead.future):
+            raise InputError(
+                "A forecaster takes one future table, and no --spec, --tolerance or --rest-unknown."
+            )
         ahead.checked(output, [model, *filter(None, [data])], overwrite)
         plan = data or ahead.future
         future = plan and read_for(fitted, plan, False, reading)
@@ -76,7 +78,8 @@ def command(
 
 
 def _unknown(joint: "Joint", data: Path, names: list[str], allowed: bool) -> list[str]:
-    """The inputs that a table lacks, if it has any of the others."""
+    """The inputs that the table lacks, to be read as gaps if that is `allowed`. A table that lacks
+    them all gives none, and is refused when it is read."""
     from sbnn.parsing.frames import loose
 
     inputs, present = joint.schema.readable(names), set(map(loose, names))

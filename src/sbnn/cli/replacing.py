@@ -1,4 +1,4 @@
-"""What a command may replace unasked: only what it wrote itself, and nobody has added to."""
+"""Without --overwrite, a command replaces only files that sbnn wrote and nobody has edited."""
 
 import hashlib
 import re
@@ -49,7 +49,7 @@ is_report = _marked(rb"<title>Evaluation of ")
 
 
 def remember(table: Path | None) -> None:
-    """People type into tables, and only a checksum can show that nobody has."""
+    """Record the checksum of a table just written, to tell later whether anyone has edited it."""
     with suppress(OSError):
         if table:
             _record(table).parent.mkdir(parents=True, exist_ok=True)
@@ -61,7 +61,8 @@ def is_untouched(table: Path) -> bool:
 
 
 def is_predictions(table: Path) -> bool:
-    """A scheduled job may start on a new machine each time, and then the header has to do."""
+    """Whether the table holds only sbnn's predictions. Without a recorded checksum, as when a
+    scheduled job starts on a new machine, the header decides."""
     from sbnn.reading.table import FileOptions, open_table
 
     if _record(table).exists():

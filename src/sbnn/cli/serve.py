@@ -5,7 +5,7 @@ from sbnn.errors import SbnnError, check_coverage, warn
 
 def command(
     model: ModelIn,
-    port: int = option("0 takes any that is free.", None, 8000, min=0, max=65535),
+    port: int = option("The port; 0 takes any that is free.", None, 8000, min=0, max=65535),
     host: str = option("The address to listen on.", "ADDRESS", "127.0.0.1"),
     allow_host: Names = option("A name by which others reach this machine. Repeatable.", "NAME"),
     coverage: Coverage = 0.9,
@@ -26,7 +26,7 @@ def command(
     app = create_app(load_estimator(model), check_coverage(coverage), [host, *(allow_host or ())])
     family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     with socket.create_server((host, port), family=family) as listener:
-        # Or a reply's body waits 40 ms for the client to acknowledge its head.
+        # Without this, a reply's body waits 40 ms for the client to acknowledge the headers.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address, port = listener.getsockname()[:2]
         if not ip_address(address).is_loopback:

@@ -20,7 +20,7 @@ def command(
     columns: Columns,
     output: ModelOut,
     *,
-    trials: int = option("How many values to try. Each costs a fit.", default=12, min=1),
+    trials: int = option("How many KL weights to try, a fit for each.", default=12, min=1),
     measurements: Measurements,
     modelling: Modelling,
     reading: Reading,

@@ -24,7 +24,10 @@ def command(
     estimator, facts = load(model), measurements.facts()
     if not hasattr(estimator, "joint_"):
         if drop_rows or any(facts):
-            raise InputError("A forecaster keeps its rows, and takes no facts of the measurements.")
+            raise InputError(
+                "A forecaster keeps its rows, and takes no --drop-rows, --y-std, --groups, "
+                "--sample-weight or --censored."
+            )
         later = read_for(estimator, data, True, reading)
         with explained(data):
             history = estimator.update(later).fitted_.history

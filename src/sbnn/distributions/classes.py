@@ -18,7 +18,7 @@ LOGISTIC_VARIANCE = 8 / np.pi
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ClassProbabilities(ByRow):
-    """`variances` are those of each class's logit."""
+    """Each row's log-probability of each class, and the variance of that class's logit."""
 
     log_chances: PerClass
     variances: PerClass
@@ -30,7 +30,7 @@ class ClassProbabilities(ByRow):
         return np.sqrt(chance_variance(self.mean(), self._against_the_rest()))
 
     def interval(self, coverage: float) -> Float[np.ndarray, "2 rows classes"]:
-        """For each chance."""
+        """The central credible interval of each class's probability."""
         scores = ndtri((1 + check_coverage(coverage) * np.array([-1, 1])) / 2)
         return uncertain_chance(self.mean(), self._against_the_rest(), scores[:, None, None])
 
@@ -53,26 +53,26 @@ class ClassProbabilities(ByRow):
         return self.log_chances[np.arange(len(self)), codes.astype(int)]
 
     def sets(self, coverage: float) -> Sets:
-        """The fewest classes that together have that chance."""
+        """The fewest classes whose probabilities add up to at least `coverage`."""
         chances = self.mean()
         ranked = -np.sort(-chances, axis=1)
         last = np.sum(ranked.cumsum(axis=1)[:, :-1] < check_coverage(coverage), axis=1)
         return chances >= np.take_along_axis(ranked, last[:, None], 1)
 
     def _against_the_rest(self) -> PerClass:
-        """The variance of each class's logit less that of the others, weighted by their chances."""
+        """The variance of (a class's logit - the probability-weighted mean of the other logits)."""
         chances, others = self.mean() + 1e-100, 1 - np.eye(self.variances.shape[1])
         return self.variances + (chances**2 * self.variances) @ others / (chances @ others) ** 2
 
 
 def chance_variance(chance: Values, logit_variance: Values) -> Values:
-    """The variance of `uncertain_chance` over its scores."""
+    """The variance of `uncertain_chance` when its scores are standard normal."""
     slope = (1 + 2 * logit_variance / LOGISTIC_VARIANCE) ** -0.5
     return np.maximum(chance * (1 - chance) - 2 * owens_t(ndtri(chance), slope), 0)
 
 
 def uncertain_chance(chance: Values, logit_variance: Values, scores: Values) -> Values:
-    """What a chance would be at these standard normal `scores` of its logit. Its mean is
-    `chance`."""
+    """A probability at these standard normal `scores` of its logit, by the probit approximation.
+    Its mean over the scores is `chance`."""
     ratio = logit_variance / LOGISTIC_VARIANCE
     return ndtr(ndtri(chance) * np.sqrt(1 + ratio) + np.sqrt(ratio) * scores)

@@ -12,16 +12,16 @@ from sbnn.errors import InputError, check_coverage
 from sbnn.shapes import Intervals, Vector
 
 _LEVELS = (0.05, 0.5, 0.95)
-# Keeps rounding from moving a quantile past the value whose level it is, or out to infinity.
+# Keeps rounding from moving a quantile to the wrong side of an atom, or out to infinity.
 _SLACK = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class Conformal:
-    """Sorted misses of the calibration rows.
+    """The sorted nonconformity scores (`misses`) of the calibration rows.
 
-    A real number's is its latent distance from the median, in half-widths. That of a count or an
-    amount is the chance beyond it on the far side, and a class's is the chance of all others.
+    A real number scores its latent distance from the median, in half-widths of the 90% interval. A
+    count or an amount scores max(P(Y < y), P(Y > y)), and a class 1 minus its probability.
     """
 
     misses: Vector
@@ -51,7 +51,7 @@ class Conformal:
         return predictive.link.to_target(ends)
 
     def sets(self, chances: ClassProbabilities, coverage: float) -> Sets:
-        """Each holds at least its likeliest class."""
+        """The conformal sets, each of which holds at least the row's likeliest class."""
         misses = 1 - chances.mean()
         return misses <= np.maximum(self._reach(coverage), misses.min(axis=1, keepdims=True))
 
@@ -61,12 +61,12 @@ class Conformal:
             fewest = math.ceil(round(coverage / (1 - coverage), 6))
             raise InputError(
                 f"A conformal interval of {100 * coverage:g}% needs at least {fewest} calibration "
-                f"rows, and calibrate got {len(self.misses)}. Give it more, or ask for less."
+                f"rows, and calibrate got {len(self.misses)}. Give it more, or lower the coverage."
             )
         return float(self.misses[rank - 1])
 
 
 def _yardsticks(predictive: Predictive, levels: tuple[float, ...]) -> tuple[Vector, Vector, Vector]:
-    """The latent median, and how far the outer `levels` lie below and above it."""
+    """The latent median, and its distances to the quantiles at the first and last of `levels`."""
     low, middle, high = predictive._latent().ppf(np.c_[list(levels)] + np.zeros(len(predictive)))
     return middle, middle - low, high - middle

@@ -12,10 +12,10 @@ from scipy.special import betainc, betaln, xlog1py, xlogy
 from sbnn.numerics.arrays import constant, special
 from sbnn.shapes import Array, Values
 
-# Below these, the logarithms of gamma functions cancel in double precision, and in training's
-# single.
+# Below these dispersions, differences of log-gamma functions are lost to rounding: in double
+# precision, and in the single precision of training.
 _LEAST_DISPERSION, _LEAST_IN_TRAINING = 1e-7, 1e-4
-# An under-dispersed count is Poisson this often, so that no count is impossible.
+# An under-dispersed count has a Poisson component of this weight, so that no count is impossible.
 _STRAY = 0.01
 
 
@@ -48,8 +48,8 @@ class Amounts:
 
 @dataclass(frozen=True)
 class Counts:
-    """Negative binomials, which pass through the Poisson to binomials as the dispersion falls below
-    0. Training, in JAX, never goes there."""
+    """Negative binomial for a dispersion above 0, Poisson at 0, and binomial below 0. Training, in
+    JAX, never has a dispersion below 0."""
 
     whole = True
 
@@ -109,7 +109,7 @@ def _shape(dispersion: Array, xp: ModuleType) -> Array:
 
 
 def _binomials(mean: Values, dispersion: Values) -> tuple[Values, Values, Values]:
-    """Two numbers of trials, their chance of success, and shares that give the mean exactly."""
+    """The trials, success probability and weights of two binomials whose mixture has this mean."""
     chance = np.clip(-dispersion * mean, 1e-15 * np.clip(mean, 1e3, 1e15), 1)
     fewer, part = np.divmod(np.minimum(mean / chance, 1e18), 1)
     return np.stack([fewer, fewer + 1]), chance, (1 - _STRAY) * np.stack([1 - part, part])

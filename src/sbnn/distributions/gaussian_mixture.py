@@ -15,7 +15,7 @@ _NEWTON_STEPS, _MOST_STEPS = 20, 200
 
 
 class GaussianMixture(NamedTuple):
-    """Arguments of its methods have the rows on their last axis."""
+    """One mixture per row. The methods' arguments have the rows on their last axis."""
 
     weights: Float[np.ndarray, "*rows components"]
     means: Float[np.ndarray, "*rows components"]
@@ -39,8 +39,8 @@ class GaussianMixture(NamedTuple):
 
     @replaceable
     def ppf(self, q: Values) -> Values:
-        """By Newton's method, kept inside a shrinking bracket. SciPy's search would take longer
-        than all the rest of one record's answer."""
+        """Quantiles, by Newton's method inside a shrinking bracket. SciPy's root search would take
+        longer than all the rest of a one-row prediction."""
         # The mixture's quantile lies between the least and the greatest of its components'.
         each = self.means + np.sqrt(self.variances) * ndtri(q)[..., None]
         low, high = each.min(axis=-1), each.max(axis=-1)
@@ -71,7 +71,7 @@ class GaussianMixture(NamedTuple):
 
 
 def _solved(mixture: GaussianMixture, q: Vector, x: Vector, low: Vector, high: Vector) -> Vector:
-    """Where each row's cdf is `q`, starting from `x`."""
+    """Each row's `q` quantile, searched for from `x` between `low` and `high`."""
     weights, means, deviations = mixture.weights, mixture.means, np.sqrt(mixture.variances)
     found, rows = x.copy(), np.arange(len(x))
     for step in range(_MOST_STEPS):

@@ -55,11 +55,11 @@ class Link:
         return np.clip(self.origin + self.unit * curve, self.lower, self.upper)
 
     def censoring(self, y: Values) -> Values:
-        """A value on a bound means "this or beyond"."""
+        """1 at the upper bound, -1 at the lower, else 0: a value on a bound is censored."""
         return (y >= self.upper).astype(np.int8) - (y <= self.lower)
 
     def encode(self, rows: Rows) -> Rows:
-        """With the targets and their errors on the latent scale, for an exposure of 1."""
+        """The rows with their targets and errors on the latent scale, per unit of exposure."""
         exposure = 1.0 if rows.exposure is None else rows.exposure[:, None]
         y = rows.y / exposure
         sides = np.where(rows.censoring, rows.censoring, self.censoring(y))
@@ -67,7 +67,7 @@ class Link:
         return rows._replace(y=self.to_latent(y), known_error=errors, censoring=sides)
 
     def bent(self, functions: Outputs) -> Outputs:
-        """Latent functions as predictions take them."""
+        """The latent functions as used in predictions. Only `Intercepts` changes them."""
         return functions
 
     def slope(self, y: Values) -> Values:
@@ -106,10 +106,10 @@ class Link:
 
 @dataclass(frozen=True)
 class Intercepts(Link):
-    """For a likelihood that reads the target as it is, and has logarithms or logits for functions.
+    """The link of a likelihood that takes the raw target and models logarithms or logits.
 
-    They depart from the `intercepts`. Past its `ceiling`, the first one's mean stops growing
-    exponentially.
+    The latent functions are added to the `intercepts`. Past the `ceiling` the first is damped, so
+    that the mean grows linearly instead of exponentially.
     """
 
     intercepts: tuple[float, ...] = (0.0,)
@@ -157,7 +157,7 @@ def _line_moments(
 
 
 def _expm1_moments(m: Values, s: Values, a: _Edge, b: _Edge) -> tuple[Values, Values]:
-    """The same of eᵗ - 1. A lognormal's partial moments are exp(k m + k² s² / 2) ΔΦ(z - k s)."""
+    """Likewise for eᵗ - 1, by a lognormal's partial moments exp(k m + k² s² / 2) ΔΦ(z - k s)."""
 
     def power(k: int) -> Values:
         # Where the lognormal's moment would overflow, this stretch has next to none of the mass.

@@ -19,7 +19,7 @@ from sbnn.shapes import Draws, OutputDraws, Outputs, Values, Vector
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 _WEIGHTS /= _WEIGHTS.sum()
-# The share of the function's variance that blurs each node, so that they add up without ripples.
+# This share of the function's variance widens each quadrature node, so the mixture is smooth.
 _BLUR = 0.35
 
 
@@ -110,7 +110,7 @@ class NonNegative(Predictive):
         return rng.standard_normal((len(self), 2, count))
 
     def _given_scores(self, scores: OutputDraws) -> tuple[Draws, Draws]:
-        """The factor on the size, from the first output, and the chance, from the last."""
+        """The factor on the mean, from the first score, and the hurdle's chance, from the last."""
         variance, on = self.model_variance[:, None], np.exp(self.log_on)[:, None]
         factors = np.exp(np.sqrt(variance) * scores[:, 0] - variance / 2)
         return factors, uncertain_chance(on, self.logit_variance[:, None], scores[:, -1])
@@ -124,7 +124,7 @@ class NonNegative(Predictive):
         return np.column_stack([on**2 * of_size, of_chance * (of_size + (self.least + size) ** 2)])
 
     def _known(self) -> Sizes:
-        """Were the functions known."""
+        """The distribution of an observation if there were no model uncertainty."""
         mixture = self.weights, np.exp(self.location[:, None] + self.offsets), self.variances
         return Sizes(self.log_on, self.log_off, *mixture, self.poisson, self.family, self.least)
 
@@ -140,7 +140,7 @@ class NonNegative(Predictive):
         return sizes._replace(weights=weights, means=means, dispersions=dispersions)
 
     def _in_parts(self, work: Callable[..., Values], *arguments: Values) -> Values:
-        """`work` on the marginal of a few rows at a time. One row takes any number of values."""
+        """Applies `work` to the marginal, in chunks of rows. One row takes any number of values."""
         if len(self) == 1 and arguments and arguments[0].shape[-1] != 1:
             return self[np.zeros(arguments[0].shape[-1], int)]._in_parts(work, *arguments)
 

@@ -24,7 +24,7 @@ NODE_WEIGHTS /= NODE_WEIGHTS.sum()
 class ScaleMixture:
     """A random factor, of mean 1, on the variance of a whole function.
 
-    With several values, as in files of formats 1 and 2, a Gaussian process has heavy tails.
+    Several `factors` give a Gaussian process heavy tails. Model files of formats 1 and 2 have them.
     """
 
     chances: tuple[float, ...] = (1.0,)
@@ -36,7 +36,7 @@ class ScaleMixture:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ByRow:
-    """Each field that is an array has the rows on its first axis."""
+    """A distribution for each row. Each field that is an array has the rows on its first axis."""
 
     def __len__(self) -> int:
         return len(next(iter(self._arrays().values())))
@@ -46,7 +46,7 @@ class ByRow:
         return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
 
     def __repr__(self) -> str:
-        return f"Predictive({len(self)} rows)"
+        return f"{type(self).__name__}({len(self)} rows)"
 
     def _arrays(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -61,8 +61,8 @@ class Predictive(ByRow):
     """What `predict_dist` returns. It works row by row, in the target's units.
 
     On the latent scale an observation is a function value, with mean `location` and variance
-    `model_variance`, plus noise from a Gaussian mixture. `link` takes it to the user's units.
-    Where several latent functions lie behind that one, `loadings` weigh their standard scores.
+    `model_variance`, plus noise from a Gaussian mixture. `link` takes it to the user's units. If
+    the function combines several latent ones, `loadings` are the weights of their scores.
     """
 
     location: Vector
@@ -100,7 +100,7 @@ class Predictive(ByRow):
         return np.sqrt(self._variances[:, 1])
 
     def logpdf(self, y: ArrayLike) -> Values:
-        """The log density; of a count, an exact zero or a bound, the log-probability."""
+        """The log density, or the log-probability for a count, an exact zero or a bound."""
         y, latent, (lower, upper) = self._per_row(y), self._latent(), self._bounds
         z = self._to_latent(y)
         density = latent.logpdf(z) - np.log(self._slope(y))
@@ -116,10 +116,10 @@ class Predictive(ByRow):
         return np.where(y < lower, 0.0, np.where(y >= upper, 1.0, inside))
 
     def ppf(self, q: ArrayLike) -> Values:
-        """The quantile at `q`: one level for all rows, or one for each."""
+        """The quantile at `q`, which is one probability for all rows or one for each."""
         q = self._per_row(q)
         if not np.all((q >= 0) & (q <= 1)):
-            raise InputError("A quantile's level must be between 0 and 1, such as 0.05.")
+            raise InputError("A quantile's probability must be between 0 and 1, such as 0.05.")
         return self._ppf(q)
 
     def interval(self, coverage: float = 0.9) -> Float[np.ndarray, "rows 2"]:
@@ -156,7 +156,7 @@ class Predictive(ByRow):
         return self._latent().log_tail(self.link.to_latent(y), side[:, None])
 
     def _mixed_with(self, chance: Vector, mean: float, variance: float) -> Self:
-        """With this `chance`, an observation has that mean and variance instead."""
+        """Adds a mixture component of weight `chance`, with this `mean` and `variance`."""
         at, zeros = np.array([mean]), 0 * self.location
         return replace(
             self,
@@ -187,10 +187,10 @@ class Predictive(ByRow):
         return by_chunks(lambda rows: self[rows]._given(latent[rows])[0], len(latent), size)
 
     def _generator(self, random_state: Any) -> np.random.Generator:
-        """Seeded by the distribution too, so that two of them never share their draws."""
+        """Seeded by the distribution too, so that two distributions never share their draws."""
         seed = int(np.random.default_rng(random_state).integers(2**63))
         content = np.r_[self.link.to_target(self.location), self.model_variance]
-        # Leading digits only, which the last bits of a machine's arithmetic leave alone.
+        # Only leading digits are hashed, so that rounding on another machine gives the same seed.
         salt = zlib.crc32(np.array(np.frexp(content), np.float16).tobytes())
         return np.random.default_rng([seed, salt])
 
@@ -218,7 +218,7 @@ class Predictive(ByRow):
             parts = by_chunks(lambda rows: self[rows]._curved_variances(), len(self), 256)
             if not self.link.exact_variance:
                 return parts
-            # Quadrature only shares out the total, which has a closed form.
+            # The total variance has a closed form, so quadrature only divides it into its parts.
             return parts * (self._curved_moments[:, 1:] / (parts.sum(axis=1)[:, None] + 1e-300))
         noise = GaussianMixture(self.weights, self.offsets, self.variances).moments()[1]
         return (self.link.unit * self.link.scale) ** 2 * np.column_stack(
@@ -247,7 +247,7 @@ class Predictive(ByRow):
         return self._integrated_pinball(y)
 
     def _integrated_pinball(self, y: Vector) -> Vector:
-        """Twice the integral of the pinball loss, taken on each side of its kink."""
+        """The CRPS as twice the integrated pinball loss, by quadrature on each side of its kink."""
         nodes, weights = np.polynomial.legendre.leggauss(32)
         steps, kink = (nodes[:, None] + 1) / 2, np.clip(self.cdf(y), 1e-9, 1 - 1e-9)
         levels = np.r_[kink * steps, kink + (1 - kink) * steps]
@@ -279,7 +279,7 @@ def gaussians(
 
 
 def proportional(predictive: Predictive, factors: Vector) -> Predictive:
-    """Each row's observations times its factor. The link must have no curve."""
+    """The distribution of each row's observation times its factor. The link must be linear."""
     zero, squares = predictive.link.to_latent(np.zeros(1)), factors**2 + 1e-24
     latent = zero + factors * (predictive.location - zero), squares * predictive.model_variance
     noise = factors[:, None] * predictive.offsets, squares[:, None] * predictive.variances

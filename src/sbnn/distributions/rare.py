@@ -13,7 +13,7 @@ from sbnn.shapes import Vector
 class RareValues:
     """One more component of every row's distribution, on each side of the ordinary targets.
 
-    Among so many `rows`, the rare ones have weights w and lie at d from the `middle` of the others.
+    Out of `rows` in all, a rare row has weight w and lies at d from the `middle` of the others.
     `sums` has Σ w, Σ w d and Σ w d², for those below and then for those above.
     """
 

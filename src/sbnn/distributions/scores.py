@@ -15,7 +15,7 @@ COVERAGE = 0.9
 
 @dataclass(frozen=True)
 class Scores:
-    """In the target's units. `coverage` and `width` are those of the 90% intervals."""
+    """Mean scores, in the target's units. `coverage` and `width` are those of the 90% intervals."""
 
     rmse: float
     ll: float
@@ -27,7 +27,7 @@ class Scores:
 @dataclass(frozen=True)
 class ClassScores(Scores):
     """`coverage` and `width` are those of the 90% sets. `crps` is the Brier score, from 0 to 1, and
-    `rmse` its root: with two classes, those of a target of 0 or 1."""
+    `rmse` is its root. With two classes they equal the MSE and RMSE of a target of 0 or 1."""
 
     log_loss: float
     accuracy: float
@@ -39,10 +39,10 @@ def row_scores(
     whole: bool = False,
     mean: Vector | None = None,
 ) -> dict[str, Vector]:
-    """Each row's part in the scores, so that rows from several fits can be pooled.
+    """Each row's term of every score, so that rows from several fits can be pooled.
 
-    A censored row has no error and no CRPS. Its coverage is the chance of that, given its limit.
-    A `mean` takes the place of the distribution's.
+    A censored row has no error and no CRPS. Its coverage is the chance that the interval holds it,
+    given its limit. A `mean`, if given, replaces the distribution's own.
     """
     y, side = rows.y[:, 0], rows.censoring[:, 0]
     if isinstance(predictive, ClassProbabilities):
@@ -88,8 +88,8 @@ def log_chances(predictive: Predictive, rows: Rows, whole: bool = False) -> Vect
 
 
 def ranks(predictive: Predictive, rows: Rows) -> tuple[Vector, Vector]:
-    """The levels between which each observation lies in its own distribution. They differ for a
-    count, an exact zero, a bound and a censored row."""
+    """The cdf just below and at each observation, which bound its probability integral transform.
+    The two differ for a count, an exact zero, a bound and a censored row."""
     y, side = rows.y[:, 0], rows.censoring[:, 0]
     below, at_most = predictive.cdf([np.nextafter(y, -np.inf), y])
     return np.where(side < 0, 0, below), np.where(side > 0, 1, at_most)

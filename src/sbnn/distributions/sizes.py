@@ -14,7 +14,7 @@ _GRID = 48
 
 
 class Sizes(NamedTuple):
-    """With the chance `on`, a value is `least` plus a draw from a component; otherwise it is 0.
+    """With probability `exp(log_on)` a value is `least` plus a draw from the mixture, else 0.
 
     A component's variance is `dispersions * means**2`, and for counts `poisson * means` more.
     Arguments of the methods have the rows on their last axis.
@@ -35,18 +35,18 @@ class Sizes(NamedTuple):
         )
 
     def apart(self) -> "Sizes":
-        """Each component alone, along a new first axis."""
+        """Each component as a distribution of its own, along a new first axis."""
         means, dispersions = (part.T[..., None] for part in (self.means, self.dispersions))
         return self._replace(weights=np.ones(1), means=means, dispersions=dispersions)
 
     def blurred(self, variance: Values) -> "Sizes":
-        """With the two moments that a log-normal factor of mean 1 would give each component."""
+        """Widened as if by a log-normal factor of mean 1 and log variance `variance`."""
         added = np.expm1(variance)[..., None]
         return self._replace(dispersions=self.dispersions * (1 + added) + added)
 
     def log_chance(self, y: Array, side: Array, xp: ModuleType = np) -> Array:
-        """The log-probability of an atom, the log density of an amount, or on a `side` other than 0
-        the log-probability of that tail."""
+        """The log-probability of a count or a zero, or the log density of an amount. Where `side`
+        is not 0, it is the log-probability of that tail."""
         size, family = y - self.least, self.family
         possible = (size >= 0) & (size % 1 == 0) if family.whole else size > 0
         each = family.log_density(xp.where(possible, size, 1)[..., None], *self._components, xp)
@@ -90,7 +90,7 @@ class Sizes(NamedTuple):
 
     def crps(self, y: Vector) -> Vector:
         """The integral of the squared distance between the `cdf` and a step at `y`, on a grid that
-        is even in the logarithm. For small counts it has every whole number, and is exact."""
+        is even in the logarithm. For small counts the grid has every whole number."""
         sizes, whole = self._replace(log_on=0 * y, log_off=0 * y - np.inf), self.family.whole
         low, middle, high = sizes.ppf(np.array([[1e-4], [0.5], [1 - 1e-4]]) + 0 * y)
         start = 1.0 if whole else middle / 10 + 1e-300
@@ -106,7 +106,7 @@ class Sizes(NamedTuple):
         return np.sum(widths * (left + right) + steps * (left - right), 0) / 2 + np.maximum(-y, 0)
 
     def draw(self, factors: Values, on: Values, rng: np.random.Generator) -> Values:
-        """For rows by draws of `factors` on the means, and of chances `on`."""
+        """Draws, given a factor on the mean and a chance `on` of no forced zero for each one."""
         below = rng.random(factors.shape)[..., None] > self.weights.cumsum(axis=1)[:, None, :-1]
         picked = (np.take_along_axis(a, below.sum(-1), 1) for a in (self.means, self.dispersions))
         own = self._replace(means=next(picked) * factors, dispersions=next(picked))
@@ -114,7 +114,7 @@ class Sizes(NamedTuple):
 
     @property
     def _components(self) -> tuple[Array, Array]:
-        """As the family takes them."""
+        """The means and dispersions, in the family's own parametrisation."""
         if not self.family.whole:
             return self.means, self.dispersions
         return self.means, self.dispersions + (self.poisson - 1) / self.means
@@ -130,7 +130,7 @@ class Sizes(NamedTuple):
         return high
 
     def _amount_at(self, q: Vector, low: Vector, high: Vector) -> Vector:
-        """On the scale of an eighth root, where a gamma's cdf is nowhere very steep."""
+        """The quantile, searched for as an eighth root, on which a gamma's cdf is never steep."""
         from scipy.optimize.elementwise import find_root
 
         root = find_root(

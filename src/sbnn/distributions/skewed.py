@@ -1,4 +1,4 @@
-"""A mixture of Gaussian scores, which each row moves, stretches and skews in its own way."""
+"""A Gaussian mixture with its own location, scale and skew at each row."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ from sbnn.distributions.predictive import NODE_WEIGHTS, NODES, Predictive
 from sbnn.numerics.chunks import by_chunks
 from sbnn.shapes import Draws, OutputDraws, Values, Vector
 
-# Past this score the curve goes on in a line, so that no far tail rules the mean.
+# Past this standard score the transform is linear, so that no far tail dominates the mean.
 _STRAIGHT = 2.0
 
 
@@ -26,7 +26,7 @@ def unskewed(values: Values, skew: Values) -> Values:
 
 
 def as_mixture(predictive: Predictive) -> GaussianMixture:
-    """In the target's units, with each component's own two moments."""
+    """A Gaussian mixture in the target's units that matches each component's mean and variance."""
     weights, means, variances = predictive._latent()
     return GaussianMixture(weights, *predictive.link.moments(means, variances))
 
@@ -34,7 +34,7 @@ def as_mixture(predictive: Predictive) -> GaussianMixture:
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Skewed(Predictive):
     """`centre + spread * skewed(score)`, cut off at `lower` and `upper`. The fields of `Predictive`
-    are the score's, and `noise_share` says how much of the variance is noise."""
+    describe `score`, and `noise_share` is the share of the variance that is noise."""
 
     centre: Vector
     spread: Vector

@@ -1,1 +1,1 @@
-"""Features from cells: what a fit learns of each column."""
+"""What a fit learns of each column, and how the column's cells become features."""

@@ -1,4 +1,4 @@
-"""What is learned of a column of levels."""
+"""What is learned of a column of categories."""
 
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -14,16 +14,16 @@ from sbnn.numerics.arrays import lookup
 from sbnn.parsing.spelling import GAPS, fold, tidy
 from sbnn.shapes import Features, Vector
 
-# The greatest code of a level that the fit never saw. Each such level has its own.
+# Each level that the fit never saw gets a code of its own, which is at most this.
 UNSEEN = -1.0
-# Up to here each level is a feature, so that the kernel can give it a curve of its own.
+# Up to this many levels, each is a feature, so that the kernel can give it a curve of its own.
 ONE_HOT_LEVELS = 400
 _TRUTHS = {"true": ("1", "yes", "y", "t"), "false": ("0", "no", "n", "f")}
 
 
 @dataclass(frozen=True, eq=False)
 class CategoryColumn:
-    """A cell is its level's position or, for a new level, at most `UNSEEN`."""
+    """A column of categories. A cell is its level's position, or at most `UNSEEN` if new."""
 
     name: str
     gaps: int
@@ -90,7 +90,7 @@ class CategoryColumn:
 
     @cached_property
     def _codes(self) -> dict[str, float]:
-        """A word for a gap is one, unless it is a level, as the region `NA` may be."""
+        """The code of each text. A word such as `NA` is a gap, unless it is a level."""
         exact = {_key(level): code for code, level in enumerate(self.levels)}
         taken = {key.casefold() for key in GAPS.intersection(exact)}
         return {gap: np.nan for gap in GAPS if gap.casefold() not in taken} | exact
@@ -107,16 +107,17 @@ class CategoryColumn:
 
 @dataclass(frozen=True, eq=False)
 class ManyLevelsColumn(CategoryColumn):
-    """Each level is a random effect, which is looked up by its code. The commonest come first.
+    """A column with too many levels to be one-hot, listed with the commonest first.
 
-    Its other feature is how common the level is, from the `rows` that have it.
+    Its features are the level's code, by which a random effect is looked up, and how common the
+    level is. `rows` counts the training rows with each level.
     """
 
     rows: Float[np.ndarray, " levels"]
 
     @property
     def counts(self) -> tuple[Vector]:
-        """For its code: the rows with each level, and with a gap."""
+        """The number of training rows with each level, and then the number with a gap."""
         return (np.r_[self.rows, self.gaps],)
 
     @property
@@ -130,14 +131,14 @@ class ManyLevelsColumn(CategoryColumn):
 
     @cached_property
     def _commonness(self) -> Vector:
-        """Of each level, of a gap, and of a new level."""
+        """The centred log count of rows for each level, then for a gap, then for a new level."""
         logs = np.log(np.r_[self.rows, max(self.gaps, 1), 1])
         return logs - np.average(logs[:-2], weights=self.rows)
 
 
 def learn_levels(name: str, column: pd.Series, counts: pd.Series, many: bool) -> CategoryColumn:
-    """From a sample of the `column`, and the `counts` of each text. With `many`, a column may have
-    too many levels to be one-hot."""
+    """Learn the levels from a sample of the `column` and the `counts` of each text. With `many`, a
+    column with too many levels to be one-hot becomes a `ManyLevelsColumn`."""
     keep_case = isinstance(column.dtype, pd.CategoricalDtype)
     counts = counts.sort_values(ascending=False, kind="stable")
     keys = [_key(text) if keep_case else fold(_key(text)) for text in counts.index]

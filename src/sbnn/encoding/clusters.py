@@ -15,7 +15,7 @@ from sbnn.numerics.linalg import squared_distances, squared_norms
 from sbnn.shapes import Cells, Features, Positions, Vector
 
 FEWEST_ROWS = 5
-# Of clusters, and of the numbers in their means.
+# The limits on the number of clusters, and on the count of numbers in all their means.
 _MOST_CLUSTERS, _MOST_NUMBERS = 256, 50_000
 _RANK = 32
 
@@ -32,14 +32,14 @@ class Clusters:
 
     @classmethod
     def learn(cls, schema: Schema, cells: Cells, rows: Vector, weights: Vector) -> "Clusters":
-        """From distinct `cells`, each of which stands for so many `rows`."""
+        """Cluster the distinct `cells`. `rows` says how many training rows each stands for."""
         x = schema.features(cells) * (schema.roles != "code")
         groups = divided(x * weights)
         means = np.array([np.average(x[group], axis=0, weights=rows[group]) for group in groups])
         within = np.vstack([x[own] - mean for own, mean in zip(groups, means, strict=True)])
         values = np.random.default_rng(0).permutation(within[:, schema.roles == "value"])[:1000]
         _, sizes, directions = np.linalg.svd(values / np.sqrt(len(values)), full_matrices=False)
-        # Of very few rows, more directions than this would all but spell them out.
+        # With very few rows, more directions than this would nearly reveal the rows themselves.
         rank = min(_RANK, len(cells) // FEWEST_ROWS)
         spread = (sizes[:, None] * directions)[:rank]
         discrete = [_is_discrete(*pair) for pair in zip(schema.columns, cells.T, strict=True)]
@@ -50,11 +50,11 @@ class Clusters:
         return squared_distances(x * weights, self.means * weights).argmin(axis=1)
 
     def counting(self, nearest: Positions) -> "Clusters":
-        """With one more row in each of these. A mean that moved would give the row away."""
+        """Count new rows in their `nearest` clusters. Moving a mean would reveal the row."""
         return replace(self, rows=self.rows + np.bincount(nearest, minlength=len(self.rows)))
 
     def with_new(self, means: Features, rows: Vector, weights: Vector) -> "Clusters":
-        """Past the most that are kept, the nearest two merge."""
+        """Add clusters. Beyond twice the limit for a fit, the nearest pairs are merged."""
         means, rows = np.vstack([self.means, means]), np.r_[self.rows, rows]
         while (excess := len(means) - 2 * _most(means.shape[1])) > 0:
             distances = squared_distances(means * weights, means * weights)
@@ -88,7 +88,8 @@ class Clusters:
 
 
 def divided(x: Features) -> list[Positions]:
-    """The widest cluster is cut in two across its principal direction (Boley, 1998), and again."""
+    """Cluster the rows by repeatedly cutting the widest cluster in two across its principal
+    direction (Boley, 1998)."""
     widest, done = [(0.0, 0, np.arange(len(x)))], list[Positions]()
     while widest and len(widest) + len(done) < _most(x.shape[1]):
         rows = heapq.heappop(widest)[2]
@@ -108,8 +109,8 @@ def _halves(x: Features) -> list[Positions]:
     for _ in range(3):
         along = centred @ (along / (abs(along).max() + 1e-300) @ centred)
     order = np.argsort(along, kind="stable")
-    # The cut that leaves the most variance between the halves, which keeps a gap out of both.
-    # If the first k of n scores sum to S, that variance is S² / (k (n - k)).
+    # Cut where the variance between the halves is greatest, so that neither spans empty space. If
+    # the first k of n scores sum to S, that variance is S² / (k (n - k)).
     sizes = np.arange(FEWEST_ROWS, len(x) - FEWEST_ROWS + 1)
     between = np.cumsum(along[order])[sizes - 1] ** 2 / (sizes * (len(x) - sizes))
     return np.split(order, [sizes[between.argmax()]])
@@ -120,7 +121,7 @@ def _most(features: int) -> int:
 
 
 def _drawn(column: Column, x: Features, rng: np.random.Generator) -> Vector:
-    """A column's cells, from the means of its features."""
+    """Draw a column's cells, given the expected values `x` of its features."""
     if isinstance(column, CategoryColumn):
         if isinstance(column, ManyLevelsColumn):
             (counts,) = column.counts

@@ -10,10 +10,10 @@ from sbnn.shapes import Vector
 _USUAL = re.compile(r"99+[78]?(\.9+)?|3276[78]|65535")
 # Programs also fill gaps with a vast number, such as 1e30, in a column that has no other large one.
 _LARGE, _VAST = 1e10, 1e20
-# A code lies this many times the span of the other values away from them, and they have at least
-# so many distinct ones.
+# A code lies over `_FAR` times the span of the other values away from them, and at least
+# `_FEWEST_VALUES` of those must be distinct.
 _FAR, _FEWEST_VALUES = 3.0, 5
-# So many of a column's least and greatest values may be codes.
+# Only this many distinct values at each end of a column are tested against `_USUAL`.
 _ENDS = 3
 
 
@@ -23,7 +23,7 @@ def gap_codes(cells: Vector) -> tuple[float, ...]:
     sizes = abs(values)
     usual = (sizes >= _VAST) & ~np.any((sizes > _LARGE) & (sizes < _VAST))
     for at in [*range(len(values))[:_ENDS], *range(len(values))[-_ENDS:]]:
-        # One 99 may well be real.
+        # A single 99 may well be a real value.
         if _USUAL.fullmatch(f"{sizes[at]:.15g}") and (sizes[at] > 100 or counts[at] > 1):
             usual[at] = True
     if len(rest := values[~usual]) < _FEWEST_VALUES:

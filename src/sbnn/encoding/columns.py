@@ -32,8 +32,8 @@ QUANTILES = (np.arange(TYPICAL_VALUES) + 0.5) / TYPICAL_VALUES
 
 @dataclass(frozen=True, eq=False)
 class NumberColumn:
-    """`typical` values stand in for a gap. `link` standardises, and may tame a long tail.
-    `codes` are numbers that are read as gaps."""
+    """A column of numbers. `typical` holds quantiles that stand in for a gap, `link` standardises
+    and may tame a long tail, and `codes` are numbers that are read as gaps."""
 
     name: str
     gaps: int
@@ -65,7 +65,7 @@ class NumberColumn:
         return np.where(np.isin(cells, self.codes), np.nan, cells) if self.codes else cells
 
     def plain_cell(self, value: object) -> float | None:
-        """What `cells` gives for a value that needs no reading; for any other, None."""
+        """The cell for a value that needs no parsing, as `cells` would give it; else None."""
         if is_gap(value):
             return np.nan
         if not isinstance(value, int | float) or abs(value) > sys.float_info.max:
@@ -89,7 +89,7 @@ class NumberColumn:
 
 @dataclass(frozen=True, eq=False)
 class ConstantColumn(NumberColumn):
-    """No row shows what another value would do, or even how large a change it is."""
+    """A column that never varied. No row shows its effect, so all values get the same feature."""
 
     def features(self, cells: Vector) -> Features:
         return super().features(np.where(np.isnan(cells), np.nan, self.low))
@@ -97,7 +97,7 @@ class ConstantColumn(NumberColumn):
 
 @dataclass(frozen=True, eq=False)
 class ExposureColumn(NumberColumn):
-    """The expected target is proportional to it, so the functions see only a constant."""
+    """The column to which the expected target is proportional. Its feature is always 0."""
 
     kind = "exposure"
 
@@ -124,11 +124,11 @@ class ExposureColumn(NumberColumn):
 
 @dataclass(frozen=True, eq=False)
 class DateColumn(NumberColumn):
-    """Seconds since 1970, and the phase in each calendar cycle that the rows span twice.
+    """Dates, as seconds since 1970 and as the phase in each cycle that the rows span twice.
 
-    Over years of daily rows, a day's places in the calendar are levels too, and `counts` has the
-    rows at each. Phases follow the local clock, which is ahead of UTC by one of `utc_offsets`. Each
-    of those holds up to the same place in `clock_changes`.
+    With years of daily rows, a day's `places` in the calendar are levels too, and `counts` has the
+    rows at each. Phases follow the local clock: `utc_offsets[i]` is how far that is ahead of UTC up
+    to the time `clock_changes[i]`.
     """
 
     zone: str | None = None
@@ -181,8 +181,8 @@ class DateColumn(NumberColumn):
 
     @replaceable
     def places(self, cells: Vector) -> Int[np.ndarray, "rows 3"]:
-        """As holidays are fixed: by the month and its day, or by a weekday's turn in the month,
-        counted from either end."""
+        """Three codes for each day, in the ways that holidays are fixed: by its date (4 July), and
+        by its weekday's turn in the month from the start (first Monday) and from the end."""
         local = self.values(cells).dt.tz_localize(None).to_numpy() if self.zone else None
         days = (np.floor(cells / DAY) if local is None else local).astype("datetime64[D]")
         months = days.astype("datetime64[M]")
@@ -209,7 +209,7 @@ def _local_clock(zone: str) -> tuple[Vector, Vector]:
 
 
 def bounded(values: Vector) -> Vector:
-    """Far enough for any kernel to have died out, and near enough that squares stay finite."""
+    """Clip features far beyond any kernel's reach, so that their squares stay finite."""
     return np.minimum(np.maximum(values, -1e9), 1e9)
 
 

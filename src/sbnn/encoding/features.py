@@ -12,8 +12,8 @@ from sbnn.shapes import Cells, Features, Positions
 
 
 class CellEncoder:
-    """It gives what each column's own `features` does. A pass for each column would take most of
-    one record's time, so plain numbers share one pass, and plain levels another."""
+    """Gives the same as each column's own `features`, but faster for a single row: all plain
+    columns of numbers share one pass, and all one-hot columns another."""
 
     def __init__(
         self, columns: Sequence[NumberColumn | CategoryColumn], owner: Positions, roles: np.ndarray

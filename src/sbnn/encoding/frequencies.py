@@ -6,15 +6,15 @@ import pandas as pd
 from sbnn.errors import warn
 from sbnn.rows import Rows
 
-# About this many rows fill every fold.
+# A table of frequencies is expanded to about this many rows at most, enough to fill every fold.
 _MOST_ROWS = 2500
-# Targets are measurements, and not a few outcomes, if this share of them differ.
+# Targets count as measurements, and not as a few outcomes, if over this share of them differ.
 _DISTINCT = 0.8
 
 
 def copies_merged(rows: Rows) -> Rows:
-    """A typed table that lists most measurements again, to the last digit, with each once and its
-    copies as its weight. A copy would otherwise predict itself when held out."""
+    """If at least half of the rows are exact copies of measurements, keep each once with its copies
+    as its weight. A held-out row would otherwise be predicted from its own copy."""
     facts = pd.DataFrame(np.c_[rows.y, rows.known_error, rows.censoring])
     both = pd.concat([rows.x.reset_index(drop=True), facts], axis=1)
     which, distinct = pd.factorize(pd.util.hash_pandas_object(both, index=False))
@@ -26,8 +26,8 @@ def copies_merged(rows: Rows) -> Rows:
 
 
 def spread_out(rows: Rows, counted: bool, seed: int) -> Rows:
-    """If the weights are `counted` rows, a typed table of frequencies with its rows repeated and
-    shuffled. Any other table stays as it is.
+    """Expand a table of frequencies into repeated, shuffled rows, if its weights are `counted`
+    rows. Any other table is returned as it is.
 
     Holding out a row's whole weight would leave only the other outcomes to predict it from.
     """

@@ -16,10 +16,10 @@ class LeakWarning(SbnnWarning):
 
 
 def warn_of_leaks(schema: Schema, cells: Cells, y: Vector, total: int) -> None:
-    """From a sample of `total` rows. A lone column is the user's x, whatever it looks like."""
+    """Check a sample from a table of `total` rows. A table's only input is never suspected."""
     if len(y) < _FEWEST_ROWS or len(schema.columns) == 1:
         return
-    for column, values in zip(schema.columns, cells.T, strict=True):
+    for at, (column, values) in enumerate(zip(schema.columns, cells.T, strict=True)):
         if column.kind != "number":
             continue
         if _follows(values[:_MOST_ROWS], y[:_MOST_ROWS]):
@@ -28,7 +28,7 @@ def warn_of_leaks(schema: Schema, cells: Cells, y: Vector, total: int) -> None:
                 "not known before the target is, leave it out (--ignore).",
                 LeakWarning,
             )
-        elif _counts_rows(values, total):
+        elif _counts_rows(values, total) and at != schema.time:
             warn(
                 f"Column {column.name!r} looks like a row number or an identifier. Unless it "
                 "carries meaning, such as time, leave it out (--ignore)."
@@ -43,7 +43,7 @@ def _follows(values: Vector, y: Vector) -> bool:
 
 
 def _counts_rows(values: Vector, total: int) -> bool:
-    """Distinct whole numbers that are packed closely, or evenly spaced."""
+    """Whether the values are distinct whole numbers, packed closely or evenly spaced."""
     if not np.all(values == np.round(values)) or len(np.unique(values)) < len(values):
         return False
     return bool(np.ptp(values) < 2 * total or not np.ptp(np.diff(np.sort(values))))

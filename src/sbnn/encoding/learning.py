@@ -24,10 +24,10 @@ from sbnn.errors import InputError, warn
 from sbnn.parsing.spelling import Spellings, is_text
 from sbnn.shapes import Features, Mask
 
-# An identifier is distinct in over this share of at least so many rows.
+# A column is an identifier if over this share of its cells differ, given at least this many rows.
 _DISTINCT, _FEWEST_ROWS = 0.95, 20
 _NUMBERS = "iufcm"
-# A column with this correlation to the time or a date runs with it, as a decimal year does.
+# A column with over this correlation to the time or a date counts as a clock, like a decimal year.
 _IN_STEP, _COMPARED_ROWS = 0.95, 2000
 
 
@@ -57,8 +57,8 @@ def learn_schema(
     declared: Declared = _NOTHING,
     whole: Whole | None = None,
 ) -> Schema:
-    """From typed columns. With `warp`, features are made to suit the default prior. Without it
-    they stay in the user's terms, in which a prior was stated."""
+    """Learn the schema of a typed table. With `warp`, features are transformed to suit the default
+    prior. Without it they stay in the user's terms, in which a prior was stated."""
     given = {name: without_periods(column) for name, column in table.items()}
     for name in [name for name, column in given.items() if column.isna().all()]:
         if name != declared.exposure:
@@ -90,7 +90,7 @@ def learn_schema(
         if column.dtype.kind == "M":
             dates = DateColumn.learn_dates(name, column, warp and name not in declared.directions)
             return [replace(dates, cycles=()) if name in declared.directions else dates]
-        # A trend goes on at an even pace.
+        # The time column is never warped, so that a trend goes on at an even pace.
         even = name == declared.time
         numbers = NumberColumn.learn(
             name, number_cells(column), warp and not even, codes.get(name, ())
@@ -129,11 +129,12 @@ def _check_ordered(given: Mapping[str, pd.Series], declared: Declared) -> None:
 
 
 def _counts(columns: Mapping[str, pd.Series], whole: Whole | None) -> dict[str, pd.Series]:
-    """The rows with each text. A sample has all of a few levels, but many take another pass."""
+    """Count the rows with each text in each column. The sample will do for a column with few
+    levels, but one with many needs a pass over the `whole` table."""
     counts = {name: level_counts(column) for name, column in columns.items()}
     if whole is None:
         return counts
-    # The share of rows that repeat a level grows with the rows.
+    # The share of rows that repeat a level grows with the table, so scale up the sample's share.
     repeats = {n: (1 - len(c) / c.sum()) * whole.rows / len(columns[n]) for n, c in counts.items()}
     many = [n for n, c in counts.items() if len(c) > ONE_HOT_LEVELS and repeats[n] > 1 - _DISTINCT]
     return counts | whole.count_levels(many) if many else counts
@@ -163,13 +164,13 @@ def _levels(name: str, column: pd.Series, counts: pd.Series, many: bool) -> list
 
 
 def _plain(schema: Schema, *kinds: str) -> Mask:
-    """The values of these kinds of column, if they need keep no direction."""
+    """Mark the "value" features of these `kinds` of column, unless the column is monotone."""
     wanted = np.isin([column.kind for column in schema.columns], kinds)[schema.owner]
     return wanted & (schema.roles == "value") & (schema.slopes == 0)
 
 
 def _clocks(schema: Schema, x: Features) -> tuple[int, ...]:
-    """The time or, without one, each date; and whatever runs with those."""
+    """The time column or, without one, each date; and any column that rises in step with them."""
     timed = (schema.owner == schema.time) & (schema.roles == "value")
     leading = _plain(schema, "date") if schema.time is None else timed
     scores = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-12)

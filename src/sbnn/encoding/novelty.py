@@ -16,26 +16,28 @@ from sbnn.rows import row_keys
 from sbnn.shapes import Cells, Features, Positions, Vector
 
 FLAG = 0.99
-# The rows that are clustered, the most ranks that are kept, and the rows that are made up.
+# The most rows that are clustered, the most ranks that are kept, and the number of made-up rows.
 _LEARNED_ROWS, _RANKS, _MADE_UP = 4000, 400, 2000
-# Fewer rows make fewer clusters, which are further off. So the folds are as small as time allows.
+# Holding rows out leaves fewer clusters, which inflates distances, so use as many folds as time
+# allows: up to `_FOLDS`, while folds times rows is at most `_FOLDED_ROWS`.
 _FOLDS, _FOLDED_ROWS = 16, 16_000
 # The share of a column's range by which a value may overshoot it before it stands out.
 _OVERSHOOT = 0.1
-# In standard deviations of a column.
+# The least step of the grid to which an update rounds a novel row, in standard deviations.
 _FINEST_GRID = 0.02
-# The share of ordinary rows that each oddity flags.
+# The share of ordinary rows that each of `Novelty`'s three measures flags.
 _FLAGGED = (1 - FLAG) * np.array([0.6, 0.2, 0.2])
 
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """The rank, among training rows, of the largest of three oddities.
+    """Scores a row by the rank, among training rows, of the largest of three oddities.
 
-    They are the distance to the nearest of the `clusters` of training rows over that to them all,
-    the Mahalanobis distance, which sees a broken correlation, and the overshoot of a column's
-    range. Each is measured from its `usual` median, in its usual reach. A training row's oddities
-    leave that row out. Past the oddest of them, a score nears 1 at the rate `saturation`.
+    These are the distance to the nearest of the `clusters`, relative to the distance to them all;
+    the Mahalanobis distance, which sees a broken correlation; and the overshoot of a column's
+    range. `usual` holds the median and the scale by which each is standardised. A training row's
+    oddities leave that row out. Past the oddest training row, a score nears 1 at the rate
+    `saturation`.
     """
 
     schema: Schema
@@ -51,7 +53,7 @@ class Novelty:
 
     @staticmethod
     def learn(schema: Schema, cells: Cells, relevance: Vector, total: int) -> "Novelty":
-        """From `cells` that stand for a `total` of rows."""
+        """Learn from `cells`, which are a sample from `total` training rows."""
         some = np.random.default_rng(0).permutation(cells)[:_LEARNED_ROWS]
         _, firsts, copies = np.unique(row_keys(some), return_index=True, return_counts=True)
         distinct, (low, high) = some[firsts], _ranges(cells)
@@ -62,7 +64,7 @@ class Novelty:
         clusters = Clusters.learn(schema, distinct, copies * max(total / len(some), 1.0), weights)
 
         values = x[:, schema.roles == "value"]
-        # With about as many values as rows, every new row breaks some chance correlation.
+        # With too few rows for the columns, new rows all break chance correlations, so use none.
         values = values[:, : values.shape[1] * (3 * values.shape[1] < min(len(x), 1000))]
         center = values.mean(axis=0)
         scatter = (values - center).T @ (values - center) / len(x)
@@ -81,11 +83,11 @@ class Novelty:
         return Novelty(schema, weights, clusters, low, high, center, whitening, usual, ranked)
 
     def without_rows(self) -> "Novelty":
-        """Itself, since it holds no rows. That of an old file overrides this."""
+        """A version that holds no training rows. Only the subclass for old files holds any."""
         return self
 
     def including(self, cells: Cells) -> "Novelty":
-        """The same yardstick, with more rows counted as seen.
+        """Count more rows as seen, without changing the scale of the scores.
 
         A familiar row joins its nearest cluster. A novel one starts a cluster at the nearest node
         of a grid, which is as coarse as still leaves the row familiar. Its levels are not recorded.
@@ -106,7 +108,7 @@ class Novelty:
         )
 
     def _ranges_with(self, cells: Cells) -> tuple[Vector, Vector]:
-        """A new end is rounded outwards, or one row past every end would be spelt out by them."""
+        """Widen the ranges to hold `cells`. A new end is rounded outwards, to hide its row."""
         low, high = _ranges(np.vstack([cells, self.low, self.high]))
         unit = 10 ** np.floor(np.log10(np.where(high > low, high - low, 1)) - 1)
         low = np.where(low < self.low, unit * np.floor(low / unit), low)
@@ -123,6 +125,8 @@ class Novelty:
     def notes(self, table: pd.DataFrame, cells: Cells, scores: Vector) -> list[str]:
         """A reason in words for each flagged row, and an empty text for the others."""
         notes = [""] * len(cells)
+        if not self.schema.has_users_columns:
+            return ["it is unlike the training inputs" * bool(own > FLAG) for own in scores]
         odd = self.unfamiliar(cells) | (cells < self.low) | (cells > self.high)
         for row in np.flatnonzero(scores > FLAG).tolist():
             culprits = np.flatnonzero(odd[row]).tolist()
@@ -165,7 +169,7 @@ class Novelty:
         return self.schema.never_seen(cells) | moved
 
     def _rank(self, position: int, cell: float) -> float:
-        """Sorts the cell that is furthest out first."""
+        """A sort key that puts first the cell that lies furthest outside its range."""
         low, high = self.low[position], self.high[position]
         if np.isnan(cell) or low == high:
             return -np.inf
@@ -189,14 +193,14 @@ def _to_nearest(x: Features, means: Features) -> Vector:
     columns, a new kind of row is about as far from its nearest as from the others."""
     # ‖x - m‖² = ‖x‖² - 2 (x · m - ‖m‖² / 2), so the nearest mean has the greatest bracket.
     nearest = squared_norms(x) - 2 * (x @ means.T - squared_norms(means) / 2).max(axis=1)
-    # The mean square is ‖x - centre‖² + spread. With few columns the first varies too widely.
+    # The mean square is ‖x - centre‖² + spread. With few columns the first is erratic, so clip it.
     spread = means.var(axis=0).sum() or 1.0
     central = np.clip(squared_norms(x - means.mean(axis=0)), spread / 2, 2 * spread)
     return np.sqrt(np.maximum(nearest, 0) / (central + spread))
 
 
 def _held_out_distances(x: Features) -> Vector:
-    """From each row to the clusters of the other folds."""
+    """Each row's distance to the clusters that are made from the other folds."""
     count = min(_FOLDS, len(x), _FOLDED_ROWS // len(x))
     distances, folds = np.zeros(len(x)), np.arange(len(x)) % count
     for fold in range(count if len(x) > 1 else 0):

@@ -5,7 +5,7 @@ import numpy as np
 from sbnn.distributions import Link
 from sbnn.shapes import Vector
 
-# From this skewness a column is tried on a log scale.
+# A column with at least this skewness may be put on a log scale.
 _SKEWED = 1.5
 
 
@@ -19,11 +19,11 @@ def scaling(values: Vector, warp: bool) -> Link:
     links = [Link(low, span)]
     if warp and len(np.unique(values)) > 5:
         bends = [share * span for share in (0.1, 0.03, 0.01)]
-        # Over several decades, the plain logarithm.
+        # If the values span several factors of ten, try the plain logarithm too.
         bends += [low] * (0 < low < bends[-1])
         links += [Link.logarithmic(low, bend, float(values.max())) for bend in bends]
     links = [link.standardising(inner) for link in links]
     skews = [abs(np.mean(link.to_latent(inner) ** 3)) for link in links]
-    # A few steps of a dilution series have little skewness.
+    # A short dilution series needs a log scale too, though it has little skewness.
     decades = 0 < low < span / 20 and np.median(inner) < span / 5
     return links[0 if skews[0] < _SKEWED and not decades else int(np.argmin(skews))]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -34,12 +34,12 @@ _FEW_ROWS = 200
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """`names` are all the columns given to the fit, and `columns` those that are of use. A
-    text has several of those, one for each topic.
+    """`names` are all the columns given to the fit, and `columns` those that it uses. Free text has
+    several entries in `columns`, one for each topic.
 
-    The model is for rows that are later by the column at `time`, and later rows will go past the
-    columns at `clocks`. Along each column the expected target keeps any of `directions`: 1 never
-    to fall, and -1 never to rise.
+    `time` is the position of the time column, if the model is to predict later rows, and `clocks`
+    are those of the columns whose range later rows will leave. `directions` has 1 for a column
+    along which the expected target never falls, -1 where it never rises, and else 0.
     """
 
     names: tuple[str, ...]
@@ -50,6 +50,7 @@ class Schema:
     directions: Int[np.ndarray, " columns"] | None = None
     whitening: Whitening | None = None
     clocks: tuple[int, ...] = ()
+    has_users_columns: ClassVar[bool] = True
 
     @cached_property
     def owner(self) -> Int[np.ndarray, " features"]:
@@ -58,7 +59,8 @@ class Schema:
 
     @cached_property
     def roles(self) -> np.ndarray:
-        """For each feature: "value", "gap", "level", "code", "count", "exposure" or "cycle N"."""
+        """For each feature: "value", "gap", "level", "descriptor", "code", "count", "exposure" or
+        "cycle N"."""
         return np.concatenate([column.roles for column in self.columns])
 
     @cached_property
@@ -68,17 +70,17 @@ class Schema:
 
     @cached_property
     def counts(self) -> list[Vector]:
-        """For each of those, the rows with each code."""
+        """For each `coded` feature, the number of training rows with each code."""
         return [own for column in self.columns for own in getattr(column, "counts", ())]
 
     @cached_property
     def temporal(self) -> Mask:
-        """The `clocks`, by feature."""
+        """Which features are the values of the `clocks`."""
         return np.isin(self.owner, self.clocks) & (self.roles == "value")
 
     @cached_property
     def slopes(self) -> Int[np.ndarray, " features"]:
-        """The `directions`, by feature."""
+        """For each feature, its column's entry in `directions`, or 0 if it is not a value."""
         directions = 0 * self.owner if self.directions is None else self.directions[self.owner]
         return directions * (self.roles == "value")
 
@@ -111,7 +113,7 @@ class Schema:
         }
 
     def select(self, X: Any) -> pd.DataFrame:
-        """The columns of use, typed, under the names and in the order of the fit."""
+        """The columns that the model uses, typed, under the names and in the order of the fit."""
         if (records := records_in(X)) is not None:
             return self.typed(from_records(records, self.inputs, self.readable([])))
         frame = as_frame(X)
@@ -122,7 +124,7 @@ class Schema:
         return self.typed(frame)
 
     def typed(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The same, of a frame whose columns are found by their names."""
+        """As `select`, for a frame whose columns are found by their names."""
         wanted = self.readable(frame.columns)
         frame = frame[find_columns(wanted, frame.columns)].set_axis(wanted, axis=1)
         return read_texts(frame, self.expected_spellings)
@@ -157,7 +159,7 @@ class Schema:
         return next((at for at, each in enumerate(self.columns) if each.kind == "exposure"), None)
 
     def exposure(self, cells: Cells) -> Vector:
-        """Each row's, over that of an average training row."""
+        """Each row's exposure, relative to that of an average training row."""
         if (at := self.exposed) is None:
             return np.ones(len(cells))
         return cells[:, at] / self.columns[at].link.unit  # type: ignore[union-attr]
@@ -199,6 +201,19 @@ class Schema:
                 cells.append(own[:, : len(column.levels)].argmax(axis=1))
         return in_form(self.frame(np.column_stack(cells)), self.form)
 
+    @property
+    def width(self) -> int:
+        """How many numbers one row of X holds."""
+        return len(self.names)
+
+    def check_columns(self, task: str) -> None:
+        """Refuse a `task` that needs the user's columns, if the user's network hides them."""
+        if not self.has_users_columns:
+            raise InputError(f"{task} needs a table's columns, which a network of your own hides.")
+
+    def check_code(self) -> None:
+        """Refuse the user's network if it has changed since the fit. A plain table has none."""
+
     def position(self, column: str | int) -> int:
         """Where in `columns` the column with this name, or this place in the table, is."""
         if isinstance(column, str):
@@ -222,7 +237,8 @@ class Schema:
         return any(own.missing for own in self.spellings.values())
 
     def plain_cells(self, X: Any) -> Cells | None:
-        """Of a few rows whose values all need no reading, for which pandas would take longest."""
+        """A fast path past pandas: the cells of records or a small frame, or else None if any value
+        needs parsing."""
         records = records_in(X)
         if isinstance(X, pd.DataFrame) and len(X) <= _FEW_ROWS and X.columns.is_unique:
             if self.form == "array":
@@ -242,7 +258,8 @@ class Schema:
         return _are_names(self.names)
 
     def _warn_of_positions(self, given: Sequence[str]) -> None:
-        """In scikit-learn's words, by which programs filter them. One column has no wrong order."""
+        """Warn if only one of X and the fit has column names, and there are several columns. The
+        words are scikit-learn's, since programs filter warnings by them."""
         if len(self.names) < 2 or _are_names(given) == self._has_names:
             return
         mismatch = (
@@ -261,7 +278,7 @@ class Schema:
 
 
 def _settled(column: Column, spelling: Spelling | None) -> Spelling:
-    """The spelling of the fit, with what its values show where its texts showed nothing."""
+    """The spelling of the fit, completed from what was learned of the column's values."""
     spelling = spelling or Spelling("text" if column.kind == "text" else "number")
     if isinstance(column, CategoryColumn):
         # Only the column can tell a level from a gap.
@@ -274,7 +291,7 @@ def _settled(column: Column, spelling: Spelling | None) -> Spelling:
 
 
 def _are_names(labels: Sequence[str]) -> bool:
-    """More than the numbers that columns get where they have no names."""
+    """Whether these are real names, and not only defaults such as `0` or `x0`."""
     return any(label not in (str(at), f"x{at}") for at, label in enumerate(labels))
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from sbnn import limits
+from sbnn.encoding.schema import Schema
 from sbnn.encoding.targets import Label, censored_at, class_codes, target_frame, target_numbers
 from sbnn.errors import InputError
 from sbnn.numerics.chunks import slices
@@ -32,10 +33,12 @@ CHUNK_CELLS = 2_000_000
 
 @dataclass(frozen=True)
 class Source:
-    """`chunks` can be called again, and gives the same rows in the same order.
+    """Training rows. Each call of `chunks` gives the same rows in the same order.
 
     `targets` are names or positions. The one target of a classifier has `classes`. Each column of
-    `possible` has further values that its target is known to take.
+    `possible` has further values that its target is known to take. A task that knows its columns
+    beforehand, with levels that no row has yet, gives their `schema`. For a network of the user's,
+    `inputs` says how a row becomes one input.
     """
 
     chunks: Callable[[], Iterator[Rows]]
@@ -44,6 +47,8 @@ class Source:
     targets: tuple[Any, ...]
     classes: tuple[Label, ...] | None = None
     possible: Float[np.ndarray, "values targets"] | None = None
+    schema: Schema | None = None
+    inputs: Any = None
 
     @property
     def possible_values(self) -> list[Values]:
@@ -54,7 +59,7 @@ class Source:
         return join(list(self.chunks()))
 
     def of(self, rows: Rows) -> "Source":
-        """Typed rows in place of its own."""
+        """A copy of this source that gives these typed `rows` instead."""
         return replace(self, chunks=lambda: iter([rows]), spellings={}, form="pandas")
 
 
@@ -89,8 +94,8 @@ def checked_rows(
     classes: tuple[Label, ...] | None,
     sides: Array = 0,
 ) -> Rows:
-    """The rows that count: those with a weight and, of several targets, with any. A lone target may
-    have no gaps. `sides` are those of limits that were read already."""
+    """Check the rows, and keep those with a weight above 0 and a value for some target. A lone
+    target may have no gaps. `sides` stands for any `<` or `>` already taken off the targets."""
     if classes:
         y = class_codes(targets.iloc[:, 0], classes)[:, None]
         signs = np.zeros(targets.shape, np.int8)
@@ -121,7 +126,7 @@ def checked_rows(
 
 
 def check_some_count(counted: int, facts: Facts, labels: Sequence[object]) -> None:
-    """`labels` are those of the rows that were given."""
+    """Refuse weights that are all zero. `labels` are those of the rows that were given."""
     if facts.sample_weight is not None and len(labels) and not counted:
         name = getattr(facts.sample_weight, "name", None) or "sample_weight"
         raise InputError(f"Every weight in {name!r} is zero, from row {labels[0]} on.")
@@ -130,7 +135,7 @@ def check_some_count(counted: int, facts: Facts, labels: Sequence[object]) -> No
 def _beside(
     values: Any, name: str, gaps: Values, index: pd.Index, default: float
 ) -> list[pd.Series]:
-    """A column of numbers for each of the targets', which may lack one where the target does."""
+    """A fact such as `y_std`, as a column for each target, with `default` in the `gaps`."""
     name, (rows, count) = str(getattr(values, "name", None) or name), gaps.shape
     array = np.asarray(default if values is None else unmasked(values))
     array = array if array.ndim else np.full(gaps.shape, array)

@@ -8,17 +8,20 @@ import pandas as pd
 
 from sbnn import limits
 from sbnn.encoding.categories import UNSEEN, CategoryColumn
-from sbnn.errors import InputError, listed, warn
+from sbnn.errors import InputError, SbnnWarning, listed, warn
 from sbnn.parsing.frames import as_column, as_frame, form_of, plain, refuse, unmasked
 from sbnn.parsing.inferring import Cells
 from sbnn.parsing.spelling import Spelling, is_text, uncategorised
 from sbnn.shapes import Vector
 
 Label = str | int | float | bool
-# For each sign before a limit, the side on which the truth lies; twice that if it is not on the
-# limit.
+# For each sign, the side of the limit on which the truth lies: ±1 inclusive, and ±2 strict.
 _SIDES = {"<": -2, "<=": -1, "≤": -1, "=<": -1, ">": 2, ">=": 1, "≥": 1, "=>": 1, "＜": -2, "＞": 2}
 LIMIT_SIGN = rf"^\s*({'|'.join(sorted(_SIDES, key=len, reverse=True))})"
+
+
+class ConstantWarning(SbnnWarning):
+    """A target has one value in every row."""
 
 
 def target_frame(y: Any, index: pd.Index) -> pd.DataFrame:
@@ -59,7 +62,7 @@ def split_limits(column: pd.Series) -> tuple[pd.Series, Vector]:
 
 
 def with_limits(numbers: pd.Series, sides: Vector) -> pd.Series:
-    """The reverse of `split_limits`. Seventeen digits cannot be taken for thousands."""
+    """The reverse of `split_limits`. In exponent form, no point can pass for a thousands mark."""
     if not sides.any():
         return numbers
     signs = pd.Series(sides, numbers.index).map({-2: "<", -1: "<=", 1: ">=", 2: ">"})
@@ -67,8 +70,8 @@ def with_limits(numbers: pd.Series, sides: Vector) -> pd.Series:
 
 
 def censored_at(y: Vector, sides: Vector) -> tuple[Vector, Vector]:
-    """Values and censoring. `<5` is at or below the last number under 5, which matters for a
-    count."""
+    """Values and their censoring. `<5` becomes "at most the last float under 5", which matters for
+    a count."""
     return np.where(abs(sides) == 2, np.nextafter(y, np.copysign(np.inf, sides)), y), np.sign(sides)
 
 
@@ -147,7 +150,7 @@ def check_classes(name: object, classes: Sequence[Label]) -> tuple[Label, ...]:
 
 
 def class_codes(column: pd.Series, classes: Sequence[Label]) -> Vector:
-    """Each label's position, with NaN in gaps. Case and spelling count only where they must."""
+    """Each label's position, with NaN in gaps. One with no exact match is matched loosely."""
     codes = pd.Index(classes, object).get_indexer(column.astype(object)).astype(float)
     if (unmatched := codes == UNSEEN).any():
         levels = CategoryColumn("", 0, np.zeros(0), tuple(map(str, classes)))

@@ -12,11 +12,11 @@ from sbnn.shapes import Cells
 
 _TOPICS = 24
 _BUCKETS, _MOST_TERMS, _MOST_ROWS = 2**20, 10_000, 20_000
-# Text has at least so many words a cell, and at least this share of its words recur.
+# Free text averages at least this many words a cell, and at least this share of its words recur.
 _WORDS, _RECURRING = 2.5, 0.5
 # A term in fewer rows than this cannot show what it means.
 _ROWS_A_TERM = 3
-# Pairs of words mostly repeat the words. At full weight they blur the topics, and tripled an error.
+# The weight of a pair of words. Pairs mostly repeat their words, and at full weight blur topics.
 _OF_A_PAIR = 0.5
 _LETTERS = r"[^\W\d_]+"
 
@@ -40,8 +40,8 @@ class TopicColumn(NumberColumn):
 
 @dataclass(frozen=True, eq=False)
 class TextColumn(TopicColumn):
-    """The first topic, which reads the text for all. `terms` are the hashes of words and of pairs
-    of words, out of `buckets`, and each has a weight by its `rarity`."""
+    """The first topic's column, which computes every topic from the text. `terms` are hashes, below
+    `buckets`, of words and of pairs of words, and `rarity` has the weight of each."""
 
     terms: Int[np.ndarray, " terms"] = None  # type: ignore[assignment]
     rarity: Float[np.ndarray, " terms"] = None  # type: ignore[assignment]
@@ -66,7 +66,7 @@ class TextColumn(TopicColumn):
 
 
 def is_free_text(column: pd.Series) -> bool:
-    """Most cells differ, yet they are made of the same words, as identifiers are not."""
+    """Whether most cells differ but share their words, which identifiers do not."""
     texts = column.dropna().astype(str).iloc[:_MOST_ROWS]
     if len(texts) < 20 or 2 * texts.nunique() <= len(texts):
         return False

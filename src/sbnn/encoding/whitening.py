@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 
 from sbnn.shapes import Features
 
-# Columns are linked at this correlation, and so many linked ones are whitened together.
+# Columns are linked above this correlation. A group of at least this many linked ones is whitened.
 _LINKED, _FEWEST_COLUMNS = 0.995, 8
 # Directions with under this share of the variance are not blown up further.
 _FLOOR = 1e-4
@@ -16,8 +16,8 @@ _FLOOR = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Whitening:
-    """The features `at` these positions are multiplied by `whitening`. It is symmetric, so each
-    stays nearest to its own column."""
+    """The features `at` these positions are multiplied by `whitening`. That matrix is symmetric,
+    which keeps each whitened feature as close as possible to its original."""
 
     at: Int[np.ndarray, " linked"]
     whitening: Float[np.ndarray, "linked linked"]

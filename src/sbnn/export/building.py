@@ -1,4 +1,4 @@
-"""From a model's raw columns to its answers."""
+"""Building the graph that leads from a model's raw columns to its predictions."""
 
 import json
 
@@ -23,7 +23,7 @@ RULES.update(NUMPY | SCIPY)
 _OPSETS = {"": 20, "ai.onnx.ml": 2}
 _ANSWERS = ("mean", "std", "lower", "upper")
 _NOVELTY = "novelty"
-# The graph takes so many rows at a time, so that its memory stays flat.
+# The graph takes this many rows at a time, so that its memory stays flat.
 _ROWS_AT_ONCE = 1024
 
 
@@ -69,7 +69,7 @@ def _input_names(schema: Schema, outputs: tuple[str, ...]) -> list[str]:
 
 
 def _cells(graph: Graph, schema: Schema, name: str, column: Column) -> Array:
-    """With an infinity where Python would refuse the value."""
+    """One input column as cells, with an infinity where Python would refuse the value."""
     spelling = schema.expected_spellings[column.name]
     if isinstance(column, CategoryColumn):
         known = column.spellings() | set(spelling.missing)
@@ -101,7 +101,7 @@ def _cells(graph: Graph, schema: Schema, name: str, column: Column) -> Array:
 
 
 def _trimmed(graph: Graph, texts: str) -> str:
-    """Without spaces at either end. One more text keeps a column of blanks from losing its axis."""
+    """Trim the texts. A dummy word is added, or a column of blanks would lose an axis."""
     split = graph("StringSplit", graph("Concat", texts, graph.text("word"), axis=0), maxsplit=0)
     first, last = graph.whole([0]), graph.whole([-1])
     return graph("Slice", graph("Reshape", split, last), first, last)
@@ -134,4 +134,6 @@ def _answers(model: Model, cells: Array, coverage: float) -> Array:
     predictive = model.predictive(cells)
     if model.summary.classes:
         return predictive.mean()
-    return np.vstack([predictive.mean(), predictive.std(), model.interval(predictive, coverage).T])
+    return np.vstack(
+        [predictive.mean(), predictive.std(), model.interval(cells, predictive, coverage).T]
+    )

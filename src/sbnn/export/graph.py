@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 DOUBLE, INT64, BOOL = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.BOOL
-# Of a larger constant, only single precision is stored if that holds it exactly.
+# A constant with more elements than this is stored in single precision, if that is exact.
 _SMALL = 256
 
 
 class Graph:
-    """A value is known by its name. The same work is done once, and outside any loop that it does
-    not depend on."""
+    """A graph being built, whose values go by name. A repeated operation reuses its node, and each
+    node is placed outside any loop that it does not depend on."""
 
     def __init__(self, reserved: Iterable[str]) -> None:
         self.constants: dict[str, TensorProto] = {}
@@ -48,7 +48,7 @@ class Graph:
         key = operator, inputs, repr(attributes)
         if key not in self._known:
             name = self._known[key] = self._name(max(self._depths.get(own, 0) for own in inputs))
-            # It must be given a name for the counts of words, which nothing reads.
+            # StringSplit needs a name for its second output, the word counts, which nothing reads.
             outputs = [name, f"{name}n"] if operator == "StringSplit" else [name]
             node = helper.make_node(operator, inputs, outputs, **attributes)
             self._scopes[self._depths[name]].append(node)
@@ -70,7 +70,7 @@ class Graph:
     def closed(
         self, ends: dict[str, str], inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]
     ) -> GraphProto:
-        """The innermost scope, without what its `ends`, by their new names, do not need."""
+        """Close the innermost scope. `ends` maps outputs to values; unneeded nodes are dropped."""
         nodes = self._scopes.pop()
         nodes += [helper.make_node("Identity", [value], [name]) for name, value in ends.items()]
         needed, kept = set(ends), []

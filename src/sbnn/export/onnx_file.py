@@ -1,4 +1,4 @@
-"""What can be exported, and the file."""
+"""Checking that a model can be exported, and writing its ONNX file."""
 
 from sbnn import kernels
 from sbnn.errors import InputError, SbnnError, check_coverage
@@ -20,6 +20,7 @@ def export_onnx(model: Estimator, path: FilePath, coverage: float = 0.9) -> None
         raise InputError(
             f"Only a regressor or a classifier can be exported, not a {type(model).__name__}."
         )
+    model.joint_.schema.check_columns("An export")
     check_writable(path)
     joint = model.without_rows_
     for own in joint.models:

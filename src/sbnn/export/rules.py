@@ -1,4 +1,4 @@
-"""NumPy's functions as ONNX operators. Only those are used that ONNX Runtime has for doubles."""
+"""NumPy's functions, built only from ONNX operators that ONNX Runtime supports for doubles."""
 
 import math
 from collections.abc import Callable
@@ -48,7 +48,8 @@ def reduced(operator: str, x: Traced, axis: Axes = None, keepdims: bool = False)
 
 
 def matmul(a: Traced, b: np.ndarray) -> Array:
-    """With the rows of the graph among those of `a`, so that each of `b` takes one product."""
+    """`a @ b`. The graph's rows are merged with those of `a`, so that each matrix in a stack `b`
+    takes one product."""
     if b.ndim == 1:
         return matmul(a, b[:, None])[..., 0]
     if not b.size:
@@ -72,7 +73,7 @@ def lookup(table: np.ndarray, places: Traced, axis: int = 0) -> Array:
 
 
 def _any(x: Traced, axis: Axes = None, keepdims: bool = False) -> Array:
-    """Code asks this of a whole array to skip work, which a graph must then hold."""
+    """Always true without an `axis`: code asks that to skip work, which a graph must keep."""
     return True if axis is None else reduced("ReduceMax", x != 0, axis, keepdims)
 
 
@@ -99,7 +100,7 @@ def _interp(x: Array, knots: np.ndarray, values: np.ndarray) -> Array:
 
 
 def _searchsorted(ordered: np.ndarray, values: Traced) -> Array:
-    """By halving, in a table that is padded to a power of two."""
+    """Binary search, in a table that is padded to a power of two."""
     levels = len(ordered).bit_length()
     padded, below = np.r_[ordered, np.full(2**levels - len(ordered), np.inf)], 0 * (values > 0)
     for step in 2 ** np.arange(levels)[::-1]:

@@ -13,7 +13,7 @@ from sbnn.export.traced import Traced
 from sbnn.shapes import Array
 
 _NODES, _WEIGHTS = (np.polynomial.legendre.leggauss(32) + np.c_[[1, 0]]) / 2
-# A density is integrated until it has fallen by so many nats.
+# A density is integrated until its logarithm has fallen by this much.
 _NATS = 25
 # As its second parameter grows this large, a beta distribution becomes a gamma.
 _VAST = 1e18
@@ -31,7 +31,7 @@ def log_ndtr(x: Array) -> Array:
 
 
 def rough_erf(x: Array) -> Array:
-    """To seven decimals and far quicker, in single precision."""
+    """The error function in single precision: good to seven decimals, and far quicker."""
     single = x.mapped("Cast", to=TensorProto.FLOAT)
     return single.mapped("Erf").mapped("Cast", to=TensorProto.DOUBLE)
 
@@ -42,20 +42,21 @@ def ndtri(chance: Array) -> Array:
 
 
 def owens_t(h: Array, a: Array) -> Array:
-    """For `a` up to 1."""
+    """Owen's T function by quadrature, for `a` up to 1."""
     squares = 1 + (a[..., None] * _NODES) ** 2
     return a / (2 * np.pi) * ((np.exp(-0.5 * h[..., None] ** 2 * squares) / squares) @ _WEIGHTS)
 
 
 def betainc(a: Array, b: Array, x: Array) -> Array:
-    """By quadrature on the logit's scale. With 1 added to each parameter, both tails are short."""
+    """The regularised incomplete beta function, by quadrature on the logit scale. A recurrence adds
+    1 to each parameter, which makes both tails short."""
     a, b = a + 0 * b, b + 0 * a
     x, total = np.clip(x, 1e-300, 1 - 1e-16), a + b + 2
     # Mirrored so that the mode is under one half, where the log density keeps its digits.
     side, lesser = np.where(a < b, 1, -1), np.minimum(a, b) + 1
 
     def log_density(logits: Array) -> Array:
-        """Both are measured from the mode's."""
+        """The log density relative to the mode's, at `logits` measured from the mode."""
         own, share = lesser[..., None], (lesser / total)[..., None]
         return own * logits - total[..., None] * np.log1p(share * np.expm1(logits))
 
@@ -83,7 +84,7 @@ def least_reaching(
     high: Array,
     halvings: int = _HALVINGS,
 ) -> Array:
-    """By bisection, in a loop of the graph."""
+    """The least point at which the function `rising` reaches `level`, by bisection in a loop."""
     graph = low.graph
     half: Array = (high - low) / 2
     # This is `high`, but with a value for each row even where that is a constant.

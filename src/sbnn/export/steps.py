@@ -23,7 +23,7 @@ from sbnn.rows import row_keys
 from sbnn.shapes import Array, Values
 
 _CALENDAR = "1900-01-01", "2199-12-31"
-# They leave a mixture's quantile within about 0.00002 of its standard deviation.
+# This many bisections find a mixture's quantile to about 0.00002 of its standard deviation.
 _FEW_HALVINGS = 18
 
 
@@ -47,7 +47,7 @@ def _lookup(table: np.ndarray, places: Array, axis: int = 0) -> Array:
 
 
 def _bracket(distribution: GaussianMixture | Sizes, q: Values) -> tuple[Array, Array]:
-    """Of the quantiles, by Cantelli's inequality."""
+    """Lower and upper bounds on the quantiles `q`, by Cantelli's inequality."""
     mean, variance = distribution.moments()
     reach = 1.01 * np.sqrt(variance)
     return mean - reach * np.sqrt(1 / q - 1), mean + reach * np.sqrt(q / (1 - q))
@@ -75,12 +75,12 @@ def _roots(miss: Callable[[Array, Values], Array], most: Array) -> Array:
         return miss(shifts, np.arange(len(most)))
 
     found = least_reaching(rising, 0, -most, most)
-    # As in Python, a mean that needs no shift is left.
+    # As in Python, a mean that needs no shift gets exactly 0.
     return np.where(rising(0 * most) != 0, found, 0)
 
 
 def _places(column: DateColumn, cells: Array) -> Array:
-    """From a table of days. Time zones move a day's start by less than a day."""
+    """Look up `DateColumn.places` in a table of days. A zone moves midnight by under a day."""
     days = column.cells(pd.Series(pd.date_range(*_CALENDAR)))
     with replaced({}):
         if not isinstance(cells, Traced):
@@ -93,6 +93,7 @@ def _places(column: DateColumn, cells: Array) -> Array:
 
 
 def _row_keys(rows: Array) -> Array:
-    """Summed in turn, since a product of matrices may round otherwise in the graph than here."""
+    """A random weighted sum for each row. It is added up column by column, since a matrix product
+    may round differently in the graph than in NumPy."""
     rows = np.nan_to_num(rows, nan=np.pi) * np.random.default_rng(0).uniform(1, 2, rows.shape[1])
     return sum(rows[:, at] for at in range(rows.shape[1]))

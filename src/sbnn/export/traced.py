@@ -43,7 +43,7 @@ class Traced(NDArrayOperatorsMixin):
         return self.shape[0]
 
     def __getitem__(self, at: Any) -> Array:
-        """A mask picks the rows of the graph, and leaves one to trace."""
+        """A traced mask selects among the graph's rows, and the result is traced as one row."""
         if not isinstance(at, Traced):
             return rearranged(lambda own: own[at], self)
         rest = self.shape[at.ndim :]
@@ -110,7 +110,7 @@ class Traced(NDArrayOperatorsMixin):
         return Traced(self.graph, reshaped, shape)
 
     def spread(self, values: Array, dtype: type = float) -> "Traced":
-        """A constant, for each of this array's rows."""
+        """The constant `values`, repeated for each of the graph's rows."""
         graph, ones = self.graph, self.graph.whole([1] * np.ndim(values))
         shape = graph("Concat", graph("Shape", self.name, end=1), ones, axis=0)
         name = graph("Expand", graph.constant([values], dtype), shape)
@@ -126,8 +126,8 @@ class Traced(NDArrayOperatorsMixin):
 
 
 def rearranged(move: Callable[..., Any], *arrays: Array) -> Any:
-    """Any `move` that only copies elements. NumPy does it to their positions, which the graph then
-    gathers. That is slow there, so a copy of a copy is gathered straight from the first source."""
+    """Trace a `move` that only copies elements: NumPy applies it to their positions, which the
+    graph then gathers. That is slow, so a copy of a copy is gathered from the first source."""
     first = next(array for array in arrays if isinstance(array, Traced))
     graph, sources, positions = first.graph, list[Array](), []
     for array in arrays:

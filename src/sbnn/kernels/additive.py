@@ -13,8 +13,8 @@ _STARTS, _ENDS = np.r_[-np.inf, _KNOTS[1:-1]], np.r_[_KNOTS[1:-1], np.inf]
 
 class Additive(Linear):
     """Each column's effect is a random walk from the column's mean, drawn straight between knots
-    and on past the outer ones. It changes by about `amplitude` over one `lengthscale`. It is never
-    fitted, since a few rows past a knot could set a wild slope."""
+    and on past the outer ones. It changes by about `amplitude` over one `lengthscale`. Its settings
+    are never fitted, since a few rows past a knot could set a wild slope."""
 
     def _embed(self, x: Features, units: PerFeature, lengthscales: PerFeature) -> Features:
         steps = np.clip(x[..., None], _STARTS, _ENDS) - np.clip(0, _STARTS, _ENDS)

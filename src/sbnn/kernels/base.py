@@ -3,6 +3,9 @@
 import inspect
 from collections.abc import Callable, Sequence
 from datetime import timedelta
+from functools import reduce
+from operator import add, mul
+from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +14,7 @@ from jaxtyping import Float
 from sbnn.kernels.settable import Settable
 from sbnn.numerics.chunks import by_chunks
 from sbnn.numerics.linalg import inverse_factor, pivoted_cholesky
-from sbnn.shapes import Features, Gram, Vector
+from sbnn.shapes import Array, Features, Gram, Vector
 
 Columns = str | int | Sequence[str | int] | None
 Length = float | timedelta | np.timedelta64
@@ -32,6 +35,20 @@ class Expression(Settable):
     def _products(self) -> list[list["Kernel"]]:
         """The expression multiplied out: a sum of products of kernels."""
         raise NotImplementedError
+
+    def gram(self, a: Array, b: Array, xp: ModuleType = np) -> Gram:
+        """The Gram matrix of raw arrays, with the settings as given and 1 for any left out. `xp` is
+        NumPy or JAX's."""
+
+        def factor(kernel: "Kernel") -> Gram:
+            columns: Any = slice(None) if kernel.columns is None else np.ravel(kernel.columns)
+            size, length = (
+                1.0 if s is None else xp.asarray(s) for s in (kernel.amplitude, kernel.lengthscale)
+            )
+            left, right = (kernel._stretched(x[:, columns], length, xp) for x in (a, b))
+            return size**2 * kernel._between(left, right, xp)
+
+        return reduce(add, (reduce(mul, map(factor, term)) for term in self._products()))
 
 
 class Kernel(Expression):
@@ -78,14 +95,21 @@ class Kernel(Expression):
         return self
 
     def _embed(self, x: Features, units: PerFeature, lengthscales: PerFeature) -> Features:
-        """What `evaluate` reads, from features of which 1 is `units` in the user's units."""
+        """The inputs of `evaluate`, from features whose unit is `units` in the user's units."""
         return x / lengthscales
+
+    def _stretched(self, x: Features, lengthscales: Any, xp: ModuleType) -> Features:
+        return x / lengthscales
+
+    def _between(self, a: Features, b: Features, xp: ModuleType) -> Gram:
+        """`evaluate` without in-place operations, so that JAX can trace it."""
+        return self.evaluate(a, b)
 
     def _diagonal(self, a: Features) -> Vector:
         return by_chunks(lambda rows: self.evaluate(a[rows], a[rows]).diagonal(), len(a), 128)
 
     def _with_pullback(self, a: Features) -> tuple[Gram, Callable[[Gram], PerFeature] | None]:
-        """`evaluate(a, a)`, and the map from a gradient by it to one by log length scales.
+        """`evaluate(a, a)`, and its vector-Jacobian product for the log length scales.
 
         Without the map, the fit takes finite differences.
         """

@@ -1,4 +1,4 @@
-"""Straight lines and levels."""
+"""The linear and the constant kernel."""
 
 from collections.abc import Callable
 
@@ -27,7 +27,7 @@ class Linear(Kernel):
 
 
 class Constant(Kernel):
-    """An unknown level, of about `amplitude`."""
+    """An unknown constant, with a standard deviation of `amplitude`."""
 
     _fits_lengthscale = False
 

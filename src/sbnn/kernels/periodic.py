@@ -3,6 +3,8 @@
 import copy
 from collections.abc import Callable
 from datetime import timedelta
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -50,9 +52,18 @@ class Periodic(RBF):
         return self
 
     def _embed(self, x: Features, units: PerFeature, lengthscales: PerFeature) -> Features:
-        phase = x * (2 * np.pi * units / magnitude(self.period))
-        return np.hstack([np.cos(phase) / lengthscales, np.sin(phase) / lengthscales])
+        return _on_circle(x * (units / magnitude(self.period)), lengthscales, np)
+
+    def _stretched(self, x: Features, lengthscales: Any, xp: ModuleType) -> Features:
+        if self.period is None:
+            raise InputError("The period cannot be fitted here. Give it: Periodic(period=...).")
+        return _on_circle(x / self.period, lengthscales, xp)
 
     def _with_pullback(self, a: Features) -> tuple[Gram, Callable[[Gram], PerFeature]]:
         gram, pullback = super()._with_pullback(a)
         return gram, lambda gradient: pullback(gradient).reshape(2, -1).sum(axis=0)
+
+
+def _on_circle(turns: Features, lengthscales: PerFeature, xp: ModuleType) -> Features:
+    phase = 2 * np.pi * turns
+    return xp.hstack([xp.cos(phase) / lengthscales, xp.sin(phase) / lengthscales])

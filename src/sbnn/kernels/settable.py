@@ -19,7 +19,7 @@ class Settable:
         return settings
 
     def set_params(self, **settings: Any) -> Self:
-        # In order, so that a part is replaced before its own settings are.
+        # Sorted, so that `prior` is replaced before `prior__lengthscale` is set.
         for path, value in sorted(settings.items()):
             name, _, inner = path.partition("__")
             if name not in (known := self.get_params(deep=False)):

@@ -1,6 +1,7 @@
 """Kernels that depend on distance alone."""
 
 from collections.abc import Callable
+from types import ModuleType
 
 import numpy as np
 from scipy.special import gammaln
@@ -11,15 +12,15 @@ from sbnn.numerics.chunks import slices
 from sbnn.numerics.linalg import squared_distances
 from sbnn.shapes import Features, Gram, Values, Vector
 
-# Rows of a Gram matrix that stay in the processor's cache through several passes.
+# This many cells of a Gram matrix stay in the processor's cache through several passes.
 _CACHED_CELLS = 2**15
 
 
 class Stationary(Kernel):
     """A function of the squared distance, in length scales, that is 1 at 0."""
 
-    def _profile(self, squared: Gram) -> Gram:
-        """The kernel. It may overwrite `squared`."""
+    def _profile(self, squared: Gram, xp: ModuleType = np) -> Gram:
+        """The kernel as a function of the squared distance. It may overwrite `squared`."""
         raise NotImplementedError
 
     def _slope(self, squared: Gram, value: Gram) -> Gram:
@@ -35,6 +36,12 @@ class Stationary(Kernel):
         for rows in slices(len(a), 1 + _CACHED_CELLS // max(len(b), 1)):
             gram[rows] = self._profile(gram[rows])
         return gram
+
+    def _between(self, a: Features, b: Features, xp: ModuleType) -> Gram:
+        a, b = a - b.mean(axis=0), b - b.mean(axis=0)
+        squared = xp.sum(a**2, axis=1)[:, None] + xp.sum(b**2, axis=1) - 2 * a @ b.T
+        # At 0, a Matérn's square root has no derivative.
+        return self._profile(xp.maximum(squared, 1e-20), xp)
 
     def _diagonal(self, a: Features) -> Vector:
         return np.ones(len(a))
@@ -65,8 +72,8 @@ class Stationary(Kernel):
 class RBF(Stationary):
     """Very smooth functions."""
 
-    def _profile(self, squared: Gram) -> Gram:
-        return np.exp(-0.5 * np.minimum(squared, 200))
+    def _profile(self, squared: Gram, xp: ModuleType = np) -> Gram:
+        return xp.exp(-0.5 * xp.minimum(squared, 200))
 
     def _slope(self, squared: Gram, value: Gram) -> Gram:
         return -0.5 * value
@@ -94,9 +101,9 @@ class Matern(Stationary):
             raise InputError(f"Matern's nu must be 0.5, 1.5 or 2.5, not {self.nu!r}.")
         return self
 
-    def _profile(self, squared: Gram) -> Gram:
-        r = self._radius(squared)
-        decay = np.exp(-r)
+    def _profile(self, squared: Gram, xp: ModuleType = np) -> Gram:
+        r = self._radius(squared, xp)
+        decay = xp.exp(-r)
         if self.nu > 0.5:
             decay *= 1 + r if self.nu == 1.5 else 1 + r * (1 + r / 3)
         return decay
@@ -107,9 +114,9 @@ class Matern(Stationary):
             return -0.5 * value / np.maximum(r, 1e-6)
         return value * (-1.5 / (1 + r) if self.nu == 1.5 else -2.5 * (1 + r) / (3 + r * (3 + r)))
 
-    def _radius(self, squared: Gram) -> Gram:
+    def _radius(self, squared: Gram, xp: ModuleType = np) -> Gram:
         # Capped, since products of vanishing numbers become subnormal and very slow.
-        return np.sqrt(np.minimum(2 * self.nu * squared, 1e4))
+        return xp.sqrt(xp.minimum(2 * self.nu * squared, 1e4))
 
     def _frequency_scales(self, rng: np.random.Generator, count: int) -> tuple[Vector, Vector]:
         # Rare high frequencies are what remains after conditioning, so they are oversampled.
@@ -134,8 +141,8 @@ class RationalQuadratic(Stationary):
         super().__init__(lengthscale, amplitude=amplitude, columns=columns)
         self.alpha = alpha
 
-    def _profile(self, squared: Gram) -> Gram:
-        return np.exp(-np.minimum(self.alpha * np.log1p(squared / (2 * self.alpha)), 100))
+    def _profile(self, squared: Gram, xp: ModuleType = np) -> Gram:
+        return xp.exp(-xp.minimum(self.alpha * xp.log1p(squared / (2 * self.alpha)), 100))
 
     def _slope(self, squared: Gram, value: Gram) -> Gram:
         return -value / (2 + squared / self.alpha)
@@ -145,10 +152,10 @@ class RationalQuadratic(Stationary):
 
 
 def _squared(a: Features, b: Features) -> Gram:
-    """On one column the plain difference is as fast, and stays exact at short length scales."""
+    """Squared distances. On one column a plain difference is as fast, and more accurate."""
     return (a - b.T) ** 2 if a.shape[1] == 1 else squared_distances(a, b)
 
 
 def _log_gamma_density(x: Values, shape: float) -> Values:
-    """Of the gamma distribution with mean 1."""
+    """The log density of the gamma distribution with this `shape` and mean 1."""
     return shape * np.log(shape) - gammaln(shape) + (shape - 1) * np.log(x) - shape * x

@@ -19,7 +19,7 @@ class Hats(NamedTuple):
 
     @classmethod
     def at_quantiles(cls, x: Features, count: int) -> "Hats":
-        """A variable with few distinct values leaves hats over, and those get no height."""
+        """Knots at each variable's quantiles. Ties leave spare hats, which get a height of 0."""
         hats = cls(*np.zeros((4, x.shape[1], count)))
         for at, values in enumerate(x.T):
             knots = np.unique(np.quantile(values, np.linspace(0, 1, count), method="nearest"))

@@ -13,7 +13,7 @@ _BLOCK = 96
 
 
 def cholesky(matrix: Gram) -> Gram:
-    """The lower factor, after adding to the diagonal the least that rounding errors call for."""
+    """The lower Cholesky factor, with the least jitter on the diagonal that lets it succeed."""
     for jitter in _JITTERS if np.isfinite(matrix.diagonal()).all() else ():
         padded = matrix + jitter * np.diag(matrix.diagonal()) if jitter else matrix
         factor, failed = lapack.dpotrf(padded.T, lower=True)
@@ -41,7 +41,7 @@ def whiten(inverse: Gram, rows: Features) -> Features:
 
 
 def pivoted_cholesky(matrix: Gram, tolerance: float, most: int) -> tuple[Positions, Gram]:
-    """Greedily, the rows that explain the rest to within `tolerance`, and their factor."""
+    """The rows, picked greedily, that explain the rest to within `tolerance`, and their factor."""
     factor, order, rank, _ = lapack.dpstrf(matrix.T, tol=tolerance, lower=True)
     kept = min(max(rank, 1), most)
     return order[:kept] - 1, np.tril(factor[:kept, :kept])

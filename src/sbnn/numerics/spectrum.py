@@ -9,7 +9,7 @@ _PADDING = 16
 
 
 def strongest_periods(times: Vector, values: Vector, count: int) -> list[float]:
-    """Peaks of the periodogram about a smooth trend, strongest first, each seen at least twice."""
+    """Periods of the detrended periodogram's highest peaks, each of about two cycles or more."""
     distinct = np.unique(times)
     if len(distinct) < 8:
         return []

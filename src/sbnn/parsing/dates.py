@@ -25,14 +25,14 @@ DATE = re.compile(
     r" ?(?P<offset>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?",
     re.IGNORECASE,
 )
-# A spreadsheet's days, from 1927 to 2173. A smaller number could be a year.
+# A spreadsheet's serial day numbers, from 1927 to 2173. A smaller number could be a year.
 _SERIAL, _DAY_ZERO = re.compile(r"[1-9][0-9]{4}(?:[.,][0-9]+)?"), datetime(1899, 12, 30)
 _MIDDLE_YEAR = 2000
 Date = re.Match[str]
 
 
 def read_dates(texts: Sequence[str], order: str, middle_year: int, zone: str) -> pd.DatetimeIndex:
-    """With NaT for each text that is no date. Without a `zone`, any offset is dropped."""
+    """Parse the texts, with NaT for any that is no date. Without a `zone`, offsets are dropped."""
     clocks, zoned = [], []
     for text in texts:
         date = DATE.fullmatch(text)
@@ -49,7 +49,7 @@ def read_dates(texts: Sequence[str], order: str, middle_year: int, zone: str) ->
 
 
 def orders(date: Date) -> set[str]:
-    """Those under which it is a date, or none where the order makes no difference."""
+    """Which of "dmy" and "mdy" fit this date; none if the order makes no difference."""
     if not date["first"] or int(date["first"]) == int(date["second"]):
         return set()
     # Dotted dates put the day first wherever they are in use.
@@ -59,7 +59,7 @@ def orders(date: Date) -> set[str]:
 
 
 def middle_year(dates: Sequence[Date]) -> int:
-    """Of the shortest span that holds the years of two digits. It lies from 1950 to 2049."""
+    """The middle, from 1950 to 2049, of the shortest span that holds all the two-digit years."""
     years = np.unique([int(each["year"]) for each in dates if len(each["year"] or "") == 2])
     if not len(years):
         return _MIDDLE_YEAR
@@ -69,7 +69,7 @@ def middle_year(dates: Sequence[Date]) -> int:
 
 
 def zone_name(times: pd.DatetimeIndex) -> str | None:
-    """Or, for a zone without one, the latest offset."""
+    """The name of the times' zone or, if it has no name, the latest time's offset from UTC."""
     if times.tz is None:
         return None
     named, offset = getattr(times.tz, "key", getattr(times.tz, "zone", None)), f"{times.max():%z}"

@@ -52,7 +52,7 @@ def plain(column: pd.Series) -> pd.Series:
 
 
 def without_decimals(array: pa.ChunkedArray) -> pa.ChunkedArray:
-    """By way of text, which gives the nearest float."""
+    """Convert decimals to floats by way of text, which gives the nearest float."""
     return array.cast(pa.string()).cast(pa.float64()) if pa.types.is_decimal(array.type) else array
 
 
@@ -142,7 +142,7 @@ def finite_vector(values: Any, name: str, rows: int) -> Vector:
 
 
 def refuse(faulty: Mask, column: pd.Series, rule: str) -> None:
-    """Names the first cell that breaks the `rule`."""
+    """Raise an error that states the `rule` and names the first `faulty` cell, if there is one."""
     if faulty.any():
         cell, row = column.iloc[faulty.argmax()], column.index[faulty.argmax()]
         shown = "no value" if pd.isna(cell) else repr(cell) if isinstance(cell, str) else f"{cell}"
@@ -167,7 +167,7 @@ def loose(name: str) -> str:
 
 
 def label_of(value: Any) -> str:
-    """The same for a name as a number, and as text."""
+    """A value as a label, so that `1`, `1.0` and `"1"` give the same text."""
     whole = isinstance(value, float) and value % 1 == 0
     return tidy(str(int(value) if whole else value))
 
@@ -193,7 +193,7 @@ def read_texts(frame: pd.DataFrame, spellings: Spellings) -> pd.DataFrame:
 
 
 def _as_pandas(column: nw.Series[Any]) -> pd.Series:
-    """Column by column, since converting a whole frame would need pyarrow."""
+    """A column of another library's data frame, with its time zone or its categories kept."""
     dtype = column.dtype
     fits = dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128) and not column.null_count()
     if dtype.is_numeric() and not fits:

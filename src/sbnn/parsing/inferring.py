@@ -23,9 +23,10 @@ from sbnn.parsing.spelling import (
     uncategorised,
 )
 
-# In Python, a stray word among numbers is an error from this share, and this many distinct numbers.
+# Without `strict`, a stray word is an error only if at least this share of the cells are numbers or
+# dates, and the column has more than about this many distinct values.
 _NEARLY_ALL, _MANY = 0.9, 20
-# A column's spelling rests on about so many of its distinct dates, evenly spread.
+# A column's spelling is inferred from up to this many of its distinct dates, evenly spread.
 _DATES = 20_000
 _FACTORS = ("%", "k", "K", "M")
 _CODE = re.compile(r"(?!YES|TRUE|FALSE)[A-Z]{2,5}")
@@ -43,14 +44,14 @@ class Conventions:
 
     @property
     def numbers_in_text(self) -> bool:
-        """Whether a cell such as "1.234" is that number: in a text file with decimal points."""
+        """Whether a text such as "1.234" is that number, as in a text file with decimal points."""
         decimal = self.decimal or ("," if self.separator == ";" else ".")
         return bool(self.separator) and decimal == "."
 
 
 class Cells:
-    """A column's distinct texts, without its gaps. Those that differ only in their digits have one
-    form, for which one of the `examples` stands."""
+    """A column's distinct texts, without its gaps. Texts that differ only in their digits are
+    grouped, and one of the `examples` stands for each group."""
 
     def __init__(self, column: pd.Series, missing: tuple[str, ...] = ()) -> None:
         codes, cells = distinct(
@@ -69,8 +70,8 @@ class Cells:
         self.parts = list(map(numbers.split, self.examples["text"]))
 
     def unit(self) -> str:
-        """The one that most cells carry. Right against the digits, nearly all must carry it, since
-        `1A`, `2B` and `5k` are no quantities."""
+        """The unit that most cells carry, if any. Letters with no space before them must be on
+        nearly all cells, since `1A`, `2B` and `5k` are labels and not quantities."""
         units: Counter[str] = Counter()
         for (_, unit), rows in zip(self.parts, self.examples["rows"], strict=True):
             units[unit] += rows
@@ -86,13 +87,13 @@ class Cells:
         return np.array(fits, bool) | ~np.isnan([numbers.seconds(text, "") for text in texts])
 
     def share(self, kind: str, of: str = "rows") -> float:
-        """Of the "rows", or of the distinct "texts"."""
+        """The share of the "rows", or of the distinct "texts", that read as this `kind`."""
         typed = self.typed_rows.sum() if of == "rows" else len(self.typed_rows)
         fitting = self.examples[of][self.fitting(kind)].sum() + typed * (kind == "number")
         return fitting / total if (total := self.examples[of].sum() + typed) else 1.0
 
     def has_na_among_codes(self) -> bool:
-        """Beside `EU` and `APAC`, `NA` is one more code."""
+        """Whether `NA` stands among codes such as `EU` and `APAC`, and so may not be a gap."""
         codes = self.examples["text"]
         return len(codes) > 0 and all(map(_CODE.fullmatch, codes)) and self.texts.eq("NA").any()
 
@@ -118,12 +119,12 @@ def infer_spellings(
     known: Spellings,
     others: Iterable[pd.Series] = (),
 ) -> dict[str, Spelling]:
-    """A spelling for each column that needs reading. No cell that a `known` one reads gets another
-    value. The `others` are further columns of the same file."""
+    """A spelling for each column that needs parsing. A `known` one may be extended, but never
+    changes the value of a cell that it reads. `others` are further columns of the same file."""
 
     @cache
     def proven() -> set[str]:
-        """One table has one locale, so a column that reads one way only speaks for the others."""
+        """The decimal marks and date orders that some column proves, as a table has one locale."""
         columns = [*(column for _, column in table.items()), *others]
         texts = [Cells(each) for each in columns if pd.api.types.infer_dtype(each) == "string"]
         found = (c.readings(k) for c in texts for k in ("number", "date") if c.share(k) > 0.5)
@@ -205,7 +206,7 @@ def _settle_numbers(
         _check_bare(cells, unit)
     marks = "".join(mark for mark in ".,:" if mark in "".join(texts))
     marks += ";" * (conventions.separator == ";")
-    # Semicolons go with another locale, of which the model's marks say nothing.
+    # Semicolons suggest another locale than the fit's, so the fit's marks then settle nothing.
     settled = "" if ";" in marks and ";" not in known.marks else known.marks
     both_ways = [
         d for d, _ in cells.parts if len(numbers.decimal_marks(d)) > 1 and set(d) & {".", ","}
@@ -240,7 +241,8 @@ def _check_bare(cells: Cells, unit: str) -> None:
 
 
 def _by_default(texts: pd.Series, marks: str) -> str:
-    """`1.250` is a decimal. But a writer that pads it with a zero would pad `500` too."""
+    """Take the point in `1.250` as decimal, unless whole numbers in the column suggest thousands:
+    one such as `500` does, and so does any beside a padded `1.250`."""
     whole = texts.str.fullmatch(r"\D*[1-9]\d*\D*").any()
     padded = texts.str.contains(r"\.\d\d0").any()
     hundreds = texts.str.fullmatch(r"\D*[1-9]\d\d\D*").any()

@@ -33,7 +33,7 @@ _CLOCK = re.compile(
     r"(?:(?P<days>-?\d{1,6}) days?,? \+?)?(?P<first>\d{1,4}):(?P<second>[0-5]\d)"
     r"(?::(?P<third>[0-5]\d))?(?:[.,](?P<fraction>\d{1,9}))?"
 )
-# As programs write them, so that they need no tidying.
+# The words for a gap that programs write, which can be matched without tidying.
 _USUAL_GAPS = pa.array(["", "NA", "n/a", "N/A"])
 
 
@@ -49,7 +49,7 @@ def split(text: str) -> tuple[str, str]:
 
 
 def decimal_marks(digits: str) -> set[str]:
-    """Those under which the digits are a number. `1,250` has both."""
+    """The decimal marks under which the digits are a valid number. `1,250` has both."""
     return {mark for mark, form in _WELL_FORMED.items() if digits and form.fullmatch(digits)}
 
 
@@ -61,7 +61,7 @@ def value(digits: str, unit: str, decimal: str) -> float:
 
 
 def plain_numbers(column: pd.Series, decimal: str) -> Vector | None:
-    """The values, if each text is a bare number or a gap. This is many times faster."""
+    """A fast path: the values if each text is a bare number or a gap, and otherwise None."""
     try:
         texts = pa.array(column, pa.large_string(), from_pandas=True)
         if decimal == ",":
@@ -75,7 +75,7 @@ def plain_numbers(column: pd.Series, decimal: str) -> Vector | None:
 
 
 def seconds(text: str, order: str) -> float:
-    """Of a duration, or a time of day. `12:30` is minutes and seconds if the `order` is "ms"."""
+    """The seconds in a duration or a time of day. `12:30` is 12½ minutes if `order` is "ms"."""
     if not (clock := _CLOCK.fullmatch(text)):
         return nan
     days, first, second, third = (int(part or 0) for part in clock.groups()[:4])
@@ -92,7 +92,7 @@ def clock_orders(texts: Iterable[str]) -> set[str]:
         return {"ms"}
     if not short or not full:
         return set()
-    # A stopwatch leaves out hours of zero, and a clock seconds of zero.
+    # A stopwatch leaves out the hours when they are zero, and a clock leaves out zero seconds.
     most = max(int(each["first"]) for each in short)
     stopwatch = most < 60 and not any(each["first"].startswith("0") for each in full)
     clock = most < 24 and not any(each["third"] == "00" for each in full)

@@ -16,7 +16,7 @@ from sbnn.errors import InputTypeError, ReadingError
 from sbnn.parsing import dates, numbers
 from sbnn.shapes import Positions
 
-# Letter case counts among words, where `Na` is an element and `Nat` a name.
+# In a column of words the letter case matters, since `Na` is an element and `Nat` a name.
 _GAPS = {"", "n/a", "na", "nan", "null", "#n/a", "<na>"}
 GAPS = frozenset({*_GAPS, *map(str.upper, _GAPS), "N/a", "NaN", "NaT", "Null"})
 # In a column of words these may be levels, so only numbers and dates read them as gaps.
@@ -84,7 +84,7 @@ class Spelling:
 
     @property
     def missing_values(self) -> list[float]:
-        """So that -200 marks -200.0 too."""
+        """The `missing` texts as numbers, so that "-200" marks -200.0 as a gap too."""
         pairs = ((self.number(text), Spelling("number").number(text)) for text in self.missing)
         return [plain if isnan(spelt) else spelt for spelt, plain in pairs]
 
@@ -107,7 +107,7 @@ class Spelling:
         return read.astype("category") if self.kind == "label" else read
 
     def values(self, cells: list[Any], texts: list[str]) -> pd.Index:
-        """Of cells that are no gaps, given with their tidy texts. NaN where one does not fit."""
+        """The values of filled `cells`, given their tidied `texts`; NaN where one does not fit."""
         if self.kind == "date":
             return dates.read_dates(texts, self.order, self.middle_year or 2000, self.zone or "")
         if self.kind != "number":
@@ -166,8 +166,8 @@ def uncategorised(column: pd.Series) -> pd.Series:
 
 
 def tidy(text: str) -> str:
-    """One form for texts that look the same, without the apostrophe that keeps a spreadsheet from
-    running it."""
+    """Give texts that look the same one form. Drop the apostrophe that stops a spreadsheet from
+    running a text as a formula."""
     if not text.isascii() or "\0" in text:
         text = unicodedata.normalize("NFC", text).translate(_NARROW)
     text = " ".join(text.split())
@@ -175,10 +175,10 @@ def tidy(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Without the case and the punctuation that a word processor changes."""
+    """The text in lower case, with straight quotes and dashes, and without a final full stop."""
     return text.casefold().translate(_STRAIGHT).removesuffix(".")
 
 
 def _float(number: Any) -> float:
-    """Infinite, where a whole number is too large."""
+    """As `float`, but a whole number that is too large gives infinity instead of an error."""
     return float(Decimal(number) if isinstance(number, int) else number)

@@ -14,7 +14,7 @@ INK, ACCENT, MUTED = "#1f5fa8", "#c8551b", "#555555"
 
 
 def new_axes(ax: Axes | None = None, size: tuple[float, float] = (7, 4)) -> Axes:
-    """On a figure of its own, which needs no screen and leaves pyplot's state alone."""
+    """`ax`, or axes on a new figure, which needs no screen and leaves pyplot's state alone."""
     ax = ax or Figure(size, layout="constrained").subplots()
     ax.spines[["top", "right"]].set_visible(False)
     return ax
@@ -26,7 +26,7 @@ def check_picture(path: Path) -> None:
 
 
 def save_picture(ax: Axes, path: Path) -> None:
-    # The other formats name their maker unasked, by which a command knows what it may replace.
+    # Commands overwrite only pictures tagged as Matplotlib's, and JPEG has no tag by default.
     maker = {"pil_kwargs": {"comment": "Matplotlib"}} if "j" in path.suffix.lower() else {}
     with atomic_path(path) as scratch:
         ax.figure.savefig(scratch, dpi=130, **maker)  # type: ignore[union-attr, arg-type]
@@ -48,7 +48,7 @@ def band(
 
 
 def label(ax: Axes, x: str, y: str) -> Axes:
-    """Users' names stay text: a dollar sign starts no formula."""
+    """Labels the axes in plain text, so that a dollar sign in a name starts no formula."""
     ax.set_xlabel(x[:60], parse_math=False)
     ax.set_ylabel(y[:60], parse_math=False)
     return ax

@@ -1,4 +1,4 @@
-"""The picture of a prediction's reasons."""
+"""The plot of each input's contribution to a prediction."""
 
 from typing import Any
 
@@ -14,8 +14,8 @@ _MOST_COLUMNS, _MOST_ROWS = 12, 1000
 
 
 def plot_explanation(explanation: pd.DataFrame, X: Any = None, ax: Axes | None = None) -> Axes:
-    """What `explain` gave: for one row, the steps from the base to its prediction; for a table, a
-    dot for each row. `X` adds the columns' values, as labels or as colours."""
+    """Plots the result of `explain`: for one row, the steps from the base to its prediction; for a
+    table, a dot for each row. `X` adds the columns' values, as labels or as colours."""
     if not isinstance(explanation, pd.DataFrame) or not len(explanation):
         raise InputError("This takes one frame from explain, with at least one row.")
     parts = explanation.iloc[:, 1:]

@@ -18,8 +18,8 @@ _MOST_PANELS = 6
 
 
 def plot_forecast(forecast: pd.DataFrame, data: Any, ax: Axes | None = None) -> Axes:
-    """What `sbnn.forecast` returned, after the end of the history in `data`. The first few series
-    each get a panel, and the widest sums come first; `ax` gets the first alone."""
+    """Plot a table from `sbnn.forecast` after the end of the history in `data`. The first few
+    series each get a panel, with the broadest sums first. Given `ax`, only the first is drawn."""
     first = next(at for at, name in enumerate(forecast) if f"{name}"[:-4] + "model_std" in forecast)
     (*by, time), target = forecast.columns[:first], forecast.columns[first].removesuffix("_mean")
     if not isinstance(history := data, History):
@@ -42,8 +42,8 @@ def plot_forecast(forecast: pd.DataFrame, data: Any, ax: Axes | None = None) -> 
 
 
 def plot_components(components: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """What `Forecaster.components` returned, for its first series. Each part gets a panel, or in
-    `ax` a line."""
+    """Plot the first series of a table from `Forecaster.components`. Each part gets a panel, or a
+    line if `ax` is given."""
     first = list(components).index("level itself" if "level itself" in components else "level")
     (*by, time), parts = components.columns[:first], components.columns[first:]
     key, rows = next(iter(_series(components, by).items()))

@@ -66,9 +66,9 @@ def plot_effect(
 ) -> Axes:
     """The prediction and its band along `column`, with the other columns at typical values.
 
-    A number or a date is followed past the training rows by `margin` of their range, but not
-    across zero. A classifier gives each class's chance. Of several targets, it draws the one
-    named, or else the first.
+    A number or a date is followed past the training rows by `margin` of their range, but not across
+    zero. A classifier gives each class's chance. With several targets, it draws `target` or else
+    the first.
     """
     joint, ax = model.joint_, new_axes(ax)
     if target not in (None, *joint.targets):
@@ -112,10 +112,10 @@ def plot_effect(
 def _curves(
     model: Model, cells: Cells, coverage: float
 ) -> dict[str, tuple[Vector, Vector, Vector]]:
-    """The mean and its interval, or the chances of the likeliest classes and theirs."""
+    """The mean, or the chances of the likeliest classes, each with its interval."""
     if not (classes := model.summary.classes):
         predictive = model.predictive(cells)
-        return {"prediction": (predictive.mean(), *model.interval(predictive, coverage).T)}
+        return {"prediction": (predictive.mean(), *model.interval(cells, predictive, coverage).T)}
     chances = model.chances(cells)
     mean, (lower, upper) = chances.mean(), chances.interval(coverage)
     shown = [1] if len(classes) == 2 else sorted(np.argsort(-mean.max(axis=0))[:_MOST_CLASSES])
@@ -151,7 +151,7 @@ def _sweep(schema: Schema, position: int, margin: float, points: int) -> tuple[C
         reach = margin * (column.high - column.low)
         low, high = column.low - reach, column.high + reach
         if column.kind != "date":
-            # A column that has kept its sign may have to, and a simulator may fail at zero itself.
+            # Stay clear of zero: the sign may be a constraint, and a simulator may fail at zero.
             low = max(low, column.low / 2) if column.low >= 0 else low
             high = min(high, column.high / 2) if column.high <= 0 else high
         values = np.linspace(low, high, points)

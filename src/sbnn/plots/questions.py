@@ -26,8 +26,8 @@ def plot_inversion(
     coverage: float = 0.9,
     ax: Axes | None = None,
 ) -> Axes:
-    """The curve at the first row of `X`, and what `invert` finds for each `y`. A model holds no
-    rows, so the `standards` are a table with the input and the target."""
+    """The curve at the first row of `X`, and what `invert` finds for each `y`. To draw the
+    `standards` too, give them as a table of the input and the target."""
     found = inverse.invert(model, y, solve_for, X, coverage)
     own = inverse.target_of(model, getattr(y, "name", None))
     at, readings = inverse.solved_column(own, solve_for), inverse.readings_in(y).to_numpy()
@@ -54,7 +54,7 @@ def plot_inversion(
 
 
 def plot_totals(totals: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """What `total` gave: each segment's mean and interval."""
+    """Plots the result of `total`: each segment's mean and interval."""
     if not 0 < len(totals) <= _MOST_SEGMENTS:
         raise InputError(f"This draws 1 to {_MOST_SEGMENTS} segments, not {len(totals):,}.")
     ax, places = new_axes(ax, (7, 1.2 + 0.3 * len(totals))), range(len(totals))

@@ -15,7 +15,7 @@ from sbnn.numerics.chunks import by_chunks
 from sbnn.shapes import Cells, Values, Vector
 
 _DRAWS, _TOLERANCE_DRAWS = 2048, 256
-# A part's covariance is between all of its rows, though only the pairs are wanted.
+# Kept small, since each chunk computes a full covariance although only pairs are needed.
 _PAIRS_AT_ONCE = 64
 
 
@@ -23,7 +23,7 @@ def contrast(model: Estimator, X: Any, baseline: Any, coverage: float = 0.9) -> 
     """The expected target at `X` less that at `baseline`, which is one row or as many as `X`.
 
     A frame of `mean`, `lower`, `upper` and `chance_positive`, or a dict of them for several
-    targets. Noise is left out. It is the effect of a cause only if the data can show one.
+    targets. Noise is left out. It is a causal effect only if the data allow that reading.
     """
     table = (joint := model.joint_).schema.select(X)
     cells, others = joint.schema.cells_of_typed(table), joint.schema.cells(baseline)
@@ -50,8 +50,8 @@ def contrast_of(model: Model, cells: Cells, others: Cells, coverage: float) -> p
 def chance_in_spec(
     model: Model, cells: Cells, low: float, high: float, tolerances: Mapping[str, float]
 ) -> Vector:
-    """That an observation lies from `low` to `high`, when inputs scatter about their settings with
-    these standard deviations."""
+    """The probability that an observation lies from `low` to `high`, when inputs scatter normally
+    about their settings with the `tolerances` as standard deviations."""
     if not low <= high:
         raise InputError(f"A specification's low of {low:g} is above its high of {high:g}.")
     model, schema = model.as_numbers(), model.schema

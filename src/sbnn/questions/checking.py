@@ -18,26 +18,26 @@ from sbnn.parsing.frames import as_frame, find_columns, loose, warn_of_dropped
 from sbnn.questions.segments import ALL, binned, labels_of, without_gaps
 from sbnn.rows import Rows
 
-# As a part of `by`, the size of the prediction. Each part of a line has a name that starts so.
+# The name in `by` that segments by predicted value, and the prefix of the segment columns.
 PREDICTION, _PART = "prediction", "part "
-# A model that holds is said not to in at most this share of checks, however many parts they have.
+# A sound model fails at most this share of checks, however many segments they have.
 _FALSE_ALARMS = 0.01
-# No model is exact, and enough rows would show that. It fails under this coverage, or past this
-# bias in its own standard deviations.
+# Enough rows would reject any model, so one fails only if its coverage is significantly below the
+# first figure, or its bias, in predictive standard deviations, is above the second.
 _LEAST_COVERAGE, _MOST_BIAS = 0.85, 0.25
-# A miss is huge past so many standard deviations, if the model gave it under this chance. More
-# than this share of such misses fails a model.
+# A miss is huge if it exceeds `_HUGE` standard deviations with a tail probability below
+# `_UNHEARD_OF`. A model fails if significantly more than `_MOST_HUGE` of the rows are such misses.
 _HUGE, _UNHEARD_OF, _MOST_HUGE = 6.0, 1e-6, 0.002
 # With fewer rows, even a coverage of 60% would often pass.
 _ENOUGH_ROWS = 30
 
 
 def check(model: Estimator, data: Any, by: Any = None) -> pd.DataFrame:
-    """`rows`, `rmse`, `bias`, `crps`, `coverage`, and the share that is `novel`.
+    """Scores on new rows: `rows`, `rmse`, `bias`, `crps`, `coverage` and the `novel` share.
 
     `by` is a column, a list of columns or an array of labels; "prediction" is one more column.
-    Dates go by month, and numbers by ranges. Several targets are a first level of the index.
-    The frame's `attrs["huge_misses"]` has the labels of rows that the model all but ruled out.
+    Dates go by month, and numbers by ranges. Several targets are the outer part of the index. The
+    frame's `attrs["huge_misses"]` has the labels of rows that the model all but ruled out.
     """
     joint, table = model.joint_, as_frame(data).reset_index(drop=True)
     names = [model.summary.target for model in joint.models]
@@ -60,7 +60,7 @@ def check(model: Estimator, data: Any, by: Any = None) -> pd.DataFrame:
 
 
 def scored(joint: Joint, rows: Rows) -> pd.DataFrame:
-    """A line for each target of each row that has it. `rows` hold a typed table."""
+    """One line of scores for each row and measured target. `rows.x` is a typed table."""
     cells, lines = joint.schema.cells_of_typed(rows.x), []
     for at, model in enumerate(joint.models):
         if (known := ~np.isnan(rows.y[:, at])).any():
@@ -70,7 +70,7 @@ def scored(joint: Joint, rows: Rows) -> pd.DataFrame:
 
 
 def parted(lines: pd.DataFrame, labels: pd.DataFrame, ours: bool = True) -> pd.DataFrame:
-    """With the `labels` of their rows. Those called "prediction" may be `ours` to fill in."""
+    """Adds each line's segments from `labels`. If `ours`, "prediction" bins the predictions."""
     parts = []
     for name, column in labels.items():
         if ours and name == PREDICTION:
@@ -93,7 +93,7 @@ def summarised(lines: pd.DataFrame) -> pd.DataFrame:
 
 
 def verdict(lines: pd.DataFrame) -> tuple[bool, list[str]]:
-    """Whether the model holds, on the whole and in each part; and the findings in words."""
+    """Whether the model holds, overall and in each segment, and the findings in words."""
     several = lines["target"].nunique() > 1
     whole = [(f"{name}: " * several, own) for name, own in lines.groupby("target")]
     parts = [(", ".join(map(str, key[not several :])) + ": ", own) for key, own in _by_part(lines)]
@@ -117,7 +117,7 @@ def _by_part(lines: pd.DataFrame) -> Any:
 
 
 def _scores(model: Model, rows: Rows) -> pd.DataFrame:
-    """The bias is the prediction less the outcome. Of many classes, it is that of the likeliest."""
+    """Each row's scores. Bias is prediction minus outcome, for 3+ classes that of the likeliest."""
     y, exact = rows.y[:, 0], rows.censoring[:, 0] == 0
     scores = row_scores(predictive := model.predictive(rows.x), rows)
     if classes := model.summary.classes:
@@ -135,7 +135,7 @@ def _scores(model: Model, rows: Rows) -> pd.DataFrame:
         bias, (below, at_most) = np.where(exact, mean - y, np.nan), ranks(predictive, rows)
         huge = (abs(bias) > _HUGE * spread) & (np.minimum(at_most, 1 - below) < _UNHEARD_OF)
         if model.conformal:
-            lower, upper = model.interval(predictive, COVERAGE).T
+            lower, upper = model.interval(rows.x, predictive, COVERAGE).T
             scores["coverage"] = np.where(exact, (lower <= y) & (y <= upper), scores["coverage"])
     kept = {name: scores[name].astype(float) for name in ("squared_error", "crps", "coverage")}
     novel = model.novelty.score(rows.x) > FLAG

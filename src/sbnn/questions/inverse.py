@@ -1,7 +1,7 @@
 """The input that gave a measured result.
 
-The interval holds the inputs at which that result would lie within the model's own interval. So it
-covers as often as the model's intervals do (Eisenhart, 1939).
+The interval is the set of inputs whose prediction intervals contain that result. So it covers as
+often as the model's intervals do (Eisenhart, 1939).
 """
 
 from typing import Any, NamedTuple
@@ -21,14 +21,14 @@ from sbnn.rows import row_keys
 from sbnn.shapes import Cells, Positions, Vector
 
 _POINTS, _LEAST = 300, 1e-13
-# On a plateau, the interval takes in over this share of the standards' range.
+# An interval wider than this share of the standards' range is reported as a plateau.
 _PLATEAU = 0.5
 _NUMBER = {"y": Spelling("number")}
 Solution = tuple[float, float, float, str]
 
 
 class Curve(NamedTuple):
-    """The model along one column. `tested` has the least and greatest of the standards."""
+    """Predictions along one column. `tested` is the range of the standards (the training rows)."""
 
     along: Vector
     mean: Vector
@@ -43,8 +43,8 @@ def invert(
     """For each measured `y`: the `estimate` of the column `solve_for` that gave it, the `lower` and
     `upper` ends of its interval, and a `note` where it cannot be read off the curve.
 
-    `X` has the other inputs, in one row or in one for each `y`. Of several targets, `y` is a Series
-    with the name of one.
+    `X` has the other inputs, in one row or in one for each `y`. With several targets, `y` is a
+    Series named after one of them.
     """
     own, readings = target_of(model, getattr(y, "name", None)), readings_in(y)
     at, coverage = solved_column(own, solve_for), check_coverage(coverage)
@@ -80,7 +80,7 @@ def solved_column(model: Model, name: str | int) -> int:
 
 
 def other_inputs(model: Model, at: int, X: Any) -> Cells:
-    """With any value in the column `at`."""
+    """The cells of `X`, with a placeholder in the column `at` that is solved for."""
     schema, name = model.schema, model.schema.columns[at].name
     if X is None:
         if others := [each for each in schema.inputs if each != name]:
@@ -97,7 +97,7 @@ def other_inputs(model: Model, at: int, X: Any) -> Cells:
 
 
 def curve_of(model: Model, at: int, row: Vector, coverage: float) -> Curve:
-    """Over the standards' range, and as much again on each side, but not from above 0 to below."""
+    """Spans the standards' range and as much again on each side, below 0 only if a standard is."""
     low, high = float(model.novelty.low[at]), float(model.novelty.high[at])
     reach = high - low
     along = np.r_[np.linspace(low - reach, high + reach, _POINTS), np.linspace(low, high, _POINTS)]
@@ -109,12 +109,12 @@ def curve_of(model: Model, at: int, row: Vector, coverage: float) -> Curve:
     cells[:, at] = along
     cells = cells[model.is_defined(cells)]
     predictive = model.predictive(cells)
-    lower, upper = model.interval(predictive, coverage).T
+    lower, upper = model.interval(cells, predictive, coverage).T
     return Curve(cells[:, at], predictive.mean(), lower, upper, (low, high))
 
 
 def readings_in(y: Any) -> pd.Series:
-    """A limit such as `>3.5` is infinite."""
+    """The readings as numbers. A censored one, such as `>3.5`, becomes infinity."""
     table = as_frame(y if np.ndim(y) == 2 else pd.Series(y if np.ndim(y) else [y]).to_frame("y"))
     if table.shape[1] != 1:
         raise InputError(f"y has one reading in each row, and got {table.shape[1]} columns.")
@@ -134,7 +134,7 @@ def _solved(curve: Curve, y: float) -> Solution:
     slack = np.minimum(y - curve.lower, curve.upper - y)
     crossings = np.flatnonzero(np.diff(curve.mean > y))
     stretches = _stretches(slack, crossings)
-    # Past the standards the interval widens, so what is found among them comes first.
+    # Intervals widen beyond the standards, so solutions within their range take precedence.
     among = [own for own in stretches if tested[own].any()]
     roots = [
         (own, crossings[np.isin(crossings, np.r_[own[0] - 1, own])]) for own in among or stretches
@@ -182,6 +182,6 @@ def _end(curve: Curve, slack: Vector, stretch: Positions, side: int) -> float:
 
 
 def _zero(along: Vector, values: Vector, at: int) -> float:
-    """On the line from the point `at` to the next."""
+    """The root of `values`, interpolated linearly between the point `at` and the next."""
     share = values[at] / (values[at] - values[at + 1])
     return float(along[at] + np.nan_to_num(share) * (along[at + 1] - along[at]))

@@ -12,14 +12,14 @@ from sbnn.model.answers import answers
 from sbnn.model.joint import Joint
 from sbnn.questions.changes import chance_in_spec
 from sbnn.reading.table import Table, explained
-from sbnn.reading.writing import write_table
+from sbnn.reading.writing import PLAIN, Dialect, write_table
 from sbnn.shapes import Cells
 
 
 @dataclass
 class TableWriter:
-    """`specs` has the limits of any target, by its position. It counts the `rows` that it has
-    answered, and those that were `flagged`. The `unknown` inputs are taken as gaps."""
+    """Adds predictions to a table, counting the `rows` answered and those `flagged` as novel.
+    `specs` has limits by target position, and the `unknown` inputs are treated as missing."""
 
     joint: Joint
     coverage: float = 0.9
@@ -42,7 +42,7 @@ class TableWriter:
             columns |= {f"{name}_{at}" if name in columns else name: own[name] for name in own}
         return columns
 
-    def write(self, table: Table, output: Path | None) -> None:
+    def write(self, table: Table, output: Path | None, dialect: Dialect = PLAIN) -> None:
         schema = self.joint.schema
         nothing = pd.DataFrame(self.columns(pd.DataFrame(), schema.typical[:0]))
         kept, inputs = make_room(table.names, list(nothing)), schema.readable(table.names)
@@ -65,7 +65,7 @@ class TableWriter:
                 yield pd.concat([pd.DataFrame(columns=kept), nothing.astype(notes)], axis=1)
 
         unchanged = kept if table.raw.separator else ()
-        write_table(answered(), output, unchanged, table.conventions.numbers_in_text)
+        write_table(answered(), output, unchanged, table.conventions.numbers_in_text, dialect)
 
 
 def make_room(names: list[str], added: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from sbnn.parsing.frames import as_frame, find_columns, loose, read_texts
 from sbnn.parsing.inferring import Conventions, infer_spellings
 
 ALL, MISSING = "all", "(missing)"
-# Numbers with more distinct values than the first go into so many bins of equal counts.
+# Numbers with more than `_MOST_VALUES` distinct values go into `_BINS` bins of equal counts.
 _MOST_VALUES, _BINS = 12, 5
 _DATED = r"\d[-/. ]\w+[-/., ]+\d"
 
@@ -26,7 +26,7 @@ def labels_of(X: Any, by: Any) -> pd.DataFrame:
     labels = pd.DataFrame(by if isinstance(by, pd.Series | pd.DataFrame) else list(by))
     if len(labels) != len(table):
         raise InputError(f"There are {len(labels):,} labels for {len(table):,} rows.")
-    # As in pandas, a Series goes by its index.
+    # As in pandas, a Series is aligned by its index.
     indexed = isinstance(X, pd.DataFrame) and isinstance(by, pd.Series | pd.DataFrame)
     if indexed and labels.index.is_unique and labels.index.isin(table.index).all():
         labels = labels.loc[table.index]
@@ -36,7 +36,7 @@ def labels_of(X: Any, by: Any) -> pd.DataFrame:
 
 
 def in_order(label: Any) -> tuple[bool, float, str]:
-    """Numbers sort by their values, even as text, and the gap comes last."""
+    """A sort key: numbers go by value, even when written as text, and a missing label is last."""
     try:
         value = float(label)
     except (TypeError, ValueError):
@@ -45,7 +45,7 @@ def in_order(label: Any) -> tuple[bool, float, str]:
 
 
 def without_gaps(labels: pd.DataFrame) -> pd.DataFrame:
-    """A gap is a segment too, so that the segments hold every row. It comes last."""
+    """Missing labels form a last segment of their own, so that the segments hold every row."""
 
     def filled(column: pd.Series) -> pd.Series:
         levels = column.astype("category")
@@ -56,7 +56,7 @@ def without_gaps(labels: pd.DataFrame) -> pd.DataFrame:
 
 
 def binned(column: pd.Series) -> pd.Series:
-    """Dates by month, and many numbers by ranges. Other text stays as it is."""
+    """Bins dates by month, and numbers with many values by quantile. Other values are kept."""
     if column.dtype.kind == "O" and column.astype(str).str.contains(_DATED).any():
         table = column.to_frame("by")
         with muted():

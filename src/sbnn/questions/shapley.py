@@ -18,9 +18,9 @@ from sbnn.shapes import Cells
 from sbnn.threads import at_most
 
 _BASE = "base"
-# Training rows that stand in for an unknown value. Fewer do, past `_STEPS` predictions a row.
+# The number of background rows, which falls if one explanation would exceed `_STEPS` predictions.
 _BACKGROUND, _FEWEST_BACKGROUND, _STEPS = 64, 4, 6400
-# An order of few columns is also rotated, until that has taken about so many steps. On four
+# With few columns, each permutation is also rotated, up to about this many steps in all. On four
 # columns this more than halves the error.
 _ROTATED = 16
 _BALANCED_FEATURES, _HERDED = 100, 20_000
@@ -33,10 +33,11 @@ def explain(
     """A frame with `base` and each input's contribution, whose rows add up to `predict(X)`.
 
     `baseline` has the rows to compare with, by default ones like the training rows. `groups` maps a
-    name to columns that count as one. Of two classes it explains the second one's chance. More
+    name to columns that count as one. With two classes, the second's chance is explained. More
     classes, or several targets, give a dict with a frame for each.
     """
     joint, frames = model.joint_, {}
+    joint.schema.check_columns("explain")
     table = joint.schema.select(X)
     cells, players = (
         joint.schema.cells_of_typed(table),
@@ -45,7 +46,7 @@ def explain(
     others = None if baseline is None else joint.schema.cells(baseline)
     if others is not None and not len(others):
         raise InputError("The baseline has no rows.")
-    # A column of the user's may have that name too.
+    # A user's column named "base" is renamed, so that it does not clash with the base value.
     names = dict.fromkeys(players.values())
     columns = [_BASE, *(f"{name}_input" if name == _BASE else name for name in names)]
     with progress_bar(model.verbose) as report, at_most(model.n_jobs):
@@ -79,14 +80,14 @@ def contributions(
     players: Mapping[str, str] | None = None,
     report: Callable[[float], None] = lambda share: None,
 ) -> Float[np.ndarray, "rows 1+players outputs"]:
-    """Each of the `starts` turns into the row a player at a time, in its own random order and in
-    the reverse. Such a pair is exact for a function with no interaction of three players."""
+    """Shapley values by permutation sampling. Each of the `starts` is changed into the row one
+    player at a time, in a random order and in its reverse: exact without three-way interactions."""
     starts = background(model) if starts is None else starts
     players = players or players_of(model.schema.names, {})
     playing = [players[column.name] for column in model.schema.columns]
     used, everyone = list(dict.fromkeys(playing)), list(dict.fromkeys(players.values()))
     owners, count = [used.index(name) for name in playing], len(used)
-    # Few starts are each walked from more often.
+    # If there are few background rows, each gets several permutations.
     starts = np.tile(starts, (max(_size(model) // len(starts), 1), 1))
     turns = np.random.default_rng(0).random((len(starts), count)).argsort(axis=1)
     shifts = np.unique(np.linspace(0, count, max(_ROTATED // count, 1), endpoint=False, dtype=int))
@@ -99,7 +100,7 @@ def contributions(
     def walked(rows: Cells, walks: slice) -> Float[np.ndarray, "rows columns outputs"]:
         changed = turns[walks, None, owners] < np.arange(1, count + 1)[:, None]
         mixed = np.where(changed, rows[:, None, None], starts[walks, None])
-        # A step that changes no cell, as most do in columns of levels, gains nothing.
+        # A step that changes no cell, as is common for categories, needs no prediction.
         same = (rows[:, None] == starts[walks]) | (
             np.isnan(rows[:, None]) & np.isnan(starts[walks])
         )
@@ -147,7 +148,7 @@ def background(model: Model) -> Cells:
 
 
 def herded(model: Model, rows: Cells) -> Cells:
-    """Rows taken in turn, so that their means stay near those of all (Welling, 2009)."""
+    """A subset chosen by herding, so that its means stay near those of all rows (Welling, 2009)."""
     count, rows = _size(model), rows.astype(float)
     rows = np.random.default_rng(0).permutation(rows)[:_HERDED] if len(rows) > _HERDED else rows
     if len(rows) <= count:
@@ -157,7 +158,7 @@ def herded(model: Model, rows: Cells) -> Cells:
     traits = (traits - traits.mean(axis=0)) / (traits.std(axis=0) + 1e-300)
     # The predictions set the base, and so count as much as all the features.
     traits[:, len(strongest) :] *= np.sqrt(len(strongest))
-    # With their spreads too, or the middling rows would be taken alone.
+    # Absolute deviations are matched too, or only rows near the mean would be chosen.
     traits = np.c_[traits, abs(traits) - abs(traits).mean(axis=0)]
     lengths, taken = np.sum(traits**2, axis=1), list[int]()
     for _ in range(count):

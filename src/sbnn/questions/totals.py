@@ -25,11 +25,11 @@ from sbnn.shapes import Cells, Positions, Values, Vector
 # A classifier has a sum for each class, and any other model has one.
 Sums = Float[np.ndarray, "segments sums"]
 _ROWS_AT_ONCE, _DRAWN_TOGETHER = 65_536, 256
-# The rows that are drawn: in all, and at least in each segment.
+# The size of the sample of rows: overall, and at least in each segment.
 _SAMPLED, _OF_A_SEGMENT = 4096, 256
-# With so many draws, the chance of an interval is off by about one point.
+# With this many draws, an interval's coverage is off by about one percentage point.
 _DRAWS = 1000
-# A total is said to rest on unfamiliar rows past this share of them.
+# A warning is given if more than this share of the rows is novel.
 _NOVEL = 0.1
 # Some rows' cells, the labels of their segments, and those of any groups.
 Piece = tuple[Cells, pd.DataFrame, pd.DataFrame | None]
@@ -41,15 +41,19 @@ def total(
     """`rows`, and the `mean`, `lower` and `upper` of the sum of new observations at `X`.
 
     `by` is a column, a list of columns or an array of labels, and gives a row for each segment.
-    Classes, or several targets, are a first level of the index. After a fit with groups, rows that
+    Classes, or several targets, are the outer part of the index. After a fit with groups, rows that
     share one of `groups` share its effect.
     """
-    schema, table = model.joint_.schema, as_frame(X)
-    labels = labels_of(X, [] if by is None else by)
-    units = None if groups is None else labels_of(X, groups)
+    # Inputs with more than two axes, for a user's network, have no columns for `by` to name.
+    named = np.zeros((len(X), 1)) if getattr(X, "ndim", 2) > 2 else X
+    schema, table = model.joint_.schema, as_frame(named)
+    labels = labels_of(named, [] if by is None else by)
+    units = None if groups is None else labels_of(named, groups)
 
     def piece(rows: slice) -> Piece:
-        cells = schema.cells(X[rows] if isinstance(X, np.ndarray) else table.iloc[rows])
+        cells = schema.cells(
+            X[rows] if named is not X or isinstance(X, np.ndarray) else table.iloc[rows]
+        )
         return cells, labels.iloc[rows], None if units is None else units.iloc[rows]
 
     return total_of(model.joint_, map(piece, slices(len(table), _ROWS_AT_ONCE)), coverage)
@@ -133,7 +137,7 @@ class _Tally:
     def frames(self, chances: Vector) -> list[pd.DataFrame]:
         rows, means = self.sums["rows"].to_numpy(int), self.sums.drop(columns="rows").to_numpy()
         draw, segment = self.model.functions_and_observations(_DRAWS), self.kept["segment"]
-        # Whole segments, of a few hundred rows together.
+        # Whole segments are drawn together, a few hundred rows at a time.
         firsts = np.searchsorted(segment, np.arange(len(rows)))
         starts = firsts[np.unique(firsts // _DRAWN_TOGETHER, return_index=True)[1]]
         parts = map(slice, starts, [*starts[1:], len(segment)])
@@ -153,9 +157,9 @@ class _Tally:
     def _errors(self, draw: Callable[[Cells], tuple[Values, Values]], part: slice) -> Values:
         """Draws of these segments' sums, less their means.
 
-        The function's error is Σ w f. Each row's own variance v is in that w² times, and should be
-        w times, so Σ (w² - w) v is taken out. The noise of rows that stand for others is a gamma
-        with the second and third cumulants of all those rows.
+        With sampling weights w, the function's error is Σ w f. That counts a row's own variance v
+        w² times instead of w times, so Σ (w² - w) v is removed. The summed noise of rows with w > 1
+        is drawn from a gamma that matches its second and third cumulants.
         """
         assert self.cells is not None
         kept, cells, weights = self.kept.iloc[part], self.cells[part], self.weights[part]
@@ -200,7 +204,7 @@ def _skewed(variance: Values, third: Values, rng: np.random.Generator) -> Values
 
 
 def _means_and_sizes(model: Model, cells: Cells) -> tuple[Sums, Vector]:
-    """Rows that can add much to a sum's error are sampled more often."""
+    """Each row's mean, and a size for sampling that grows with what it adds to a sum's error."""
     if model.summary.classes:
         return model.chances(cells).mean(), np.ones(len(cells))
     means = model.mean(cells)

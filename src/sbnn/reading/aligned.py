@@ -10,7 +10,7 @@ PHRASE, WORD = re.compile(r"\S+(?: \S+)*"), re.compile(r'"[^"]*"|\S+')
 
 
 def as_headers(lines: Iterable[str], cell: re.Pattern[str]) -> Iterator[Line]:
-    """Each line's cells. A header may be written as a comment."""
+    """Each line's cells, split as if it were the header, which may start with `# `."""
     for number, line in enumerate(lines, 1):
         yield number, [each[0].strip('"') for each in _names(line, cell)]
 
@@ -29,7 +29,8 @@ def _names(header: str, cell: re.Pattern[str]) -> list[re.Match[str]]:
 
 
 def _cells(line: str, names: list[re.Match[str]]) -> list[str]:
-    """Where some are blank, each of the others must stand under one name."""
+    """Split a line. If cells are blank, the others go by the name that they stand under. If that is
+    ambiguous, the line is split into words."""
     if len(phrases := list(PHRASE.finditer(line))) == len(names):
         return [each[0].strip('"') for each in phrases]
     cells = [""] * len(names)

@@ -19,13 +19,13 @@ from sbnn.reading.summaries import find_summaries
 Line = tuple[int, list[Any]]
 ROWS_SEARCHED, _NEAR = 200, 20
 DASHES = re.compile(r"[-–—=_+|:\s]+")
-# As opposed to an identifier such as `#2`.
+# The start of a comment in words, as opposed to an identifier such as `#2`.
 _WORDS = re.compile(r"#+(?: \D|[^\W\d]+ )")
 
 
 class Header(NamedTuple):
-    """`matches` counts the expected names in it. It is `regular` if it has as many cells as most
-    lines below it. `end` is the number of lines up to its end."""
+    """A line that may be the header. `matches` counts the expected names in it. It is `regular` if
+    it has as many cells as most lines below it. `end` is the number of its last line."""
 
     matches: int
     regular: bool
@@ -34,7 +34,7 @@ class Header(NamedTuple):
 
     @property
     def merit(self) -> tuple[int, bool, bool, int]:
-        """The first name is often blank, above an index, so it does not count as a filled cell."""
+        """A sort key, with the best greatest. The first cell may be blank, as over an index."""
         comment = self.cells[0].startswith("#") and self.cells[0] != "#"
         return self.matches, self.regular, not comment, sum(map(bool, self.cells[1:]))
 
@@ -67,13 +67,13 @@ class Body:
         self.latest: deque[int] = deque(maxlen=_NEAR)
 
     def rows(self, lines: Iterable[Line]) -> pd.DataFrame:
-        """Without blank lines, comments and copies of the header."""
+        """The lines as a frame, without blank lines, comments and copies of the header."""
         kept = {number: row for number, cells in lines if (row := self._row(number, cells))}
         cells = np.array(list(kept.values()), object).reshape(len(kept), len(self.used))
         return pd.DataFrame(cells, pd.Index(kept, int), self.names, object)
 
     def table(self, frames: Callable[[], Chunks]) -> RawTable:
-        """From the `frames` of the blocks, without units at the top or summaries at the end."""
+        """The table in these `frames`, without rows of units at the top or totals at the end."""
         top = next(frames(), pd.DataFrame()).head(_NEAR).drop(self._empty, errors="ignore")
         after = 0
         while len(top) and _holds_units(top):
@@ -93,7 +93,7 @@ class Body:
 
     def _row(self, number: int, cells: list[Any]) -> list[Any] | None:
         first = str(cells[0])[:1] if len(cells) == len(self.header) == len(self.used) else ""
-        # Nearly every row passes here.
+        # The fast path, which nearly every row takes.
         if first.isalnum() and cells[0] != self.header[0]:
             self.latest.append(number)
             return cells
@@ -120,8 +120,8 @@ class Body:
 
 
 def _holds_units(top: pd.DataFrame) -> bool:
-    """Whether the first row holds no data at all. It has words or dashes over numbers and dates,
-    and over other columns nothing but dashes or words in brackets."""
+    """Whether the first row holds units and no data. Such a row has words or dashes above numbers
+    and dates, and only dashes or words in brackets above other columns."""
     texts = {name: tidy(str(cell)) for name, cell in top.iloc[0].items()}
     texts = {name: text for name, text in texts.items() if text not in GAPS}
     gaps = {text for text in texts.values() if text.casefold() in GAPS_AMONG_NUMBERS}

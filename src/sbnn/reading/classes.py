@@ -11,14 +11,15 @@ from sbnn.parsing.inferring import Cells
 from sbnn.parsing.spelling import Spelling, is_text
 from sbnn.reading.table import Table
 
-# A file may spell each class in so many ways before its target is refused unread.
+# Reading stops early once the target has this many spellings for each class that is allowed.
 _SPELLINGS = 10
 
 
 def classes_in(
     tables: list[Table], targets: list[str], task: str | None
 ) -> tuple[Label, ...] | None:
-    """Without a `task`, a lone target of words or truth values has classes."""
+    """The target's classes, or None for regression. Without a `task`, a lone target of words or
+    truth values has classes."""
     first = tables[0]
     if task != "classify":
         spellings = first.with_targets(targets).spellings(targets, {})
@@ -42,8 +43,8 @@ def _head(table: Table, target: str) -> pd.Series:
 
 
 def _labels(tables: list[Table], target: str) -> Sequence[Label]:
-    """From a pass over the files. Of words that differ only in case, the commonest stands for
-    all."""
+    """The classes, from a pass over the files. Words that differ only in case are one class, under
+    their commonest spelling."""
     first, counts = tables[0], pd.Series(dtype=float)
     as_written = target in first.find(first.options.text)
     head = next(first.frames([target], {target: Spelling("label")}))[target]

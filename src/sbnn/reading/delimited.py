@@ -22,15 +22,15 @@ from sbnn.reading.formats import COMPRESSIONS, Chunks, RawTable, chunk_rows
 
 STANDARD_INPUT = Path("-")
 _SEPARATORS = (",", ";", "\t", "|")
-# pandas 3's own choice. pandas 2 would make an object of each cell, at several times the cost.
+# The text type of pandas 3. pandas 2 would make an object of each cell, at several times the cost.
 _TEXT = {pa.string(): pd.StringDtype("pyarrow", na_value=np.nan)}
-# A last line, which only a quote that never closes takes into a cell.
+# A line that is added after the last. It ends up inside a cell only if a quote never closes.
 _END = "\x1a"
-# These lines show which of the columns without a name are in use.
+# This many lines at the top decide which of the columns without a name are in use.
 _TOP = 1000
-# Of an empty row, a comment, or a header where two exports were joined.
+# First characters that may mean an empty row, a comment, or a header where two files were joined.
 _ODD_STARTS = pa.array(["", " ", "#", "\ufeff"])
-# From lines, and the number of the one before them: each row's last line and its cells.
+# Takes lines and the number of the line before them. Gives each row's last line number and `Line`.
 Splitter = Callable[[Iterable[str], int], Iterator[tuple[int, Line]]]
 
 
@@ -69,7 +69,7 @@ def _opened(path: Path, encoding: str) -> TextIO:
 
 
 def _layout(head: list[str], expected: Collection[str]) -> tuple[Header, str, Splitter]:
-    """By the separator under which the header is best, or by spaces if they show more names."""
+    """Choose the separator that gives the best header, or spaces if they show more of its names."""
 
     def header_by(separator: str) -> Header:
         reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
@@ -102,7 +102,7 @@ def _take(
 def _rows(
     separator: str, width: int, lines: Iterable[str], before: int
 ) -> Iterator[tuple[int, Line]]:
-    """A row has the number of its first line."""
+    """Split lines into rows, each of which is numbered by its first line."""
     reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
     last = before
     for cells in reader:
@@ -116,7 +116,7 @@ def _rows(
 
 
 def _holds_rows(cell: str, separator: str, width: int) -> bool:
-    """As opposed to a text of several lines, it has a row's separators for each line end."""
+    """Whether a cell has swallowed whole rows, and is not just a text of several lines."""
     ends = cell.count("\n")
     whole_rows = cell.count(separator) == ends * (width - 1) > 0
     return cell.endswith(_END) or (
@@ -125,8 +125,8 @@ def _holds_rows(cell: str, separator: str, width: int) -> bool:
 
 
 def _plain_columns(block: list[str], separator: str, body: Body) -> list[pa.ChunkedArray] | None:
-    """Arrow splits several times faster, where each line is plainly one row of data."""
-    # A quote that is left open would take in the line that is added.
+    """Split the block with Arrow, which is faster; None unless each line is plainly one row."""
+    # One more line is added: a quote left open swallows it, which the count of rows then shows.
     text, names = "".join([*block, "\n", block[0]]), body.names
     if separator == " " or ' "' in text or len(names) < len(body.header):
         return None

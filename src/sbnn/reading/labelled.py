@@ -20,7 +20,7 @@ from sbnn.rows import Rows
 
 @dataclass(frozen=True)
 class Roles:
-    """`facts` name columns. Without a `task`, a target of text or truth values has classes."""
+    """The role of each column, by name. Without a `task`, words or truth values are classes."""
 
     targets: tuple[str, ...]
     facts: Facts = NO_FACTS
@@ -62,7 +62,7 @@ def labelled_rows(
     classes: tuple[Label, ...] | None,
     known: Spellings,
 ) -> Iterator[Rows]:
-    """Without the rows that have no target. `facts` name columns."""
+    """The table's rows in chunks, less those that have no target. `facts` name columns."""
     kinds, numbers = _kinds(table, targets, facts, classes), [] if classes else targets
     sides, dropped, first, counted = list(map(side_of, numbers)), 0, pd.Index([]), 0
     names = list(dict.fromkeys([*inputs, *kinds]))

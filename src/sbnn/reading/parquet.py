@@ -18,14 +18,14 @@ from sbnn.reading.formats import PARQUET, Chunks, RawTable, chunk_rows
 
 # Columns are streamed through buffers of this size, however large their row group.
 _BUFFER, _COLUMNS_AT_ONCE = 2**16, 128
-# Typed cells take less memory than text, so a chunk has this many times as many.
+# Typed cells take less memory than text, so a chunk holds this many times more of them.
 _LARGER = 4
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 def open_parquet(path: Path, scratch: Path, expected: Collection[str]) -> RawTable:
-    """Folders named as `year=2024` are a column. pandas' index is one only if it has a name."""
-    # Teaches Arrow the type of pandas' periods.
+    """Open the table. Folder names such as `year=2024` and a named pandas index become columns."""
+    # This import registers the type of pandas' periods with Arrow.
     import_module("pandas.core.arrays.arrow.extension_types")
     files = _files(path)
     schemas = [parquet.read_schema(file) for file in files]
@@ -70,8 +70,8 @@ def open_parquet(path: Path, scratch: Path, expected: Collection[str]) -> RawTab
 
 
 def _reader(file: Path, names: list[str], scratch: Path) -> Callable[[], Iterator[pa.Table]]:
-    """Arrow holds megabytes for each column that it streams. So a wide file's columns are copied to
-    `scratch`, some at a time."""
+    """A function that streams the file. Arrow holds megabytes for each column that it streams, so a
+    wide file's columns are first copied to `scratch`, some at a time."""
 
     def batches(some: list[str]) -> Iterator[pa.RecordBatch]:
         with parquet.ParquetFile(file, buffer_size=_BUFFER, pre_buffer=False) as opened:
@@ -108,7 +108,7 @@ def _files(path: Path) -> list[Path]:
             "It is a Delta table, whose files also hold rows that were changed or deleted. Export "
             "its present rows as Parquet."
         )
-    # Spark and others keep their own files under such names, and Hive gives its data no ending.
+    # Spark and others start their side files with . or _, and Hive gives its data files no ending.
     inside = (
         f for f in path.rglob("*") if not any(p[0] in "._" for p in f.relative_to(path).parts)
     )
@@ -133,12 +133,12 @@ def _partitions(path: Path, files: list[Path]) -> list[dict[str, pa.Scalar]]:
 
 
 def _are_codes(values: list[object]) -> bool:
-    """Digits with a leading zero, as postcodes have."""
+    """Whether the values are digits that were kept as text, as postcodes with leading zeros are."""
     return all(own is None or (isinstance(own, str) and own.isdigit()) for own in values)
 
 
 def _named_range(schema: pa.Schema) -> dict[str, range]:
-    """pandas stores an evenly spaced index by its ends alone."""
+    """Any named index that pandas stored only as a start, a stop and a step."""
     indexes = (schema.pandas_metadata or {}).get("index_columns", ())
     named = (own for own in indexes if isinstance(own, dict) and own["name"] is not None)
     return {str(own["name"]): range(own["start"], own["stop"], own["step"]) for own in named}

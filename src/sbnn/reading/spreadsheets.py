@@ -15,13 +15,17 @@ from sbnn.numerics.chunks import slices
 from sbnn.parsing.frames import loose
 from sbnn.parsing.spelling import is_number
 from sbnn.reading.body import ROWS_SEARCHED, Body, Header, find_header
-from sbnn.reading.formats import RawTable, chunk_rows
-from sbnn.reading.workbook_parts import Parts
+from sbnn.reading.formats import APPENDABLE, Layout, RawTable, chunk_rows
+from sbnn.reading.formulas import PlannedSheet
+from sbnn.reading.workbook_parts import Parts, Place
 
 _UNREADABLE = CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError
 
 
-def open_spreadsheet(path: Path, expected: Collection[str], wanted: str | None) -> RawTable:
+def open_spreadsheet(
+    path: Path, expected: Collection[str], wanted: str | None, planned: bool = False
+) -> RawTable:
+    """Open the table. With `planned`, a formula whose readings are still blank is a gap."""
     try:
         # The old xls format is no archive, and so has no parts.
         with Parts(path) if zipfile.is_zipfile(path) else Parts(io.BytesIO(), "w") as parts:
@@ -33,7 +37,11 @@ def open_spreadsheet(path: Path, expected: Collection[str], wanted: str | None) 
             annotated = parts.has_comments or len(book.sheet_names) > 1
     except _UNREADABLE as error:
         raise InputError(f"It is not a readable spreadsheet ({error}).") from error
-    grid, merged = _grid(sheet), {}
+    grid, merged, waiting = _grid(sheet), {}, set[Place]()
+    if planned and path.suffix.lower() in APPENDABLE:
+        own = PlannedSheet(path, sheet.name, grid, header, expected)
+        grid, waiting, gaps = own.grid, own.waiting, own.waiting | own.summaries
+        unsaved = [each for each in unsaved if xl_cell_to_rowcol(each[0]) not in gaps]
     for (top, left), (bottom, _) in sorted(spans, reverse=True):
         if header.end <= top < min(bottom, len(grid)) and left < len(header.cells):
             for row in grid[top + 1 : bottom + 1]:
@@ -42,7 +50,7 @@ def open_spreadsheet(path: Path, expected: Collection[str], wanted: str | None) 
                 merged[header.cells[left]] = xl_rowcol_to_cell(top, left)
     lines = list(enumerate(grid[header.end :], header.end + 1))
     body = Body(header, lines)
-    frames = [body.rows(lines[own]) for own in slices(len(lines), chunk_rows(len(body.used)))]
+    frames = [body.rows(lines[part]) for part in slices(len(lines), chunk_rows(len(body.used)))]
     table, names, faults = (
         body.table(frames.__iter__),
         dict(zip(body.used, body.names, strict=True)),
@@ -55,7 +63,9 @@ def open_spreadsheet(path: Path, expected: Collection[str], wanted: str | None) 
                 f"Cell {cell}, in column {names[column]!r}, has the formula ={formula[:60]} and no "
                 "stored value. Open the file in a spreadsheet program, and save it again."
             )
-    return table._replace(faults=faults, merged=merged, annotated=annotated or table.annotated)
+    layout = Layout(sheet.name, header.end, {name: at + 1 for at, name in names.items()}, waiting)
+    annotated = annotated or table.annotated
+    return table._replace(faults=faults, merged=merged, annotated=annotated, layout=layout)
 
 
 def _choose(
@@ -85,6 +95,6 @@ def _grid(sheet: CalamineSheet, rows: int | None = None) -> list[list[Any]]:
 
 
 def _plain(value: Any) -> Any:
-    """A sheet keeps whole numbers as floats."""
+    """Turn a whole number back into an int, since a sheet stores it as a float."""
     whole = type(value) is float and value.is_integer() and abs(value) < 1e16
     return int(value) if whole else value

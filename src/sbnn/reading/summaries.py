@@ -21,27 +21,27 @@ _SUMS = "sub-?totals?|totals?|totaa?le?|sum|summe?|somme|gesamt|итого|合�
 _MEANS = "average|avg|mean|mittelwert|durchschnitt|moyenne|promedio"
 _WORDS = f"(?i){_SUMS}|{_MEANS}"
 _LABEL = re.compile(rf"(?i)\s*(?:\S+ ){{0,2}}(?:(?P<sum>{_SUMS})|(?P<mean>{_MEANS}))(?: \S+)?:?\s*")
-# A label stands in one of a row's first cells. Without one, the first summary is sought
-# among so many rows at the top and at the end.
+# A label is sought in this many columns at the left. The first summary without a label is sought in
+# this many rows at the top and at the end.
 _LABELLED_COLUMNS, _UNLABELLED_ROWS = 3, 2000
-# Sums without a label must be exact, and take so many additions in all, or they could be chance.
+# Sums without a label must be exact and take at least this many additions, to rule out chance.
 _ADDITIONS = 6
 # A labelled row may be off by this share and by its own rounding, as its parts were rounded too.
 _SLACK = 0.002
-# A summary may cover the rows since the top, or since any of so many earlier summaries.
+# A summary may cover the rows since the top, or since any of this many earlier summaries.
 _STARTS = 100
-# Up to so many rows under the last summary may be others, such as a standard deviation.
+# Up to this many rows under the last summary may be summaries too, such as a standard deviation.
 _FOOTER = 3
 # Over some rows: each column's sum, its number of values, and how many are above and below zero.
 Sums = Float[np.ndarray, "4 starts columns"]
 
 
 def find_summaries(frames: Callable[[], Chunks], end: int) -> list[int]:
-    """The lines whose numbers are the sums or the means of rows above them. `end` is the last."""
+    """The lines that hold the sums or the means of rows above them. `end` is the last line."""
     if not _may_have_summaries(frames, end):
         return []
     tried = pd.DataFrame(_tried(frames, end), columns=["line", "label", "fit"])
-    # A label is a level, such as a grade or an operation, unless most of its rows add up.
+    # "Average" may be a grade, so a label marks summaries only if most of its rows add up.
     share = (tried["fit"] > 0).groupby(tried["label"]).transform("mean")
     summaries = tried[share > 0.5]
     if not np.any(summaries["fit"] > 1):
@@ -62,8 +62,8 @@ def find_summaries(frames: Callable[[], Chunks], end: int) -> list[int]:
 
 
 def _may_have_summaries(frames: Callable[[], Chunks], end: int) -> bool:
-    """A quick look, as reading every number would take as long again as the rest of a large file.
-    It finds a label, an early subtotal, or a late row that outweighs those above it."""
+    """Look quickly for a label, an early subtotal, or a late row that outweighs those above it.
+    Parsing every number would double the time that a large file takes."""
     tail = []
     for frame in frames():
         if _labels(frame).any():
@@ -154,7 +154,7 @@ def _decimal_mark(frame: pd.DataFrame) -> str:
 
 
 def _numbers(frame: pd.DataFrame, decimal: str) -> Values:
-    """In whatever unit, and NaN for any other cell."""
+    """The cells as numbers, whatever their unit, with NaN for any that is not one."""
 
     def number(cell: Any) -> float:
         return (

@@ -31,7 +31,8 @@ _DAMAGED = pa.ArrowException, csv.Error, BadGzipFile, EOFError, lzma.LZMAError, 
 
 @dataclass(frozen=True)
 class FileOptions:
-    """What a file cannot say of itself. `text` names columns to read as categories."""
+    """What a file cannot say of itself. `text` names columns to read as categories. Rows
+    that are only `planned` have no readings yet."""
 
     sheet: str | None = None
     encoding: str = "utf-8-sig"
@@ -39,12 +40,13 @@ class FileOptions:
     dates: str | None = None
     missing: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    planned: bool = False
 
 
 @dataclass(frozen=True)
 class Table:
-    """Columns go by the caller's names, however the file spells them. Those among `targets` may
-    hold limits such as `<5`. Empty rows are skipped, unless they are `records` of gaps."""
+    """An open file. Columns go by the caller's names, however the file spells them, and `targets`
+    may hold limits such as `<5`. Empty rows are skipped or, with `records`, read as gaps."""
 
     path: Path
     raw: formats.RawTable
@@ -89,8 +91,8 @@ class Table:
             return infer_spellings(cells, self.conventions, {**labels, **known}, others)
 
     def frames(self, columns: Sequence[str], known: Spellings) -> Chunks:
-        """Each target's `<` or `>` moves to the column `side_of` it."""
-        # A fit goes over its file several times.
+        """The columns in typed chunks. A target's `<` or `>` moves to the column `side_of` it."""
+        # The spellings are kept, since a fit goes over its file several times.
         if (asked := repr((columns, known, self.targets))) not in self._settled:
             self._settled[asked] = self.spellings(columns, known)
         found, spellings = self.find(columns), self._settled[asked]
@@ -105,7 +107,7 @@ class Table:
         return pd.concat(self.frames(columns, known))
 
     def labels(self, columns: Sequence[str]) -> Chunks:
-        """As they are written, so that a code keeps its zeros."""
+        """The columns as text, as they are written, so that a code keeps its leading zeros."""
         return self.frames(columns, dict.fromkeys(columns, Spelling("label")))
 
     def verbatim(self) -> Chunks:
@@ -144,11 +146,11 @@ class Table:
             yield (chunk[~chunk.index.isin(skipped)] if len(skipped) else chunk)[list(columns)]
 
     def _sample(self, columns: list[str], first: pd.DataFrame) -> None:
-        """The first rows, and distinct cells from all through the file."""
+        """Sample each column: its first rows, and distinct texts from all through the file."""
         rows = 100 + _SAMPLED_CELLS // len(self.names)
         self._samples.update({name: first[name][:rows] for name in columns})
         texts = [name for name in columns if is_text(first[name])]
-        # A column whose cells all differ is sampled as well by every nth, and far sooner.
+        # Where most cells differ, taking every nth is as good as dropping repeats, and far faster.
         varied = {name for name in texts if 2 * self._samples[name].astype(str).nunique() > rows}
         later: dict[str, list[pd.Series]] = {name: [] for name in texts}
         for at, chunk in enumerate(islice(self._chunks(texts), None if texts else 0)):
@@ -161,7 +163,7 @@ class Table:
 
 
 def side_of(target: str) -> str:
-    """A name that no file has."""
+    """The name of the column for a target's `<` and `>` signs, which no file can clash with."""
     return f"\0{target}"
 
 
@@ -175,7 +177,7 @@ def open_table(path: Path, expected: Collection[str], options: FileOptions) -> I
             if path.is_dir() or path.suffix.lower() in formats.PARQUET:
                 raw = open_parquet(path, folder, expected)
             elif path.suffix.lower() in formats.SPREADSHEETS:
-                raw = open_spreadsheet(path, expected, options.sheet)
+                raw = open_spreadsheet(path, expected, options.sheet, options.planned)
             else:
                 raw = open_text(path, folder / "rows", expected, options.encoding)
         yield Table(path, raw, options)

@@ -1,4 +1,4 @@
-"""What a workbook's XML says that its reader does not."""
+"""What a workbook's XML says that calamine, the library that reads its cells, does not report."""
 
 import re
 import zipfile
@@ -14,7 +14,7 @@ from sbnn.errors import InputError
 Place = tuple[int, int]
 _EXTENT = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+\d+)"')
 _FILLED = re.compile(rb'[<:]c [^>]*?\br="([A-Z]+\d+)"[^>]*(?<!/)>(?!</)')
-# The reader holds a sheet as a full grid. Up to this many cells, that is quick.
+# Calamine holds a sheet as a full grid. Up to this many cells, that is quick.
 _GRID = 5_000_000
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
@@ -32,8 +32,8 @@ class Parts(zipfile.ZipFile):
         return any("comment" in name.lower() for name in self.namelist())
 
     def check_extent(self, sheet: str) -> None:
-        """A grid with more cells than its XML has bytes is nearly all blank."""
-        if not (part := self._xlsx_part(sheet)):
+        """Refuse a vast, nearly blank sheet: one with more cells than its XML has bytes."""
+        if not (part := self.xlsx_part(sheet)):
             return
         most = max(_GRID, self.getinfo(part).file_size)
         with self.open(part) as file:
@@ -50,9 +50,9 @@ class Parts(zipfile.ZipFile):
             )
 
     def unsaved_formulas(self, sheet: str) -> Iterator[tuple[str, str]]:
-        """Cells and their formulas. Programs that write workbooks do not work those out. They store
-        no value, or a 0 and a request to calculate."""
-        if not (part := self._xlsx_part(sheet)):
+        """The address and formula of each cell with no saved result. Libraries that write workbooks
+        compute no formulas: they store no value, or a 0 and a request to calculate."""
+        if not (part := self.xlsx_part(sheet)):
             return
         asked = re.search(rb'fullCalcOnLoad="(1|true)"', self.read("xl/workbook.xml"))
         with self.open(part) as file:
@@ -83,7 +83,7 @@ class Parts(zipfile.ZipFile):
                 left += int(cell.get(f"{_TABLE}number-columns-repeated", 1))
             top += int(row.get(f"{_TABLE}number-rows-repeated", 1))
 
-    def _xlsx_part(self, sheet: str) -> str | None:
+    def xlsx_part(self, sheet: str) -> str | None:
         if "xl/workbook.xml" not in self.namelist():
             return None
         book = ElementTree.XML(self.read("xl/workbook.xml"))

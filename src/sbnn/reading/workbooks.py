@@ -42,15 +42,15 @@ def _write_sheet(frames: Iterable[pd.DataFrame], path: Path, numbers_in_text: bo
                 sheet.write_string(0, at, name, book.add_format({"bold": True}))
             if (row := max(row, 1)) + len(frame) > _MOST_ROWS:
                 raise InputError(
-                    f"A sheet holds {_MOST_ROWS:,} rows. Name a .csv or .parquet file."
+                    f"A sheet holds at most {_MOST_ROWS:,} rows. Name a .csv or .parquet file."
                 )
             for cells in frame.astype(object).itertuples(index=False):
                 for at, cell in enumerate(cells):
-                    _write(sheet, row, at, _value(cell, numbers_in_text), styles)
+                    _write(sheet, row, at, sheet_value(cell, numbers_in_text), styles)
                 row += 1
 
 
-def _value(cell: Any, numbers_in_text: bool) -> Any:
+def sheet_value(cell: Any, numbers_in_text: bool) -> Any:
     if isinstance(cell, str) and numbers_in_text:
         exact = _PLAIN_NUMBER.fullmatch(cell) and repr(float(cell)).removesuffix(".0") == cell
         return float(cell) if exact else cell
@@ -60,7 +60,7 @@ def _value(cell: Any, numbers_in_text: bool) -> Any:
 
 
 def _fits(cell: Any) -> bool:
-    """A sheet has 15 digits and no infinity, and its calendar has no zones and starts in 1900."""
+    """Whether a sheet can hold it: up to 15 digits, finite, without a zone, not before 1900."""
     if isinstance(cell, int | Decimal):
         return Decimal(f"{Decimal(cell):.15g}") == cell and math.isfinite(cell)
     if isinstance(cell, date) and (cell.year, cell.month) < (1900, 3):

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import pandas as pd
 import pyarrow as pa
@@ -18,10 +18,21 @@ from sbnn.reading import formats
 from sbnn.reading.workbooks import write_workbook
 
 _XLSX = ".xlsx"
-# Under any other, such as .json, a file would not be what its name says.
+# The endings that can be written. Under another, such as .json, a file's name would mislead.
 _ENDINGS = re.compile(r"(\.(csv|tsv|txt|dat|out|tmp))?(\.(gz|bz2|xz))?|\.(xlsx|parquet|pq)")
 # Text that a spreadsheet would run, unless it is a number or a dash.
 _FORMULA = re.compile(r"(?!\s*(?:[-+]?[\d.,]+(?:[eE][-+]?\d+)?%?|[-+]+)\s*\Z)(?:\s*[-=+@]|[\t\r])")
+
+
+class Dialect(NamedTuple):
+    """How a text file is written. Without a `separator`, the file's ending decides."""
+
+    separator: str = ""
+    decimal: str = "."
+    encoding: str = "utf-8"
+
+
+PLAIN = Dialect()
 
 
 def check_output(path: Path | None) -> None:
@@ -37,13 +48,14 @@ def write_table(
     path: Path | None,
     unchanged: Collection[str] = (),
     numbers_in_text: bool = False,
+    dialect: Dialect = PLAIN,
 ) -> None:
-    """By the ending of `path`; without one, CSV to standard output. In a text file, text that a
-    spreadsheet would run gets an apostrophe, but for the columns that go back `unchanged`. Cells
-    copied from a text file have their `numbers_in_text`, which a workbook stores as numbers."""
+    """Write in the format that `path` ends in or, without a path, CSV to standard output. In text,
+    a cell that a spreadsheet would run gets an apostrophe, except in `unchanged` columns. With
+    `numbers_in_text`, a workbook stores texts such as "1.5" as numbers."""
     frames = [table] if isinstance(table, pd.DataFrame) else table
     if path is None:
-        return _write_text(frames, sys.stdout, ",", unchanged)
+        return _write_text(frames, sys.stdout, Dialect(","), unchanged)
     ending = path.suffix.lower()
     with atomic_path(path) as scratch:
         if ending in formats.PARQUET:
@@ -52,19 +64,26 @@ def write_table(
             return write_workbook(frames, scratch, numbers_in_text)
         separator = "\t" if ".tsv" in map(str.lower, path.suffixes[-2:]) else ","
         opener = import_module(formats.COMPRESSIONS.get(ending, "io")).open
-        with opener(scratch, "wt", encoding="utf-8", newline="") as file:
-            return _write_text(frames, file, separator, unchanged)
+        with opener(scratch, "wt", encoding=dialect.encoding, newline="") as file:
+            return _write_text(
+                frames, file, dialect._replace(separator=dialect.separator or separator), unchanged
+            )
 
 
 def _write_text(
-    frames: Iterable[pd.DataFrame], file: TextIO, separator: str, unchanged: Collection[str]
+    frames: Iterable[pd.DataFrame], file: TextIO, dialect: Dialect, unchanged: Collection[str]
 ) -> None:
     for at, frame in enumerate(frames):
         worded = [n for n, own in frame.dtypes.items() if own.kind in "OU" and n not in unchanged]
         inert = {name: pd.Series(map(_inert, frame[name]), frame.index, object) for name in worded}
         names = [name if name in unchanged else _inert(name) for name in frame.columns]
         pd.DataFrame(dict(frame.items()) | inert).to_csv(
-            file, sep=separator, header=not at and names, index=False, lineterminator="\n"
+            file,
+            sep=dialect.separator,
+            decimal=dialect.decimal,
+            header=not at and names,
+            index=False,
+            lineterminator="\n",
         )
 
 
@@ -73,7 +92,7 @@ def _inert(cell: Any) -> Any:
 
 
 def _write_parquet(frames: Iterable[pd.DataFrame], path: Path, typed: bool) -> None:
-    """A column of Python's values is text, unless it is `typed` by all of them at once."""
+    """Columns of objects become text, unless `typed` says that one frame holds all the rows."""
     with ExitStack() as stack:
         writer = None
         for frame in frames:
