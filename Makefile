@@ -30,7 +30,9 @@ benchmark: peers
 	$(PEERS)/sbnn benchmark
 	$(PEERS)/sbnn benchmark --recipe paper boston concrete energy wine
 	for name in distillation side_by_side shifted real_tables paper_prior ablation updates targets several_targets speed \
-		command functions scale limits serving forecasts competitions hierarchies many_series experiments tuning gap_picture tables; do \
+		command functions scale limits serving forecasts \
+		competitions hierarchies demand forecast_ablation many_series totals formulas experiments screens images bandit \
+		tuning gap_picture tables; do \
 		$(PEERS)/python -m benchmarks.$$name || exit 1; \
 	done
 

@@ -15,11 +15,13 @@ nav:
       - State a prior: priors.md
       - Forecast: forecasts.md
       - Choose experiments: experiments.md
+      - Train your own network: networks.md
       - Go large: scale.md
   - Reference:
       - Python: reference.md
       - Commands: commands.md
       - The model file: model-file.md
+      - Glossary: glossary.md
   - Background:
       - Method: method.md
       - Benchmarks: benchmarks.md

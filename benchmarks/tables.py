@@ -12,8 +12,10 @@ import pandas as pd
 
 from benchmarks import competitions, real_tables
 from benchmarks.ablation import MAIN, REGIMES, VARIANTS
+from benchmarks.forecast_ablation import VARIANTS as FORECAST_VARIANTS
 from benchmarks.many_series import STAGES
 from benchmarks.records import records
+from benchmarks.screens import MARGIN
 from benchmarks.side_by_side import SMALL_SPLITS
 from benchmarks.targets import CLASSES, CLASSIFIERS, COUNTERS, ZEROS
 from sbnn.evaluation import uci
@@ -360,6 +362,15 @@ def hierarchies() -> Rows:
             )
 
 
+def forecast_ablation() -> Rows:
+    runs = records("forecast_ablation").set_index(["variant", "step", "data"])["pinball"]
+    changes = np.log(runs / runs["whole"]).groupby(["variant", "step"]).mean()
+    steps = [*competitions.STEPS, "daily"]
+    yield "", *steps
+    for variant in list(FORECAST_VARIANTS)[1:]:
+        yield variant, *(f"{np.expm1(changes[variant, step]):+.1%}" for step in steps)
+
+
 def many_series() -> Rows:
     yield "series", *(f"{stage}, s" for stage in STAGES), "peak GB", "coverage"
     for run in records("many_series").sort_values("series").itertuples():
@@ -397,6 +408,58 @@ def experiments() -> Rows:
         own = runs.groupby("method")
         regrets = (f"{own['regret'].mean()[m]:.3g} ± {own['regret'].sem()[m]:.2g}" for m in methods)
         yield name, *regrets, *(f"{own['seconds'].mean()[m]:.1f}" for m in methods[:2])
+
+
+def screens() -> Rows:
+    yield (
+        "method",
+        "descriptors",
+        *(f"regret at {n}" for n in (20, 30, 50)),
+        "coverage",
+        "in the first round",
+        "CPU s a round",
+    )
+    for (method, described), own in records("screens").groupby(["method", "described"]):
+        runs = pd.concat(map(pd.DataFrame, own["runs"]), keys=own["seed"]).astype(float)
+        regrets = 100 - runs["yield"].unstack().cummax(axis=1)[[19, 29, 49]]
+        held = runs["yield"].between(runs["yield_lower"], runs["yield_upper"]).unstack().to_numpy()
+        covered = (f"{held[:, 10:end].mean():.0%}" * (method == "sbnn") for end in (50, 15))
+        shown = (f"{regrets[n].mean():.1f} ± {regrets[n].sem():.1f}" for n in regrets)
+        if not (method == "random" and described):
+            yield (
+                method,
+                "yes" if described else "no",
+                *shown,
+                *covered,
+                f"{own['seconds'].mean():.1f}",
+            )
+
+
+def chances() -> Rows:
+    rounds = pd.DataFrame(
+        (runs["chance"][at], max(runs["yield"][at : at + 5]) > max(runs["yield"][:at]) + MARGIN)
+        for runs in records("screens").query("method == 'sbnn'")["runs"]
+        for at in range(10, 50, 5)
+    )
+    yield "stated chance", "rounds", "their mean chance", "share that gained"
+    for span, own in rounds.groupby(
+        pd.cut(rounds[0], [0, 0.05, 0.5, 0.75, 1], include_lowest=True)
+    ):
+        yield f"up to {span.right:.0%}", len(own), *(f"{mean:.0%}" for mean in own.mean())
+
+
+def images() -> Rows:
+    yield "images", "method", "accuracy", "log loss", "AUC", "CPU s"
+    for names, own in records("images").groupby(["data", "method"]):
+        figures = (f"{own[name].mean():.3f}" for name in ("accuracy", "log loss", "AUC"))
+        yield *names, *figures, f"{own['seconds'].mean():.0f}"
+
+
+def bandit() -> Rows:
+    yield "method", "regret", "CPU ms a round"
+    for method, own in records("bandit").groupby("method"):
+        regret = f"{own['regret'].mean():.0f} ± {own['regret'].sem():.0f}"
+        yield method, regret, f"{1e3 * own['seconds'].mean():.1f}"
 
 
 def markdown(match: re.Match[str]) -> str:
