@@ -102,6 +102,14 @@ def test_a_lone_row_far_along_a_trend_is_kept():
     assert prior_alone().fit(x, y).predict([[100.0]]) == pytest.approx(300, abs=1)
 
 
+def test_the_saved_model_is_taught_as_far_out_as_a_real_row_lies():
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.normal(size=(1000, 3)), [[300, 0, 0]]]
+    y = 10 * np.tanh(x[:, 0] / 3) + np.sin(2 * x[:, 1]) * x[:, 2] + rng.normal(0, 0.3, 1001)
+    model = prior_alone().fit(x, y)
+    assert model.predict(x[-1:]) == pytest.approx(model.with_rows_.only.mean(x[-1:]), abs=0.3)
+
+
 def test_a_group_of_nothing_but_a_code_leaves_too_few():
     x, y = wave(50)
     with pytest.warns(SbnnWarning), pytest.raises(sbnn.InputError, match="at least 2 groups"):

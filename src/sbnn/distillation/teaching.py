@@ -46,8 +46,9 @@ _UNNOTICED = 1.5
 _AWAY = 0.1
 # Distances past the rows, as shares of their range: inside the network's box, and beyond it.
 _JUST_OUTSIDE, _FAR = (0.005, 0.5), (0.5, 10.0)
-# Standard deviations past which a row no longer stretches the box.
-_WILD = 25.0
+# Standard deviations past which a row no longer stretches the box. Real long tails reach 100, and
+# a slip of a hundred million would swamp the network's single precision.
+_WILD = 1000.0
 # Above this signal-to-noise ratio, a network alone is not accurate enough. It then learns a
 # correction to the projections, if they leave under this share of the signal's variance.
 _PRECISE, _LEFT_TO_CORRECT = 300.0, 0.01
