@@ -191,12 +191,12 @@ def _plan(rows: int, groups: int, datasets: list[Dataset], settings: Settings) -
         decay, members, folds, batch_size = 0.05, 8, 8, 64
     else:
         # With many rows, members differ little, and the time is better spent on wider ones.
-        members, width, decay = (4, 64, 0.1) if rows < 20_000 else (2, 128, 0.03)
+        members, folds, width, decay = (4, 8, 64, 0.1) if rows < 20_000 else (2, 16, 128, 0.03)
         layers = GaussianLastLayer(3, width), GaussianLastLayer(3, width, smooth=False)
         batch_size, calls = (256, 36) if rows < 200_000 else (512, 28)
         steps = 50 * round(calls * (max(rows, 10_000) / 10_000) ** 0.25)
         # With few groups, each must be held out by some member, or too few are left to calibrate.
-        members, folds = (5, 5) if groups < 500 else (members, 16)
+        members, folds = (5, 5) if groups < 500 else (members, folds)
     batch_size = min(batch_size, _BATCH_CELLS // len(datasets[0].schema.owner))
     budget = Budget(steps, batch_size, _LEARNING_RATE, PAPER_KL_WEIGHT, cosine)
     budget = budget._replace(**settings.budget)
