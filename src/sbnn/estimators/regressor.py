@@ -190,8 +190,8 @@ class SBNNRegressor(Online):
         self, X: Any, quantiles: ArrayLike
     ) -> Float[np.ndarray, "rows *targets levels"]:
         """The predictive quantiles: a column for each of `quantiles`, such as [0.05, 0.5, 0.95]."""
-        levels = np.reshape(quantiles, (-1, 1))
-        return _stacked(self._each(X, lambda model, cells: model.predictive(cells).ppf(levels).T))
+        levels = np.ravel(quantiles)
+        return _stacked(self._each(X, lambda model, cells: model.quantiles(cells, levels)))
 
     @within_n_jobs
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> Draws:

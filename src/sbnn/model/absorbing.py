@@ -8,6 +8,7 @@ import numpy as np
 from sbnn.likelihoods import Gaussians
 from sbnn.likelihoods.sites import next_sites
 from sbnn.model.model import Model, in_parts
+from sbnn.model.monotone import monotone
 from sbnn.numerics.chunks import slices
 from sbnn.processes.base import Marginals, Sampled
 from sbnn.processes.linear import Basis, GaussianWeights, LastLayer
@@ -62,7 +63,7 @@ class Filtered:
             scores = (basis @ drawn).swapaxes(0, 1) / np.sqrt(before.variance)[..., None]
             return self.model.observed(cells, before)._functions(scores)
 
-        return in_parts(functions)
+        return monotone(self.model, in_parts(functions))
 
     def _at(self, cells: Cells) -> tuple[Marginals, Basis]:
         return self.model.posterior.marginals(cells), self.departures(cells).swapaxes(

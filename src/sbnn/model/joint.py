@@ -11,6 +11,7 @@ from sbnn.encoding.novelty import Novelty
 from sbnn.encoding.schema import Schema
 from sbnn.errors import InputError, listed
 from sbnn.model.model import Model, in_parts
+from sbnn.model.monotone import monotone
 from sbnn.shapes import Cells, Values
 
 TargetDraws = Float[np.ndarray, "rows targets draws"]
@@ -52,6 +53,16 @@ class Joint:
         return self.models[0].seen is not None
 
     def functions(self, count: int, seed: int) -> Callable[[Cells], TargetDraws]:
+        free = self._gaussian_functions(count, seed)
+        if self.schema.directions is None:
+            return free
+        each = [
+            monotone(model, lambda cells, at=at: free(cells)[:, at])  # type: ignore[misc]
+            for at, model in enumerate(self.models)
+        ]
+        return lambda cells: np.stack([draws(cells) for draws in each], axis=1)
+
+    def _gaussian_functions(self, count: int, seed: int) -> Callable[[Cells], TargetDraws]:
         if not self.models[1:]:
             alone = self.models[0].functions(count, seed)
             return lambda cells: alone(cells)[:, None]

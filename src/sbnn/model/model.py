@@ -251,24 +251,32 @@ class Model:
         return unbounded if likelihood.additive else self.as_gaussian()
 
     def interval(self, cells: Cells, predictive: Predictive, coverage: float) -> Intervals:
-        """The interval at each row, given the rows' `predictive` distribution.
-
-        Beyond the data a monotone function cannot turn back, though a symmetric error would let it.
-        So the end of the interval that faces the data is held at its value on their edge.
-        """
+        """The interval at each row, given the rows' `predictive` distribution."""
         if self.conformal:
             return self.conformal.interval(predictive, coverage)
-        ends, directions = predictive.interval(coverage), self.schema.directions
+        return self._held(cells, predictive, lambda each: each.interval(coverage))
+
+    def quantiles(self, cells: Cells, levels: Vector) -> Float[np.ndarray, "rows levels"]:
+        return self._held(cells, self.predictive(cells), lambda each: each.ppf(levels[:, None]).T)
+
+    def _held(
+        self, cells: Cells, predictive: Predictive, quantiles: Callable[[Predictive], Values]
+    ) -> Values:
+        """Beyond the data a monotone function cannot turn back, though a symmetric error would let
+        it. So no quantile goes back past its value on their edge."""
+        found, directions = quantiles(predictive), self.schema.directions
         if directions is None:
-            return ends
+            return found
         edge = np.minimum(np.maximum(cells, self.novelty.low), self.novelty.high)
         rise = directions * (cells - edge)
-        if not (abs(rise) > 0).any():
-            return ends
-        below, above = np.where(rise > 0, edge, cells), np.where(rise < 0, edge, cells)
-        lower = np.maximum(ends[:, 0], self.predictive(below).interval(coverage)[:, 0])
-        upper = np.minimum(ends[:, 1], self.predictive(above).interval(coverage)[:, 1])
-        return np.column_stack([lower, upper])
+        up, down = (np.any(side * rise > 0, axis=1, keepdims=True) for side in (1, -1))
+        if up.any():
+            below = quantiles(self.predictive(np.where(rise > 0, edge, cells)))
+            found = np.where(up, np.maximum(found, below), found)
+        if down.any():
+            above = quantiles(self.predictive(np.where(rise < 0, edge, cells)))
+            found = np.where(down, np.minimum(found, above), found)
+        return found
 
     def with_covariance(self, cells: Cells) -> tuple[Predictive, Gram]:
         """Each row's distribution, and the covariance of the latent function between rows."""
