@@ -7,10 +7,13 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.special import ndtri
 
+from sbnn.distributions import Predictive
 from sbnn.distributions.scores import ranks
 from sbnn.fitting.dataset import Dataset
 from sbnn.fitting.stacking import Stacked
 from sbnn.model.model import Model
+from sbnn.rows import Rows
+from sbnn.shapes import Vector
 
 Correlation = Float[np.ndarray, "targets targets"]
 _FEWEST_ROWS = 4
@@ -19,10 +22,14 @@ _FEWEST_ROWS = 4
 def error_correlation(
     models: Sequence[Model], datasets: Sequence[Dataset], stacks: Sequence[Stacked]
 ) -> Correlation:
-    """The correlations of held-out normal scores, each shrunk according to its sampling error."""
     if len(models) == 1:
         return np.ones((1, 1))
-    scores = pd.concat(map(_normal_scores, models, datasets, stacks), axis=1, ignore_index=True)
+    return correlation_of(list(map(_held_out_scores, models, datasets, stacks)))
+
+
+def correlation_of(each: Sequence[pd.Series]) -> Correlation:
+    """The correlations of the targets' scores, each shrunk according to its sampling error."""
+    scores = pd.concat(each, axis=1, ignore_index=True)
     found = scores.corr(min_periods=_FEWEST_ROWS).fillna(0).to_numpy()
     known = scores.notna().to_numpy(float)
     chance = (1 - found**2) ** 2 / np.maximum(known.T @ known - 2, 1)
@@ -34,13 +41,17 @@ def error_correlation(
     return valid / np.sqrt(np.outer(valid.diagonal(), valid.diagonal()))
 
 
-def _normal_scores(model: Model, data: Dataset, stacked: Stacked) -> pd.Series:
-    """Each held-out row's normal score, indexed by its place in the sample. A row that spans a
-    range of quantiles, as a count does, gets the mean score over that range."""
+def normal_scores(predictive: Predictive, rows: Rows) -> Vector:
+    """A row that spans a range of quantiles, as a count does, gets the mean score over it."""
+    low, high = np.clip(ranks(predictive, rows), 1e-6, 1 - 1e-6)
+    levels = low + (high - low) * (np.arange(8)[:, None] + 0.5) / 8
+    return ndtri(levels).mean(axis=0)
+
+
+def _held_out_scores(model: Model, data: Dataset, stacked: Stacked) -> pd.Series:
+    """Each held-out row's normal score, indexed by its place in the sample."""
     rows, held_out = data.given.take(stacked.at), stacked.held_out
     predictive = model.noise.predictive(
         held_out.gaussians, held_out.sources, model.link, rows.exposure
     )
-    low, high = np.clip(ranks(predictive, rows), 1e-6, 1 - 1e-6)
-    levels = low + (high - low) * (np.arange(8)[:, None] + 0.5) / 8
-    return pd.Series(ndtri(levels).mean(axis=0), np.flatnonzero(data.used)[stacked.at])
+    return pd.Series(normal_scores(predictive, rows), np.flatnonzero(data.used)[stacked.at])

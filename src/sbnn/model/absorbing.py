@@ -72,6 +72,5 @@ class Filtered:
 
 
 def _sites(model: Model, given: Rows, f: Gaussians, sources: Values) -> Rows:
-    rows = model.link.encode(given._replace(exposure=model.schema.exposure(given.x)))
-    rows, noise = rows.with_noise(model.noise.floor), model.noise(sources)
+    rows, noise = model.encoded(given), model.noise(sources)
     return next_sites(model.noise.likelihood, rows, f, noise, rows.as_sites(*f))

@@ -183,6 +183,11 @@ class Model:
         usual = self.noise.predictive(f.gaussians, f.sources, self.link, exposure)
         return self.rare.mixed_into(usual, exposure) if self.rare else usual
 
+    def encoded(self, given: Rows) -> Rows:
+        """New rows in the latent function's units, with the least noise that any row has."""
+        rows = self.link.encode(given._replace(exposure=self.schema.exposure(given.x)))
+        return rows.with_noise(self.noise.floor)
+
     def mean(self, cells: Cells) -> Vector:
         """The expected target. If it is linear in the function, the noise is not computed."""
         plain = self.noise.likelihood.additive and type(self.noise) is NoiseModel and not self.rare

@@ -7,6 +7,7 @@ import numpy as np
 from sbnn.shapes import Values
 
 CHUNK_ROWS = 2048
+_TILE = 16
 
 
 def slices(rows: int, size: int = CHUNK_ROWS) -> list[slice]:
@@ -16,3 +17,8 @@ def slices(rows: int, size: int = CHUNK_ROWS) -> list[slice]:
 
 def by_chunks(work: Callable[[slice], Values], rows: int, size: int = CHUNK_ROWS) -> Values:
     return np.concatenate([work(piece) for piece in slices(rows, size)])
+
+
+def in_whole_tiles(x: Values) -> Values:
+    """`x` with rows of zeros added, so that single-precision BLAS rounds alike in any batch."""
+    return np.vstack([x, np.zeros((-len(x) % _TILE, x.shape[1]))])

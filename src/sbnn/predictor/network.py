@@ -7,14 +7,13 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from sbnn.numerics.arrays import lookup
+from sbnn.numerics.chunks import in_whole_tiles
 from sbnn.numerics.replacing import replaceable
 from sbnn.shapes import Features, Values
 
 Heads = Float[np.ndarray, "rows heads"]
 Matrices = tuple[Float[np.ndarray, "inputs units"], ...]
 Biases = tuple[Float[np.ndarray, " units"], ...]
-# Rows are padded to a multiple of this, so that single-precision BLAS rounds alike in any batch.
-_TILE = 16
 
 
 class Embedding(NamedTuple):
@@ -84,9 +83,7 @@ class Network:
 
     @replaceable
     def __call__(self, x: Features) -> Heads:
-        padded = np.zeros((len(x) + -len(x) % _TILE, x.shape[1]))
-        padded[: len(x)] = x
-        hidden = self.encoder(padded, self.weights[0].dtype)
+        hidden = self.encoder(in_whole_tiles(x), self.weights[0].dtype)
         for matrix, bias in zip(self.weights[:-1], self.biases, strict=False):
             hidden = hidden @ matrix
             hidden += bias

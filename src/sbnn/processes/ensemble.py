@@ -7,15 +7,15 @@ import numpy as np
 
 from sbnn.networks.base import Functions, Inputs, Network, Weights
 from sbnn.networks.last_layer import GaussianLastLayer
+from sbnn.numerics.chunks import in_whole_tiles
 from sbnn.numerics.hats import Hats
 from sbnn.numerics.linalg import squared_norms
 from sbnn.processes.base import LowRank, Marginals
 from sbnn.shapes import Features, OutputDraws, Outputs
 
 # Networks this wide are most of a prediction's cost. They run in single precision, as they were
-# trained, which takes under half the time. Rows are padded to a multiple of `_TILE`, so that BLAS
-# rounds a row alike in any batch.
-_WIDE, _TILE = 128, 16
+# trained, which takes under half the time.
+_WIDE = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +31,7 @@ class Ensemble(LowRank):
         plain = type(self.network) is GaussianLastLayer and isinstance(x, np.ndarray)
         if not plain or self.weights["last"].shape[1] < _WIDE:
             return self.network.functions(self.weights, self.inputs, x, self.draws, np)
-        padded = np.zeros((len(x) + -len(x) % _TILE, x.shape[1]), np.float32)
-        padded[: len(x)] = x
+        padded = in_whole_tiles(x).astype(np.float32)
         return self.network.functions(*self._single, padded, self.draws, np).at(slice(len(x)))
 
     def member(self, index: int) -> "Ensemble":

@@ -125,14 +125,14 @@ class _Tally:
         self.kept = rows[stays].sort_values("segment", kind="stable")
         self.cells = cells[self.kept.index]
 
-    @property
-    def weights(self) -> Vector:
-        return np.maximum(self.bars[self.kept["segment"]] / self.kept["size"].to_numpy(), 1)
+    def _weights(self, kept: pd.DataFrame) -> Vector:
+        return np.maximum(self.bars[kept["segment"]] / kept["size"].to_numpy(), 1)
 
     @property
     def novel(self) -> float:
         assert self.cells is not None
-        return np.average(self.model.novelty.score(self.cells) > FLAG, weights=self.weights)
+        flagged = self.model.novelty.score(self.cells) > FLAG
+        return np.average(flagged, weights=self._weights(self.kept))
 
     def frames(self, chances: Vector) -> list[pd.DataFrame]:
         rows, means = self.sums["rows"].to_numpy(int), self.sums.drop(columns="rows").to_numpy()
@@ -162,7 +162,8 @@ class _Tally:
         is drawn from a gamma that matches its second and third cumulants.
         """
         assert self.cells is not None
-        kept, cells, weights = self.kept.iloc[part], self.cells[part], self.weights[part]
+        kept, cells = self.kept.iloc[part], self.cells[part]
+        weights = self._weights(kept)
         share = self.model.group_share if "unit" in kept else 0.0
         sums = []
         for rows in slices(len(kept), _DRAWN_TOGETHER):

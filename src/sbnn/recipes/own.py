@@ -5,16 +5,15 @@ from typing import cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from sbnn.distributions import Link
-from sbnn.distributions.scores import ranks
 from sbnn.encoding.columns import NumberColumn
 from sbnn.encoding.novelty import Novelty
 from sbnn.encoding.source import Source
 from sbnn.errors import InputError
 from sbnn.fitting.calibration import Calibration, calibrate_on
 from sbnn.fitting.choice import noises
+from sbnn.fitting.correlation import correlation_of, normal_scores
 from sbnn.fitting.dataset import Dataset, check_target, stated_likelihood
 from sbnn.fitting.stacking import TESTED, Stacked
 from sbnn.likelihoods.categorical import Categorical
@@ -85,10 +84,10 @@ def fit(problem: Problem, report: Report) -> Joint:
         novelty = Novelty.learn(schema, seen.x, np.ones(seen.x.shape[1]), whole.size)
         model = Model(predictor, noise, target.link, novelty, summary)
         if targets[1:]:
-            levels = np.mean(ranks(model.predictive(held.x), held), axis=0).clip(1e-4, 1 - 1e-4)
-            errors.append(pd.Series(ndtri(levels), target.measured(True)[:_READ]))
+            places = target.measured(True)[:_READ]
+            errors.append(pd.Series(normal_scores(model.predictive(held.x), held), places))
         models.append(absorbed(model, held))
-    return Joint(tuple(models), source.targets, _correlation(errors) if errors else np.eye(1))
+    return Joint(tuple(models), source.targets, correlation_of(errors) if errors else np.eye(1))
 
 
 def update(joint: Joint, new: Rows) -> Joint:
@@ -137,14 +136,6 @@ def _calibrated(
     f = predictor.marginals(held.x)
     stacked = Stacked(predictor, every, f, float(np.quantile(f.variance, TESTED)))
     return calibrate_on(data, stacked, noises(data, settings), 1.0 * used, np.array([prior.noise]))
-
-
-def _correlation(scores: list[pd.Series]) -> Values:
-    """The correlation of the targets' held-out normal scores, on the rows that each pair shares."""
-    pairs = pd.concat(scores, axis=1).corr(min_periods=_FEWEST_ROWS).fillna(0).to_numpy()
-    sizes, directions = np.linalg.eigh(pairs)
-    covariance = directions * np.maximum(sizes, 1e-3) @ directions.T
-    return covariance / np.sqrt(np.outer(*[covariance.diagonal()] * 2))
 
 
 def _targets(source: Source, whole: Rows, settings: Settings) -> list[Target]:

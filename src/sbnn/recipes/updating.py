@@ -107,7 +107,9 @@ def _rare_values(model: Model, rows: Rows, verdict: Verdict) -> RareValues | Non
 
 def counting(old: Summary, new: Rows, added: int, refitted: Summary) -> Summary:
     least, most = float(new.y.min(initial=old.least_seen)), float(new.y.max(initial=old.most_seen))
-    return replace(refitted, rows=old.rows, updated_rows=added, least_seen=least, most_seen=most)
+    censored = old.censored_rows + int(np.count_nonzero(new.censoring))
+    counts = replace(refitted, rows=old.rows, updated_rows=added, censored_rows=censored)
+    return replace(counts, least_seen=least, most_seen=most)
 
 
 def _holding(model: Model, rows: Rows, inliers: Mask, learned: Mask) -> Model:
@@ -172,8 +174,7 @@ def _readable(model: Model, rows: Rows) -> Mask:
 def _sites(model: Model, given: Rows) -> Rows:
     if not given.size:
         return given
-    rows = model.link.encode(given._replace(exposure=model.schema.exposure(given.x)))
-    rows, posterior = rows.with_noise(model.noise.floor), model.predictor
+    rows, posterior = model.encoded(given), model.predictor
     before, covariances = posterior.marginals(rows.x), posterior.covariances(rows.x, rows.x)
 
     def cavity(sites: Rows) -> Gaussians:
