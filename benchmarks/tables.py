@@ -109,7 +109,8 @@ def shifted() -> Rows:
 
 
 def real() -> Rows:
-    yield "table", "rows", "RMSE", "best peer", "over its", "pinball", "over LightGBM's", "coverage"
+    of_means = "RMSE", "best peer", "RMSE over the peer's"
+    yield "table", "rows", *of_means, "pinball", "pinball over LightGBM's", "coverage"
     for name, runs in _real_runs():
         ours, best = runs.loc["sbnn"], runs["rmse"].drop("sbnn").idxmin()
         ratios = (ours[f] / runs[f][peer] for f, peer in (("rmse", best), ("pinball", "LightGBM")))
@@ -134,7 +135,7 @@ def real_ablation() -> Rows:
 
 
 def limits() -> Rows:
-    yield "case", "rows", "fit, s", "peak GB", "RMSE", "the target's spread"
+    yield "case", "rows", "fit, s", "peak GB", "RMSE", "the target's standard deviation"
     for run in records("limits").sort_values(["rows", "case"]).itertuples():
         cost = number(run.seconds), f"{run.gigabytes:.2f}"
         yield run.case, f"{run.rows:,}", *cost, number(run.rmse), number(run.spread)
@@ -242,7 +243,7 @@ def censored() -> Rows:
 
 
 def tuning() -> Rows:
-    yield "set", "λ found", "held-out LL over 0.24's", "test LL over 0.24's"
+    yield "set", "λ found", "gain in held-out LL", "gain in test LL"
     for run in records("tuning").itertuples():
         yield run.data, f"{run.kl_weight:.2g}", f"{run.held_out_gain:+.3f}", f"{run.test_gain:+.3f}"
 
@@ -349,7 +350,7 @@ def hierarchies() -> Rows:
     runs = runs.reset_index(drop=True).join(pd.DataFrame(runs["levels"].tolist()))
     means = runs.groupby(["level", "set", "method"])[["loss", "sum", "coverage"]].mean()
     means["score"] = means["loss"] / means["sum"]
-    yield "level", "set", *methods
+    yield "scored", "set", *methods
     for level in ("series", "groups", "total"):
         own = means.loc[level, ["score", "coverage"]].unstack()
         overall = {"score": np.exp(np.log(own["score"]).mean()), "coverage": own["coverage"].mean()}
@@ -445,7 +446,8 @@ def chances() -> Rows:
     for span, own in rounds.groupby(
         pd.cut(rounds[0], [0, 0.05, 0.5, 0.75, 1], include_lowest=True)
     ):
-        yield f"up to {span.right:.0%}", len(own), *(f"{mean:.0%}" for mean in own.mean())
+        chances = f"{max(span.left, 0):.0%} to {span.right:.0%}"
+        yield chances, len(own), *(f"{mean:.0%}" for mean in own.mean())
 
 
 def images() -> Rows:
