@@ -255,7 +255,7 @@ def test_limits_in_cells_are_the_argument_in_fit_and_update():
     stated.update(x[100:], y[100:], censored=censored[100:])
     written = prior_alone().fit(x[:100], cells[:100]).update(x[100:], cells[100:])
     assert np.array_equal(written.predict(GRID), stated.predict(GRID))
-    assert written.model_.summary.censored_rows == -censored[:100].sum()
+    assert written.model_.summary.censored_rows == -censored.sum()
 
 
 def test_a_count_under_a_limit_is_at_most_one_less():

@@ -30,13 +30,6 @@ def test_rows_on_a_bound_stay_censored(either_way):
     assert model.predict_dist(more).cdf(0).mean() > 0.99
 
 
-def test_censored_rows_of_an_update_are_counted(either_way):
-    x, y = wave(60)
-    sides = -1 * (np.arange(60) % 10 == 0)
-    model = quick().fit(x[:40], y[:40], censored=sides[:40])
-    assert model.update(x[40:], y[40:], censored=sides[40:]).model_.summary.censored_rows == 6
-
-
 def test_a_code_is_named_and_the_rest_barely_move(either_way):
     model, (x, y) = quick().fit(*wave()), wave(5, seed=1)
     before = model.predict_interval(GRID)
