@@ -3,15 +3,18 @@
 python -m benchmarks.command
 """
 
+import compileall
 import os
 import resource
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+import sbnn
 from benchmarks.records import recorded
 from sbnn.evaluation import uci
 
@@ -49,5 +52,7 @@ def run(rows: int) -> dict[str, float]:
 
 
 if __name__ == "__main__":
+    # pip compiles a package to bytecode, as it did CatBoost, but not an editable one.
+    compileall.compile_dir(Path(sbnn.__file__).parent, quiet=1)
     for rows in (60, 1000):
         recorded("command", {"rows": rows}, run, rows)

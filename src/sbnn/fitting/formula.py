@@ -10,9 +10,9 @@ from typing import cast
 
 import numpy as np
 import pandas as pd
+import scipy
 from scipy.linalg import cho_solve
 from scipy.special import log_expit, ndtri
-from scipy.stats import qmc
 
 from sbnn.distributions import Intercepts
 from sbnn.encoding.columns import NumberColumn
@@ -185,7 +185,7 @@ def _start(data: Dataset, rows: Rows, process: Linearised) -> tuple[_Problem, _P
     count = len(process.best)
     pooled = _Problem(replace(process, levels=process.levels[:0]), sites, process.best)
     free = replace(pooled, sites=sites._replace(known_error=_FREE * sites.known_error))
-    levels = qmc.Sobol(2 * count, rng=0).random(_DRAWS)
+    levels = scipy.stats.qmc.Sobol(2 * count, rng=0).random(_DRAWS)
     draws = ndtri(levels[:, :count])
     # A range may be off by decades.
     far = process.formula.scaled(draws, 10 ** np.interp(levels[:, count:], [0, 1], _DECADES))
