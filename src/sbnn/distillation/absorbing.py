@@ -84,7 +84,7 @@ class _Update(Process):
         if self.reversion and self.before.reversion:
             # Where the box has grown, a mean that had faded to the base rates stays faded.
             mean = mean * (self.before.reversion.fade(x) / self.reversion.fade(x))[:, None]
-        stretch = np.sqrt(self.before.calibration(f.variance) / f.variance)
+        stretch = self.before.calibration.stretch(f.variance)
         mean = mean + stretch * (gain @ self.misses)[..., 0].T
         variance = np.maximum(f.variance - squared_norms(gain).T, 1e-9 * f.variance)
         return Marginals.of(mean, variance, f.sources[:, 1:2])

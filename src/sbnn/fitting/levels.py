@@ -19,7 +19,7 @@ from sbnn.rows import Rows, join
 from sbnn.training import devices
 
 # The effects need only an outline of the rest of the function, from few inducing points.
-_CANDIDATES, _INDUCING = 1000, 150
+_INDUCING = 150
 # A cap on the rows times the functions that inform the effects, at about 200 bytes each.
 _MOST_CELLS = 5_000_000
 
@@ -28,9 +28,10 @@ def with_effects(data: Dataset, priors: Sequence[sparse.Prior]) -> Dataset:
     if not data.schema.coded.size:
         return data
     rows = replace(data, effects=None).rows
+    none = np.zeros(rows.size)
     # What the outline leaves unexplained is left to the effects and the noise.
     functions = {
-        prior: _outline(prior, rows).project(rows.x)._replace(unexplained=np.zeros(rows.size))
+        prior: sparse.outline(prior, rows.x, _INDUCING).project(rows.x)._replace(unexplained=none)
         for prior in dict.fromkeys(priors)
     }
     rows, each = rows._replace(x=rows.x[:, data.schema.coded]), [functions[p] for p in priors]
@@ -81,12 +82,8 @@ def from_all_rows(source: Source, prior_fits: list[PriorFit], seed: int) -> list
     return devices.on_first_host(lambda: list(map(refitted, prior_fits, *chunks)))
 
 
-def _outline(prior: sparse.Prior, rows: Rows, points: int = _INDUCING) -> sparse.Inducing:
-    return sparse.choose_inducing(prior, rows.x[:_CANDIDATES], points)
-
-
 def _conditioned(prior_fit: PriorFit) -> Process:
     rows = prior_fit.data.rows
     sites, _ = sites_under(prior_fit.priors, prior_fit.data.likelihood, rows)
-    each = enumerate(_outline(prior, rows, 2 * _INDUCING) for prior in prior_fit.priors)
+    each = enumerate(sparse.outline(prior, rows.x) for prior in prior_fit.priors)
     return together(tuple(sparse.condition(own, sites.output(k))[0] for k, own in each))

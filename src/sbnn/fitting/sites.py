@@ -7,14 +7,12 @@ import numpy as np
 from sbnn.likelihoods import Gaussians, Likelihood, Noise
 from sbnn.likelihoods.mixture_noise import is_gaussian
 from sbnn.likelihoods.sites import next_sites, working_noise
-from sbnn.processes.sparse import Prior, choose_inducing, condition
+from sbnn.processes.sparse import Prior, condition, outline
 from sbnn.rows import Rows
 
 _MOST_SWEEPS = 24
 # Sweeps end once the cavities move by less than this share of their standard deviations.
 _SETTLED = 0.03
-# Cavities, the leave-one-out posteriors, need not be exact, so they use few inducing points.
-_CANDIDATES, _INDUCING = 1000, 300
 Cavity = Callable[[Rows], Gaussians]
 
 
@@ -58,10 +56,8 @@ def sites_under(
 
 
 def cavities(priors: Sequence[Prior], rows: Rows) -> Cavity:
-    chosen = {
-        prior: choose_inducing(prior, rows.x[:_CANDIDATES], _INDUCING)
-        for prior in dict.fromkeys(priors)
-    }
+    """A function from sites to their cavities, which are the leave-one-out posteriors."""
+    chosen = {prior: outline(prior, rows.x) for prior in dict.fromkeys(priors)}
     projections = {prior: inducing.project(rows.x) for prior, inducing in chosen.items()}
 
     def cavity(sites: Rows) -> Gaussians:

@@ -10,11 +10,12 @@ import pandas as pd
 from sbnn.fitting.dataset import Dataset
 from sbnn.likelihoods.heteroscedastic import Heteroscedastic
 from sbnn.numerics.linalg import squared_norms
-from sbnn.processes.sparse import Prior, choose_inducing, condition
+from sbnn.processes.sparse import Prior, condition, outline
 from sbnn.rows import Rows
 from sbnn.shapes import Gram, Vector
 
-_CANDIDATES, _INDUCING, _SMOOTH = 1000, 300, 100
+# The noise is regressed on this many of the prior's basis functions.
+_SMOOTH = 100
 # Added to squared residuals, so that one that is near 0 by chance has no extreme logarithm.
 _LEAST_SQUARE = 1e-3
 # The log evidence, in nats, that a varying noise must add.
@@ -35,7 +36,7 @@ def noise_variances(prior: Prior, rows: Rows) -> Vector:
     if rows.known_error.any():
         return usual
     sites = rows.with_noise(usual[:, None])
-    inducing = choose_inducing(prior, rows.x[:_CANDIDATES], _INDUCING)
+    inducing = outline(prior, rows.x)
     projection = inducing.project(rows.x)
     mean, variance, _ = condition(inducing, sites, 0, projection)[1]
     misses = ((rows.y - mean) / np.sqrt(sites.variance + variance))[:, 0]

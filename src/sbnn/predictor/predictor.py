@@ -104,7 +104,7 @@ class Predictor(Process):
     def stretch(self, cells: Cells) -> Outputs:
         """The factor by which calibration multiplies the function's standard deviation."""
         variance = self._uncalibrated(cells, self.schema.features(cells)).variance
-        return np.sqrt(self.calibration(variance) / variance)
+        return self.calibration.stretch(variance)
 
     def guesses(self, cells: Cells, unknown: CellMask) -> OutputDraws:
         """The mean for each typical value of the `unknown` cells; zeros for a row with none."""

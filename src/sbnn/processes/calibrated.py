@@ -36,6 +36,10 @@ class VarianceMap(NamedTuple):
     def __call__(self, variance: Values) -> Values:
         return np.interp(variance, self.raw, self.calibrated)
 
+    def stretch(self, variance: Values) -> Values:
+        """The factor on the standard deviation."""
+        return np.sqrt(self(variance) / variance)
+
 
 @dataclass(frozen=True, eq=False)
 class Calibrated(Process):
@@ -60,5 +64,4 @@ class Calibrated(Process):
         return lambda x: self._stretch(x)[..., None] * departures(x)
 
     def _stretch(self, x: Features) -> Outputs:
-        variance = self.base.marginals(x).variance
-        return np.sqrt(self.variances(variance) / variance)
+        return self.variances.stretch(self.base.marginals(x).variance)

@@ -34,6 +34,8 @@ MOST_INDUCING = 2000
 RANDOM_FEATURES = 4096
 # Inducing points are added until they leave this share of the noise variance unexplained.
 _UNEXPLAINED = 2e-3
+# An outline has this many inducing points, chosen among this many rows.
+_OUTLINED, _CANDIDATES = 300, 1000
 
 
 class Prior(Process):
@@ -177,6 +179,11 @@ def choose_inducing(prior: Prior, candidates: Features, most: int) -> Inducing:
     tolerance = max(_UNEXPLAINED * prior.noise_variance, 1e-12 * gram.diagonal().max())
     kept, factor = pivoted_cholesky(gram, tolerance, most)
     return Inducing(prior, candidates[kept], inverse_factor(factor))
+
+
+def outline(prior: Prior, x: Features, most: int = _OUTLINED) -> Inducing:
+    """A few inducing points, for a stage that needs the function only roughly."""
+    return choose_inducing(prior, x[:_CANDIDATES], most)
 
 
 def condition(

@@ -30,9 +30,9 @@ def labels_of(X: Any, by: Any) -> pd.DataFrame:
     indexed = isinstance(X, pd.DataFrame) and isinstance(by, pd.Series | pd.DataFrame)
     if indexed and labels.index.is_unique and labels.index.isin(table.index).all():
         labels = labels.loc[table.index]
-    return labels.set_axis(table.index).rename(
-        columns=lambda name: None if name in range(9) else name
-    )
+    # pandas numbers the columns of labels that have no name.
+    names = [None if isinstance(name, int) else name for name in labels]
+    return labels.set_axis(table.index).set_axis(names, axis=1)
 
 
 def in_order(label: Any) -> tuple[bool, float, str]:
