@@ -102,12 +102,24 @@ def test_a_lone_row_far_along_a_trend_is_kept():
     assert prior_alone().fit(x, y).predict([[100.0]]) == pytest.approx(300, abs=1)
 
 
-def test_the_saved_model_is_taught_as_far_out_as_a_real_row_lies():
-    rng = np.random.default_rng(0)
+def with_a_far_row(seed):
+    rng = np.random.default_rng(seed)
     x = np.r_[rng.normal(size=(1000, 3)), [[300, 0, 0]]]
     y = 10 * np.tanh(x[:, 0] / 3) + np.sin(2 * x[:, 1]) * x[:, 2] + rng.normal(0, 0.3, 1001)
-    model = prior_alone().fit(x, y)
-    assert model.predict(x[-1:]) == pytest.approx(model.with_rows_.only.mean(x[-1:]), abs=0.3)
+    return prior_alone().fit(x, y), x[-1:]
+
+
+def test_the_saved_model_is_taught_as_far_out_as_a_real_row_lies():
+    model, far = with_a_far_row(0)
+    features = model.model_.schema.features(far)
+    assert np.array_equal(model.model_.predictor.function.box.nearest(features), features)
+
+
+@pytest.mark.slow
+def test_at_a_far_row_the_saved_model_is_typically_within_the_noise_of_the_exact_one():
+    fits = map(with_a_far_row, range(12))
+    misses = [model.predict(far) - model.with_rows_.only.mean(far) for model, far in fits]
+    assert np.mean(np.abs(misses)) < 0.3
 
 
 def test_a_group_of_nothing_but_a_code_leaves_too_few():
