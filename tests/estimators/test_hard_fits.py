@@ -169,11 +169,23 @@ def test_later_rows_of_a_drifting_price_are_covered_ever_more_widely():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("rows", [50, 500])
-def test_intervals_hold_for_the_means_of_segments(rows):
+def test_intervals_hold_for_segments_and_contrasts(rows):
     cases = product(functions.KINDS, [rows], functions.SIGNALS, range(8))
     runs = pd.DataFrame([functions.run(*case) for case in cases])
     assert 0.85 <= runs["segments"].mean() <= 0.95
-    assert runs["contrasts"].mean() >= 0.85
+    assert 0.85 <= runs["contrasts"].mean() <= 0.95
+
+
+@pytest.mark.slow
+def test_noise_is_not_taken_for_a_rough_function():
+    stated, errors = [], []
+    for rng in map(np.random.default_rng, range(30)):
+        book = functions.Book("Gaussian", "weak", rng)
+        X, new = functions.policies(300, rng), functions.policies(300, rng)
+        predicted = exact_twin(prior_alone()).fit(X, book.draw(X)).predict_dist(new)
+        stated.append(predicted.model_std().mean())
+        errors.append(np.sqrt(np.mean((predicted.mean() - book.mean(new)) ** 2)))
+    assert np.mean(stated) == pytest.approx(np.mean(errors), rel=0.25)
 
 
 @pytest.mark.slow

@@ -83,7 +83,9 @@ def finished(prior_fit: PriorFit) -> PriorFit:
     # Rounding is noise. Without it as a floor, repeated rows would drive the noise to zero.
     rounding = rounding_step(y, link, error) ** 2 / 12
     least_noise = max(search.hyperprior.least_noise, rounding)
-    search = search.extended(rows, least_noise, 15 if len(y) < _MANY_ROWS else 30)
+    evaluations = 15 if len(y) < _MANY_ROWS else 30
+    searches = (each.extended(rows, least_noise, evaluations) for each in search.pilots(rows))
+    search = max(searches, key=lambda each: each.evidence)
     return settled(PriorFit(data, (search.process,), (search,)), EVIDENCE_ROWS)
 
 

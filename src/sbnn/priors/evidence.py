@@ -25,6 +25,9 @@ LEAST_NOISE = 1e-6
 _NOISE_SPREAD, _SHARED_SPREAD, _SPREAD = 5.0, 2.5, 3.0
 # A log length scale has the standard deviation 1 about that mean, or this one if they are tied.
 _TIED_SPREAD = 0.2
+# The range of a standardised input, and the most inputs along which roughness is charged in full.
+# Charged along all of 40 inputs, it hid an interaction between two of them.
+_RANGE, _CHARGED = 4.0, 12
 PILOT_ROWS, EVIDENCE_ROWS = 300, 800
 _PILOT_EVALUATIONS = 50
 # A handful of rows can be fitted exactly in many ways, so at this many the penalty is doubled.
@@ -78,6 +81,10 @@ class Hyperprior:
     A kernel's length scales move freely together, and less freely apart: with many columns and
     few rows, the evidence alone would pick out columns that fit by chance. `tied` holds them
     nearly equal, and `firmness` multiplies the whole penalty. The last term may be `fixed`.
+
+    A function that is rough enough looks just like noise, and the evidence cannot tell them apart.
+    So with `smooth`, the prior density is divided by the number of patches that the first kernel
+    fits separately, which is Π (1 + range / length scale) over its inputs.
     """
 
     start: GaussianProcess
@@ -86,6 +93,8 @@ class Hyperprior:
     tied: bool = False
     most_noise: float = 10.0
     fixed: bool = False
+    stated: bool = False
+    smooth: bool = False
 
     def penalty(self, parameters: Parameters) -> tuple[float, Parameters]:
         moved = parameters - self.start.parameters
@@ -94,7 +103,13 @@ class Hyperprior:
             shared, count = lengths.mean(), len(lengths)
             apart = (lengths - shared) / (_TIED_SPREAD if self.tied else 1) ** 2
             pull[:] = apart + shared / _SHARED_SPREAD**2 / count
-        return self.firmness * float(moved @ gradient) / 2, self.firmness * gradient
+        value, gradient = self.firmness * float(moved @ gradient) / 2, self.firmness * gradient
+        if self.smooth:
+            cuts = _RANGE / np.exp(self._lengths(parameters)[0])
+            charge = min(_CHARGED / len(cuts), 1)
+            value += charge * np.log1p(cuts).sum()
+            self._lengths(gradient)[0] -= charge * cuts / (1 + cuts)
+        return value, gradient
 
     def bounds(self) -> list[tuple[float, float]]:
         low, high = self.start.parameters - 9, self.start.parameters + 9
@@ -172,7 +187,8 @@ class Search(NamedTuple):
             else bound
         )
         firmness = 1 + (_HANDFUL / rows.size) ** 2
-        hyperprior = Hyperprior(start, firmness=firmness, fixed=start is not bound)
+        fixed = start is not bound
+        hyperprior = Hyperprior(start, firmness=firmness, fixed=fixed, stated=bool(stated))
         return cls.afresh(hyperprior, rows.take(slice(PILOT_ROWS)))
 
     @classmethod
@@ -194,6 +210,15 @@ class Search(NamedTuple):
         start = replace(start, factors=(replace(first, kernel=RBF()), *others))
         smooth = self.afresh(replace(self.hyperprior, start=start, least_noise=_LEAST_EXACT), rows)
         return max(self, smooth, key=lambda search: search.evidence)
+
+    def pilots(self, rows: Rows) -> list["Search"]:
+        """The pilots to extend to all the `rows`, with the default kernel's roughness charged. The
+        evidence often has a rough maximum and a smooth one, and only all the rows can choose."""
+        if self.hyperprior.stated:
+            return [self]
+        charged = replace(self.hyperprior, smooth=True)
+        smooth = self.afresh(charged, rows.take(slice(PILOT_ROWS)))
+        return [smooth, Search(self.process, charged)] if rows.size > PILOT_ROWS else [smooth]
 
     def extended(self, rows: Rows, least_noise: float, evaluations: int) -> "Search":
         """Continue the pilot search on more rows, with a floor on the noise variance."""

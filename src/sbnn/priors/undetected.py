@@ -16,6 +16,8 @@ from sbnn.priors.gaussian_process import GaussianProcess
 # The variance ε that each term gains, in units of σ² / n. It raised the coverage of segments' means
 # by about a tenth.
 UNDETECTED = 16.0
+# A bound on ε. Without it, a few dozen rare counts left room for effects of a factor of 50.
+_MOST_UNDETECTED = 0.25
 # Curves for more columns would take most of a fit's time.
 _MOST_CURVES = 50
 
@@ -26,7 +28,7 @@ def with_undetected(
     """Each term of the default prior gains the variance ε, at the length scales ℓ₀ of the `start`.
     The sum has the variance a² + ε, and slopes of variance a² / ℓ² + ε / ℓ₀². One more term, of
     variance ε, gives each numeric column its own curve. `precision` is n / σ²."""
-    added = UNDETECTED / precision
+    added = 1 / (precision / UNDETECTED + 1 / _MOST_UNDETECTED)
     amplitudes, factors = np.sqrt(fitted.amplitudes**2 + added), []
     for at, (factor, first) in enumerate(zip(fitted.factors, start.factors, strict=True)):
         slopes = (fitted.amplitudes[at] / factor.lengthscales) ** 2 + added / first.lengthscales**2
