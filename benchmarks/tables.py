@@ -307,7 +307,7 @@ def functions() -> Rows:
     figures = ["segments", "contrasts"]
     yield "rows", "signal", "fits", *figures, "error over the GLM's"
     for (rows, signal), runs in records("functions").groupby(["rows", "signal"]):
-        error = np.exp(np.log(runs["error over the GLM's"]).mean())
+        error = runs["error over the GLM's"].median()
         yield (
             f"{rows:,}",
             signal,
