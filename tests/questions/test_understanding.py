@@ -195,7 +195,7 @@ def test_contrasts_hold_and_sound_models_pass_their_checks():
         hits.append(np.mean((found["lower"] < 3) & (found["upper"] > 3)))
         later = fitted._read(rows[60:], y[60:], checking.NO_FACTS)
         passes.append(checking.verdict(checking.scored(fitted.joint_, later))[0])
-    assert np.mean(hits) > 0.83
+    assert 0.85 <= np.mean(hits) <= 0.95
     assert np.mean(passes) >= 0.85
 
 
