@@ -61,9 +61,9 @@ def test_gradient_is_the_finite_difference(kernel):
     assert evidence_and_gradient(start, DATA)[1] == pytest.approx(numeric, rel=0.01, abs=0.01)
 
 
-@pytest.mark.parametrize("smooth", [False, True])
-def test_hyperprior_gradient_is_the_finite_difference(smooth):
-    hyperprior = Hyperprior(process(Matern() + Linear()), smooth=smooth)
+@pytest.mark.parametrize("charge", [0, 0.7])
+def test_hyperprior_gradient_is_the_finite_difference(charge):
+    hyperprior = Hyperprior(process(Matern() + Linear()), charge=charge)
     at = hyperprior.start.parameters + np.linspace(-1, 2, 7)
     assert hyperprior.penalty(at)[1] == pytest.approx(
         approx_fprime(at, lambda p: hyperprior.penalty(p)[0]), abs=1e-5

@@ -84,7 +84,8 @@ def finished(prior_fit: PriorFit) -> PriorFit:
     rounding = rounding_step(y, link, error) ** 2 / 12
     least_noise = max(search.hyperprior.least_noise, rounding)
     evaluations = 15 if len(y) < _MANY_ROWS else 30
-    searches = (each.extended(rows, least_noise, evaluations) for each in search.pilots(rows))
+    pilots = search.pilots(rows, float(error))
+    searches = (each.extended(rows, least_noise, evaluations) for each in pilots)
     search = max(searches, key=lambda each: each.evidence)
     return settled(PriorFit(data, (search.process,), (search,)), EVIDENCE_ROWS)
 

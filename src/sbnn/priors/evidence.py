@@ -83,8 +83,8 @@ class Hyperprior:
     nearly equal, and `firmness` multiplies the whole penalty. The last term may be `fixed`.
 
     A function that is rough enough looks just like noise, and the evidence cannot tell them apart.
-    So with `smooth`, the prior density is divided by the number of patches that the first kernel
-    fits separately, which is Π (1 + range / length scale) over its inputs.
+    So the penalty gains `charge` times the log of the number of patches that the first kernel fits
+    separately, which is Π (1 + range / length scale) over its inputs.
     """
 
     start: GaussianProcess
@@ -94,7 +94,7 @@ class Hyperprior:
     most_noise: float = 10.0
     fixed: bool = False
     stated: bool = False
-    smooth: bool = False
+    charge: float = 0.0
 
     def penalty(self, parameters: Parameters) -> tuple[float, Parameters]:
         moved = parameters - self.start.parameters
@@ -104,9 +104,9 @@ class Hyperprior:
             apart = (lengths - shared) / (_TIED_SPREAD if self.tied else 1) ** 2
             pull[:] = apart + shared / _SHARED_SPREAD**2 / count
         value, gradient = self.firmness * float(moved @ gradient) / 2, self.firmness * gradient
-        if self.smooth:
+        if self.charge:
             cuts = _RANGE / np.exp(self._lengths(parameters)[0])
-            charge = min(_CHARGED / len(cuts), 1)
+            charge = self.charge * min(_CHARGED / len(cuts), 1)
             value += charge * np.log1p(cuts).sum()
             self._lengths(gradient)[0] -= charge * cuts / (1 + cuts)
         return value, gradient
@@ -211,12 +211,13 @@ class Search(NamedTuple):
         smooth = self.afresh(replace(self.hyperprior, start=start, least_noise=_LEAST_EXACT), rows)
         return max(self, smooth, key=lambda search: search.evidence)
 
-    def pilots(self, rows: Rows) -> list["Search"]:
-        """The pilots to extend to all the `rows`, with the default kernel's roughness charged. The
-        evidence often has a rough maximum and a smooth one, and only all the rows can choose."""
+    def pilots(self, rows: Rows, error: float) -> list["Search"]:
+        """The pilots to extend to all the `rows`. The evidence often has a rough maximum and a
+        smooth one, and only all the rows can choose. The default kernel's roughness is charged in
+        proportion to the leave-one-out `error`, since only what is unpredictable can be noise."""
         if self.hyperprior.stated:
             return [self]
-        charged = replace(self.hyperprior, smooth=True)
+        charged = replace(self.hyperprior, charge=min(error, 1.0))
         smooth = self.afresh(charged, rows.take(slice(PILOT_ROWS)))
         return [smooth, Search(self.process, charged)] if rows.size > PILOT_ROWS else [smooth]
 
