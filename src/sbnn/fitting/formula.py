@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import cast
 
 import numpy as np
-import pandas as pd
 import scipy
 from scipy.linalg import cho_solve
 from scipy.special import log_expit, ndtri
@@ -29,6 +28,7 @@ from sbnn.priors.evidence import EVIDENCE_ROWS, Search
 from sbnn.priors.formula import Estimate, Formula
 from sbnn.priors.gaussian_process import GaussianProcess
 from sbnn.priors.linearised import Linearised
+from sbnn.priors.starting import column_of_groups
 from sbnn.processes.sparse import Prior
 from sbnn.rows import Rows
 from sbnn.shapes import Gram, Parameters, Positions, Values, Vector
@@ -324,9 +324,7 @@ def _position(schema: Schema, name: str) -> int:
 
 def _levels_of_groups(schema: Schema, rows: Rows) -> Positions:
     """The features of a column whose levels are the groups, if there is one."""
-    for at in np.unique(schema.owner[schema.roles == "level"]) if rows.grouped else ():
-        own = np.flatnonzero(schema.owner == at)
-        same = np.array_equal(pd.factorize(rows.x[:, own].argmax(axis=1))[0], rows.units)
-        if same and not schema.columns[at].gaps:
-            return own
-    return np.zeros(0, int)
+    at = column_of_groups(schema, rows) if rows.grouped else None
+    if at is None or schema.columns[at].gaps:
+        return np.zeros(0, int)
+    return np.flatnonzero((schema.owner == at) & (schema.roles == "level"))

@@ -34,6 +34,7 @@ from sbnn.shapes import Cells, Draws, Gram, Intervals, Mask, OutputDraws, Values
 from sbnn.threads import in_threads, one_blas_thread
 
 T = TypeVar("T")
+Sampler = Callable[[Cells], OutputDraws]
 # Enough rows that threads seldom wait for Python's lock, and few enough for the processor's cache.
 _PREDICTED_TOGETHER = 1024
 # Draws take far more memory for each row, so their batches are smaller.
@@ -320,11 +321,10 @@ class Model:
     def functions_and_observations(self, count: int) -> Callable[[Cells], tuple[Values, Values]]:
         """A joint sampler of both, shaped (rows, classes, draws). A number is one class."""
         rng = np.random.default_rng(0)
-        departures, scales = self.posterior.sample(rng, count), self.noise.scales.draw(rng, count)
+        standard, scales = self._scores_from(rng, count)
 
         def draws(cells: Cells) -> tuple[Values, Values]:
-            deviations = np.sqrt(self.posterior.marginals(cells).variance)[..., None]
-            scores, predictive = scales * departures(cells) / deviations, self.predictive(cells)
+            scores, predictive = scales * standard(cells), self.predictive(cells)
             if isinstance(predictive, ClassProbabilities):
                 chances = predictive.at_scores(scores)
                 return chances, 1.0 * (rng.random(chances.shape) < chances)
@@ -350,9 +350,11 @@ class Model:
     def _generator(self, cells: Cells, seed: int) -> np.random.Generator:
         return self.predictive(cells[:_DRAWN_TOGETHER])._generator([seed, 1])
 
-    def _scores(self, count: int, seed: int) -> tuple[Callable[[Cells], OutputDraws], Vector]:
+    def _scores(self, count: int, seed: int) -> tuple[Sampler, Vector]:
+        return self._scores_from(self.predictive(self.schema.typical)._generator(seed), count)
+
+    def _scores_from(self, rng: np.random.Generator, count: int) -> tuple[Sampler, Vector]:
         """Function draws as standard normal scores at any rows, and each draw's random scale."""
-        rng = self.predictive(self.schema.typical)._generator(seed)
         departures, scales = self.posterior.sample(rng, count), self.noise.scales.draw(rng, count)
 
         def scores(cells: Cells) -> OutputDraws:

@@ -27,7 +27,7 @@ def starting_process(
     process = GaussianProcess.bind(kernel, schema, x, y, unit if stated else None)
     if not stated and schema.temporal.any():
         process = _with_drift(process, schema, rows)
-    shared = rows.grouped and not _groups_are_an_input(schema, rows)
+    shared = rows.grouped and column_of_groups(schema, rows) is None
     # The target is centred on its sample mean, so the default allows for an unknown constant.
     level = 0.0 if stated else 1.0
     return replace(process, group_variance=process.noise_variance * shared, level_variance=level)
@@ -58,12 +58,12 @@ def _with_drift(process: GaussianProcess, schema: Schema, rows: Rows) -> Gaussia
     return GaussianProcess((timeless, line, drift), terms, amplitudes, process.width)
 
 
-def _groups_are_an_input(schema: Schema, rows: Rows) -> bool:
-    """Whether a column's levels are the groups, so that the function already has their effects."""
+def column_of_groups(schema: Schema, rows: Rows) -> int | None:
+    """The column whose levels are the groups, if any. The function then has their effects."""
     units = rows.units
     for at in (at for at, column in enumerate(schema.columns) if column.kind == "category"):
         own = rows.x[:, schema.owner == at]
         levels = own[:, 0] if at in schema.owner[schema.coded] else own.argmax(axis=1)
         if np.array_equal(pd.factorize(levels)[0], units):
-            return True
-    return False
+            return at
+    return None

@@ -27,7 +27,10 @@ def with_undetected(
 ) -> GaussianProcess:
     """Each term of the default prior gains the variance ε, at the length scales ℓ₀ of the `start`.
     The sum has the variance a² + ε, and slopes of variance a² / ℓ² + ε / ℓ₀². One more term, of
-    variance ε, gives each numeric column its own curve. `precision` is n / σ²."""
+    variance ε, gives each numeric column its own curve.
+
+    With the `precision` n / σ², 1 / ε = precision / UNDETECTED + 1 / _MOST_UNDETECTED.
+    """
     added = 1 / (precision / UNDETECTED + 1 / _MOST_UNDETECTED)
     amplitudes, factors = np.sqrt(fitted.amplitudes**2 + added), []
     for at, (factor, first) in enumerate(zip(fitted.factors, start.factors, strict=True)):
