@@ -214,3 +214,15 @@ def test_most_unseen_digits_are_flagged_and_few_others():
     unseen, ordinary = np.mean(flagged, axis=0)
     assert unseen > 0.5
     assert ordinary < 0.02
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(16))
+def test_a_fast_wave_in_much_noise_is_found(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 1, (1300, 2))
+    truth = np.sin(40 * x[:, 0])
+    y = truth + 1.5 * rng.normal(size=1300)
+    model = exact_twin(SBNNRegressor(random_state=seed, max_steps=0)).fit(x[:800], y[:800])
+    # An error of 0.5 leaves half of the wave's variance unexplained.
+    assert rmse(model.predict(x[800:]), truth[800:]) < 0.5
