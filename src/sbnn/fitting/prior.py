@@ -115,7 +115,7 @@ def widened(prior_fit: PriorFit) -> PriorFit:
 
 def _consider_logarithm(plain: Search, data: Dataset, curves: list[Link]) -> tuple[Search, Link]:
     """The best logarithm, if it makes the targets clearly likelier and raises their held-out
-    squared errors by under two standard errors."""
+    squared errors by under one standard error."""
     pilot = data.given._replace(x=data.rows.x).take(slice(PILOT_ROWS))
     y, line, spectrum = pilot.y[:, 0], data.link, _spectrum(plain, pilot)
     # The plain logarithm keeps predictions positive, so it wins close calls.
@@ -125,7 +125,8 @@ def _consider_logarithm(plain: Search, data: Dataset, curves: list[Link]) -> tup
     gain = curved.evidence - plain.evidence + np.sum(np.log(line.slope(y) / link.slope(y)))
     needed = _GAIN + len(y) * (_GAIN_A_ROW if data.given.size < _MANY_ROWS else _GAIN_A_ROW_OF_MANY)
     excess = _trial(_spectrum(curved, pilot), y, link)[1] - _trial(spectrum, y, line)[1]
-    better = gain > needed and excess.mean() < 2 * excess.std() / np.sqrt(len(y))
+    # Allowing two cut a few tables' errors by up to 4%, but made one extrapolation far worse.
+    better = gain > needed and excess.mean() < excess.std() / np.sqrt(len(y))
     return (curved, link) if better else (plain, line)
 
 
