@@ -467,7 +467,7 @@ def bandit() -> Rows:
 def markdown(match: re.Match[str]) -> str:
     try:
         header, *rows = (list(map(str, row)) for row in globals()[match[1]]())
-    except (KeyError, NameError, ValueError):
+    except (LookupError, NameError, ValueError):
         rows = []
     if not rows:
         print(f"No results for {match[1]}.")
