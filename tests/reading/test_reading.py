@@ -1,10 +1,13 @@
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from sbnn import InputError, SbnnWarning
 from sbnn.cli.options import with_flags
 from sbnn.errors import ReadingError
 from sbnn.reading.labelled import Roles, file_source
+from sbnn.reading.summaries import find_summaries
 from sbnn.reading.table import FileOptions
 
 CLEAN = "day,site,load,y\n2024-01-25,North,1234.5,1.5\n2024-02-03,Côte,,-2\n2024-03-04,North,7,3\n"
@@ -187,3 +190,17 @@ def test_a_path_is_one_file_and_never_a_pattern(tmp_path):
     assert read(tmp_path / "it's *.parquet") == [(3, 0.5)]
     with pytest.raises(InputError, match="does not exist"):
         read(tmp_path / "a*.parquet")
+
+
+def test_the_search_for_totals_lets_go_of_the_chunks_it_has_passed():
+    held = []
+
+    def frames():
+        for start in range(0, 100_000, 5000):
+            held.append(pa.total_allocated_bytes())
+            lines = np.arange(start, start + 5000)
+            yield pd.DataFrame({"x": lines % 7}, lines).astype(str).astype("string[pyarrow]")
+
+    assert find_summaries(frames, 99_999) == []
+    one_chunk = held[1] - held[0]
+    assert 0 < max(held) - held[0] < 4 * one_chunk

@@ -64,11 +64,12 @@ def find_summaries(frames: Callable[[], Chunks], end: int) -> list[int]:
 def _may_have_summaries(frames: Callable[[], Chunks], end: int) -> bool:
     """Look quickly for a label, an early subtotal, or a late row that outweighs those above it.
     Parsing every number would double the time that a large file takes."""
-    tail = []
+    tail: list[pd.DataFrame] = []
     for frame in frames():
         if _labels(frame).any():
             return True
-        tail.append(frame.loc[end - 2 * _UNLABELLED_ROWS :].copy())
+        # Even an empty slice of an Arrow column keeps the whole column in memory.
+        tail = [*filter(len, tail), frame.loc[end - 2 * _UNLABELLED_ROWS :]]
     if not tail or any(_tried(lambda: islice(frames(), 1), end)):
         return bool(tail)
     rows = pd.concat(tail)
