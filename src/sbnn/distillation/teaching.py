@@ -58,6 +58,8 @@ _FEW_POINTS = 64
 _STALLED = 0.8
 # The factor on the learning rate of a network that has been trained before.
 _GOING_ON = 0.5
+# A cap on a stage's points times features. Without it, 5,000 columns need over 6 GB.
+_STAGE_CELLS = 30_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,6 +163,7 @@ class Distiller:
 
     def _measured(self, count: int) -> Measured:
         around, rng = self.around, self.rng
+        count = min(count, _STAGE_CELLS // len(around.relevance))
         between = around.between(rng, count // 8)
         outside = around.outside(rng, count // 5, _JUST_OUTSIDE)
         near = around.near(rng, count - len(between) - len(outside))
