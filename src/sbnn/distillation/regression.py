@@ -104,6 +104,11 @@ def trained(
 def _principal_axes(inputs: Features) -> Matrix:
     """The principal axes of centred inputs, except those along which they do not vary."""
     some = inputs[:: 1 + len(inputs) // 20_000]
+    if len(some) < some.shape[1]:
+        # If X Xᵀ u = λ u, then Xᵀ u / √λ is an axis. A tiny λ is only single precision's rounding.
+        variances, scores = np.linalg.eigh((some @ some.T).astype(float))
+        kept = variances >= 1e-6 * variances[-1]
+        return some.T @ (scores[:, kept] / np.sqrt(variances[kept])).astype(np.float32)
     variances, axes = np.linalg.eigh((some.T @ some).astype(float))
     return axes[:, variances >= 1e-10 * variances[-1]].astype(np.float32)
 
