@@ -92,13 +92,17 @@ def measure(case: str) -> dict[str, float]:
     (X, y), model = (make() for make in CASES[case])
     started = time.perf_counter()
     model.fit(X[:-TESTED], y[:-TESTED])
-    return {
+    figures = {
         "rows": len(y) - TESTED,
         "seconds": time.perf_counter() - started,
         "rmse": float(np.sqrt(np.mean((model.predict(X[-TESTED:]) - y[-TESTED:]) ** 2))),
         "spread": float(y.std(axis=0).mean()),
         "gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9,
     }
+    if isinstance(model, sbnn.SBNNRegressor):
+        lower, upper = np.moveaxis(model.predict_interval(X[-TESTED:]), -1, 0)
+        figures["coverage"] = float(np.mean((lower <= y[-TESTED:]) & (y[-TESTED:] <= upper)))
+    return figures
 
 
 def in_new_process(case: str) -> dict[str, float]:

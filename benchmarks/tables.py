@@ -135,10 +135,11 @@ def real_ablation() -> Rows:
 
 
 def limits() -> Rows:
-    yield "case", "rows", "fit, s", "peak GB", "RMSE", "the target's standard deviation"
+    yield "case", "rows", "fit, s", "peak GB", "RMSE", "the target's standard deviation", "coverage"
     for run in records("limits").sort_values(["rows", "case"]).itertuples():
         cost = number(run.seconds), f"{run.gigabytes:.2f}"
-        yield run.case, f"{run.rows:,}", *cost, number(run.rmse), number(run.spread)
+        coverage = "" if np.isnan(run.coverage) else f"{run.coverage:.1%}"
+        yield run.case, f"{run.rows:,}", *cost, number(run.rmse), number(run.spread), coverage
 
 
 def paper() -> Rows:
