@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sbnn import SBNNClassifier
-from sbnn.distillation import regression
+from sbnn.distillation import regression, teaching
 from sbnn.predictor.network import smooth_abs
 from tests.helpers import plant, prior_alone, quick, rmse
 
@@ -34,6 +34,21 @@ def test_it_agrees_with_its_teacher_and_is_no_surer(model, place):
     widths = np.diff(student.interval()) / np.diff(teacher.interval())
     assert 0.95 < np.median(widths) < 1.3
     assert np.quantile(widths, 0.02) > 0.8
+
+
+@pytest.mark.slow
+def test_with_fewer_points_than_features_it_is_as_accurate_as_its_teacher(monkeypatch):
+    # Each stage then adds 50 points, so all five have fewer than the 300 features.
+    monkeypatch.setattr(teaching, "_STAGE_CELLS", 15_000)
+    ratios = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x = rng.uniform(-2, 2, (800, 300))
+        y = np.sin(x[:, 0]) + x[:, 1] + 0.1 * rng.standard_normal(800)
+        model = quick().fit(x[:400], y[:400])
+        teacher = model.with_rows_.only.mean(model.joint_.schema.cells(x[400:]))
+        ratios.append(rmse(model.predict(x[400:]), y[400:]) / rmse(teacher, y[400:]))
+    assert np.mean(ratios) < 1.1
 
 
 def test_the_covariance_is_its_teachers_and_its_draws_have_it(model):

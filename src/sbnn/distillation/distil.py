@@ -19,6 +19,9 @@ from sbnn.processes.ensemble import Ensemble
 from sbnn.settings import Settings
 from sbnn.threads import in_threads
 
+# A cap on the rows times their features. Without it, 50,000 rows of 20,000 features fill 8 GB.
+_MOST_CELLS = 10**8
+
 
 def compact(joint: Joint, settings: Settings, start: Joint | None = None) -> Joint:
     """Distil each target's model, continuing from any `start`: the model before an update."""
@@ -55,5 +58,6 @@ def _surroundings(model: Model, relevance: PerFeature, rng: np.random.Generator)
     """The surroundings of the training rows, of any query rows, and of an update's sites."""
     seen = model.held
     rows = model.example_rows if seen.query is None else np.vstack([model.example_rows, seen.query])
-    rows = np.vstack([rng.permutation(rows), seen.sites.x])
+    rows = rng.permutation(rows)[: _MOST_CELLS // len(relevance)]
+    rows = np.vstack([rows, seen.sites.x])
     return Surroundings(model.schema, rows, relevance, seen.sites.size)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from scipy.linalg import eigh
 
 from sbnn.distillation.soap import Matrix, Soap
 from sbnn.predictor.network import Encoder, Heads, Network, smooth_abs
@@ -106,9 +107,9 @@ def _principal_axes(inputs: Features) -> Matrix:
     some = inputs[:: 1 + len(inputs) // 20_000]
     if len(some) < some.shape[1]:
         # If X Xᵀ u = λ u, then Xᵀ u / √λ is an axis. A tiny λ is only single precision's rounding.
-        variances, scores = np.linalg.eigh((some @ some.T).astype(float))
+        variances, scores = eigh(some @ some.T, driver="evd")
         kept = variances >= 1e-6 * variances[-1]
-        return some.T @ (scores[:, kept] / np.sqrt(variances[kept])).astype(np.float32)
+        return some.T @ (scores[:, kept] / np.sqrt(variances[kept]))
     variances, axes = np.linalg.eigh((some.T @ some).astype(float))
     return axes[:, variances >= 1e-10 * variances[-1]].astype(np.float32)
 

@@ -143,10 +143,8 @@ class Distiller:
             targets -= heads_of(student.original or replace(student, network=None), points.x)
         examples = regression.Examples(points.x, targets, points.training_weights())
         if network is None or network.widths != stage.widths:
-            inheritance = self.inheritance
-            encoder = encoder_for(
-                self.around, inheritance.priors[0], inheritance.embedding, self._box
-            )
+            prior, embedding = self.inheritance.priors[0], self.inheritance.embedding
+            encoder = encoder_for(self.around, prior, embedding, self._box, len(points.x))
             network, rate = regression.untrained(encoder, examples, stage.widths, self.rng), 1.0
         monotone = student.slopes is not None
         directions = input_directions(network.encoder, schema) if monotone else None
