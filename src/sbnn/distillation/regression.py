@@ -110,7 +110,9 @@ def _principal_axes(inputs: Features) -> Matrix:
         variances, scores = eigh(some @ some.T, driver="evd")
         kept = variances >= 1e-6 * variances[-1]
         return some.T @ (scores[:, kept] / np.sqrt(variances[kept]))
-    variances, axes = np.linalg.eigh((some.T @ some).astype(float))
+    # Working in place saves gigabytes when there are thousands of features.
+    scatter = (some.T @ some).astype(float, order="F")
+    variances, axes = eigh(scatter, overwrite_a=True, driver="evd")
     return axes[:, variances >= 1e-10 * variances[-1]].astype(np.float32)
 
 

@@ -58,8 +58,8 @@ _FEW_POINTS = 64
 _STALLED = 0.8
 # The factor on the learning rate of a network that has been trained before.
 _GOING_ON = 0.5
-# A cap on a stage's points times features. Without it, 5,000 columns need over 6 GB.
-_STAGE_CELLS = 30_000_000
+# A cap on a stage's points times features. It keeps the widest tables within 6 GB.
+_STAGE_CELLS = 20_000_000
 
 
 @dataclass(frozen=True, eq=False)
